@@ -1,0 +1,93 @@
+"""A folder of sources without a build system: what it holds, and where its headers are."""
+
+import os
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+_INCLUDE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*(["<])([^">\n]+)[">]', re.M)
+
+
+class SourceTree:
+    """An index of the files under a root. All its paths are relative to that root."""
+
+    def __init__(self, root: Path, files: list[str]) -> None:
+        self.root = root
+        self.files = files
+        self._known = frozenset(files)
+        self._by_name: dict[str, list[str]] = defaultdict(list)
+        for path in files:
+            self._by_name[posixpath.basename(path)].append(path)
+        self._includes: dict[str, list[tuple[bool, str]]] = {}
+
+    @classmethod
+    def scan(cls, root: Path) -> "SourceTree":
+        """Index a folder, but for what is hidden and the probes that CMake leaves."""
+        files = []
+        for folder, subfolders, names in os.walk(root):
+            subfolders[:] = [s for s in subfolders if not s.startswith(".") and s != "CMakeFiles"]
+            relative = Path(folder).relative_to(root)
+            files += [str(relative / name) for name in names if not name.startswith(".")]
+        return cls(root, sorted(files))
+
+    def folders_holding(self, header: str, near: str) -> list[str]:
+        """The folders from which `#include "header"` resolves, best guess for `near` first."""
+        ending = f"/{posixpath.normpath(header)}"
+        folders = [
+            f"./{path}".removesuffix(ending).removeprefix("./")
+            for path in self._by_name.get(posixpath.basename(header), [])
+            if f"/{path}".endswith(ending)
+        ]
+        return sorted(folders, key=lambda folder: _distance(folder, near))
+
+    def include_flags(self, source: str) -> tuple[str, ...]:
+        """The search paths that lead a source file to the tree's own headers.
+
+        Waiting for clang to miss a header is not enough. Where the system has a library
+        installed, clang would take that copy's headers for the project's, and say nothing.
+        """
+        flags: dict[str, None] = {}
+        waiting, seen = [source], {source}
+        while waiting:
+            includer = waiting.pop()
+            for quoted, header in self._includes_of(includer):
+                flag, path = self._resolve(header, includer, quoted)
+                if flag:
+                    flags[flag] = None
+                if path and path not in seen:
+                    seen.add(path)
+                    waiting.append(path)
+        return tuple(flags)
+
+    def _resolve(self, header: str, includer: str, quoted: bool) -> tuple[str, str]:
+        """Find a header: the flag that it needs, if any, and its path, if it is in the tree."""
+        if not quoted:
+            # Elsewhere, a file called time.h is rarely what <time.h> means.
+            folders = [str(parent / "include") for parent in PurePosixPath(includer).parents]
+            return next(self._matches("-I", folders, header), ("", ""))
+        beside = posixpath.normpath(posixpath.join(posixpath.dirname(includer), header))
+        if beside in self._known:
+            return "", beside
+        folders = self.folders_holding(header, includer)
+        return next(self._matches("-iquote", folders, header), ("", ""))
+
+    def _matches(self, option: str, folders: list[str], header: str) -> Iterator[tuple[str, str]]:
+        for folder in folders:
+            if (path := posixpath.normpath(f"{folder}/{header}")) in self._known:
+                yield option + folder, path
+
+    def _includes_of(self, path: str) -> list[tuple[bool, str]]:
+        if path not in self._includes:
+            file = self.root / path
+            text = file.read_bytes() if file.is_file() and os.access(file, os.R_OK) else b""
+            found = _INCLUDE.findall(text)
+            self._includes[path] = [(mark == b'"', os.fsdecode(name)) for mark, name in found]
+        return self._includes[path]
+
+
+def _distance(folder: str, source: str) -> tuple[int, int]:
+    """Order folders by the steps up from a source file that reach them, then the steps down."""
+    steps = posixpath.relpath(f"/{folder}", f"/{posixpath.dirname(source)}").split("/")
+    return steps.count(".."), len(steps)

@@ -1,0 +1,106 @@
+"""The data set's card: YAML that tells `datasets` the configs and splits, then text for people.
+
+People add to a card before they publish. An update rewrites our keys and the text between our
+two comments, and keeps the rest.
+"""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import yaml
+
+from llearn.core import UserError
+from llearn.core.dataset import Dataset
+from llearn.core.storage import write_atomically
+from llearn.corpus.layout import LANGUAGES, PAIR_SCHEMA, SPLITS, table_name
+
+_BEGIN, _END = "<!-- llearn rewrites from here -->", "<!-- to here -->"
+_CARD = re.compile(r"(?:---\n(?P<header>.*?\n)---\n)?(?P<text>.*)", re.DOTALL)
+_TEXT = """\
+# Source and LLVM IR pairs
+
+Each row is a source file beside its LLVM IR, in the layout of UKPLab's SLTrans. `Perf_Optimized`
+is compiled for speed and `Size_Optimized` for size. Made with llearn.
+
+```python
+datasets.load_dataset(FOLDER, "{example}", split="Size_Optimized")
+```
+
+| Config | Rows in each split |
+|---|---|
+{counts}
+
+| Column | Meaning |
+|---|---|
+| `Source_Code`, `IR_Original` | The pair. |
+| `path`, `module` | The file, from the project's root. `module` adds `#2` to its second build. |
+| `compiler`, `flags`, `includes` | The compile, run in the root, and the project headers it read. |
+| `repairs` | What had to change before the file compiled. |
+| `licence` | The file's SPDX tag, if it has one. The code remains under its authors' licence. |
+| `fingerprint` | A digest of the compile's inputs. |
+
+Files that gave no pair are in `failures.parquet`, with the reason.
+"""
+
+
+def write_card(folder: Path) -> dict[str, int]:
+    """Describe the shards that a folder holds, and count each language's pairs."""
+    dataset = Dataset(folder)
+    infos = [_info(dataset, name) for name in LANGUAGES if dataset.shards(f"{name}/{SPLITS[0]}")]
+    counts = {info["config_name"]: info["splits"][0]["num_examples"] for info in infos}
+    ours = _TEXT.format(
+        example=next(iter(counts), LANGUAGES[0]),
+        counts="\n".join(f"| {language} | {count:,} |" for language, count in counts.items()),
+    )
+    header, text = _read_card(folder / "README.md")
+    before, _, rest = text.partition(_BEGIN)
+    header = {"tags": ["code", "llvm"], **header, "dataset_info": infos}
+    header["configs"] = [_config(language) for language in counts]
+    card = (
+        f"---\n{yaml.safe_dump(header, sort_keys=False, allow_unicode=True)}---\n"
+        f"{before}{_BEGIN}\n{ours}{_END}{rest.partition(_END)[2] or chr(10)}"
+    )
+    write_atomically(folder / "README.md", card.encode())
+    return counts
+
+
+def _read_card(path: Path) -> tuple[dict[str, Any], str]:
+    parts = _CARD.fullmatch(path.read_text("utf-8-sig") if path.exists() else "")
+    assert parts
+    try:
+        return dict(yaml.safe_load(parts["header"] or "") or {}), parts["text"]
+    except (yaml.YAMLError, TypeError, ValueError):
+        raise UserError(
+            f"The header of {path} is not a YAML mapping.", "Mend or delete it, and build again."
+        ) from None
+
+
+def _config(language: str) -> dict[str, Any]:
+    files = [{"split": split, "path": f"{table_name(language, split)}-*"} for split in SPLITS]
+    return {"config_name": language, "data_files": files}
+
+
+def _info(dataset: Dataset, language: str) -> dict[str, Any]:
+    shards = {split: dataset.shards(table_name(language, split)) for split in SPLITS}
+    splits = [_split_info(split, files) for split, files in shards.items()]
+    return {
+        "config_name": language,
+        "features": [
+            {"name": field.name, "list" if pa.types.is_list(field.type) else "dtype": "string"}
+            for field in PAIR_SCHEMA
+        ],
+        "splits": splits,
+        "download_size": sum(file.stat().st_size for files in shards.values() for file in files),
+        "dataset_size": sum(split["num_bytes"] for split in splits),
+    }
+
+
+def _split_info(split: str, shards: list[Path]) -> dict[str, Any]:
+    rows = size = 0
+    for footer in map(pq.read_metadata, shards):
+        rows += footer.num_rows
+        size += sum(footer.row_group(i).total_byte_size for i in range(footer.num_row_groups))
+    return {"name": split, "num_bytes": size, "num_examples": rows}

@@ -1,0 +1,28 @@
+"""Keep this machine's paths, and so the user's name, out of a data set."""
+
+import os
+import re
+from pathlib import Path
+
+
+class Redactor:
+    """Rewrites the project's root as `.`, the toolchain as `/llvm` and the home folder as `~`."""
+
+    def __init__(self, root: Path, toolchain_prefix: Path) -> None:
+        places = {Path.home(): "~", toolchain_prefix: "/llvm", root: "."}
+        self._names = {
+            str(place): name for place, name in places.items() if str(place) not in ("/", "/usr")
+        }
+        longest_first = "|".join(map(re.escape, sorted(self._names, key=len, reverse=True)))
+        # A path starts a word, or follows an option such as -I.
+        start = r"(?<![\w./-])(-[A-Za-z-]+)?"
+        self._pattern = re.compile(rf"{start}({longest_first or '(?!)'})(?![\w.-])")
+
+    def __call__(self, text: str) -> str:
+        """Redact a text, and spell out the bytes of a file name that are not UTF-8."""
+        text = self._pattern.sub(lambda found: (found[1] or "") + self._names[found[2]], text)
+        return os.fsencode(text).decode(errors="backslashreplace")
+
+    def definition(self, flag: str) -> str:
+        """Redact a macro before it is compiled, since its value becomes part of the IR."""
+        return self(flag) if flag.startswith("-D") else flag
