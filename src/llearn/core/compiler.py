@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from llearn.core.errors import Failure
+from llearn.core.llc import llc_flags
 from llearn.core.module import CXX, LLVM_IR, C, Module
 from llearn.core.process import Finished, run
 from llearn.core.repairs import guessed_repairs, sure_repairs
@@ -18,11 +19,9 @@ from llearn.core.toolchain import Toolchain
 _MAX_REPAIR_ROUNDS = 24
 _MAX_MESSAGE_CHARACTERS = 4000
 _X_OF_LANGUAGE = {C: "c", CXX: "c++"}
-_LLC_LEVELS = {"-O": "-O1", "-Og": "-O1", "-Os": "-O2", "-Oz": "-O2", "-Ofast": "-O3"}
 # The first that matches the first error is the reason.
 _REASONS = {
     "missing source": r"no such file or directory|Could not open input",
-    "missing header": r"file not found",
     "source encoding": r"byte order mark|not valid UTF-8|illegal character encoding",
     "rejected flag": r"^(clang\S*: )?error: .*(argument|option|value|unknown target)",
     "#error directive": r"#\s*error",
@@ -123,8 +122,7 @@ def _attempt(
     dependencies = scratch / "dependencies"
     dependencies.unlink(missing_ok=True)
     if module.language == LLVM_IR:
-        level = [_LLC_LEVELS.get(module.level, module.level)] if module.level else []
-        tool, flags = "llc", [*level, source]
+        tool, flags = "llc", [*llc_flags(module, toolchain), source]
         ours = ["-filetype=obj", *action.llc_flags]
     else:
         tool, flags = "clang", [*module.arguments, "-x", _X_OF_LANGUAGE[module.language], source]
@@ -157,6 +155,8 @@ def _reason(finished: Finished) -> str:
         return "memory limit"
     if finished.status != 1 or "PLEASE submit a bug report" in finished.stderr:
         return "compiler crash"
+    if "file not found" in finished.stderr:
+        return "missing header"
     # An error is followed by the line of source that it is about.
     first = re.search(r"^.*error: .*(\n.*)?", finished.stderr, re.M)
     matches = (name for name, pattern in _REASONS.items() if first and re.search(pattern, first[0]))

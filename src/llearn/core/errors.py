@@ -34,4 +34,5 @@ class Failure:
     def headline(self) -> str:
         """The line of the message that says most."""
         lines = self.message.splitlines() or [self.reason]
-        return next((line for line in lines if "error: " in line), lines[0])
+        marked = (line for mark in ("fatal error: ", "error: ") for line in lines if mark in line)
+        return next(marked, lines[0])

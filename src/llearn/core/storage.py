@@ -30,6 +30,11 @@ def cache_home() -> Path:
     return platformdirs.user_cache_path("llearn")
 
 
+def printable(name: str) -> str:
+    """Spell out the bytes of a file's name that are not UTF-8, so that a table can hold it."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Give a path to write to, which replaces `path` once the block ends well."""

@@ -51,7 +51,7 @@ class Toolchain:
         finished = run([self.tool(name), *arguments], stdin=stdin.encode())
         if not finished.ok:
             raise UserError(
-                f"{self.tool(name)} failed: {finished.stderr.strip()}",
+                f"{self.tool(name)} failed: {finished.stderr.strip()[-1000:]}",
                 "Check this LLVM with `llearn doctor`.",
             )
         return finished.stdout.decode(errors="backslashreplace")

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 _INCLUDE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*(["<])([^">\n]+)[">]', re.M)
+_ADD_ON = re.compile(r"(.*/)?(contrib|examples?|samples?|tests?|ports?|platforms?)/[^/]+")
 
 
 class SourceTree:
@@ -87,7 +88,12 @@ class SourceTree:
         return self._includes[path]
 
 
-def _distance(folder: str, source: str) -> tuple[int, int]:
-    """Order folders by the steps up from a source file that reach them, then the steps down."""
+def _distance(folder: str, source: str) -> tuple[bool, int, int]:
+    """Order folders by the steps up from a source file that reach them, then the steps down.
+
+    Other add-ons come last, however near: they often carry their own variant of a header.
+    """
+    add_on = _ADD_ON.match(folder)
+    foreign = bool(add_on and not source.startswith(f"{add_on[0]}/"))
     steps = posixpath.relpath(f"/{folder}", f"/{posixpath.dirname(source)}").split("/")
-    return steps.count(".."), len(steps)
+    return foreign, steps.count(".."), len(steps)

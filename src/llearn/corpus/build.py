@@ -1,12 +1,12 @@
 """Build a corpus, or bring one up to date."""
 
 import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from llearn.core import Jobs, Module, Project, Toolchain
+from llearn.core import Failure, Jobs, Module, Project, Toolchain
 from llearn.core.dataset import DatasetUpdate, Row
 from llearn.core.jobs import ALL_CORES
 from llearn.corpus.card import write_card
@@ -21,8 +21,8 @@ class CorpusSummary:
     folder: Path
     pairs: dict[str, int]
     """Files that gave a pair at both levels, by language."""
-    failures: dict[str, int]
-    """Files that gave none, by reason."""
+    failures: list[Failure]
+    """Files that gave none."""
     reused: int
     """Files that had not changed since an earlier run, and were not compiled."""
     notes: tuple[str, ...]
@@ -47,9 +47,9 @@ def build_corpus(
                 raise
         update.publish(set(filter(None, current)), unsharded=[FAILURES])
         pairs = write_card(folder)
-    failures = Counter(failure.reason for failure in Corpus(folder).failures())
+    failures = list(Corpus(folder).failures())
     reused = len(project.modules) - len(changed)
-    return CorpusSummary(folder, pairs, dict(failures.most_common()), reused, project.notes)
+    return CorpusSummary(folder, pairs, failures, reused, project.notes)
 
 
 class _StoredRows:

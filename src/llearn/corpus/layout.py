@@ -7,13 +7,14 @@
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
 
 from llearn.core import Failure
 from llearn.core.dataset import Dataset, Row
+from llearn.core.failures import FAILURE_SCHEMA
 from llearn.core.module import CXX, C
 from llearn.core.storage import FolderKind
 
@@ -39,8 +40,6 @@ PAIR_SCHEMA = pa.schema(
         *_IDENTITY,
     ]
 )
-FAILURE_COLUMNS = [field.name for field in fields(Failure)]
-FAILURE_SCHEMA = pa.schema([*((n, _TEXT) for n in (*FAILURE_COLUMNS, "language")), *_IDENTITY])
 
 
 def table_name(language: str, split: str) -> str:
@@ -50,7 +49,7 @@ def table_name(language: str, split: str) -> str:
 
 SCHEMAS = {
     **{table_name(language, split): PAIR_SCHEMA for language in LANGUAGES for split in SPLITS},
-    FAILURES: FAILURE_SCHEMA,
+    FAILURES: pa.schema([*FAILURE_SCHEMA, ("language", _TEXT), *_IDENTITY]),
 }
 
 
@@ -68,4 +67,4 @@ class Corpus:
 
     def failures(self) -> Iterator[Failure]:
         """Stream the files that gave no pair."""
-        return (Failure(**row) for row in Dataset(self.folder).rows(FAILURES, FAILURE_COLUMNS))
+        return (Failure(**row) for row in Dataset(self.folder).rows(FAILURES, FAILURE_SCHEMA.names))

@@ -1,8 +1,9 @@
 """Keep this machine's paths, and so the user's name, out of a data set."""
 
-import os
 import re
 from pathlib import Path
+
+from llearn.core.storage import printable
 
 
 class Redactor:
@@ -19,9 +20,9 @@ class Redactor:
         self._pattern = re.compile(rf"{start}({longest_first or '(?!)'})(?![\w.-])")
 
     def __call__(self, text: str) -> str:
-        """Redact a text, and spell out the bytes of a file name that are not UTF-8."""
+        """Redact a text."""
         text = self._pattern.sub(lambda found: (found[1] or "") + self._names[found[2]], text)
-        return os.fsencode(text).decode(errors="backslashreplace")
+        return printable(text)
 
     def definition(self, flag: str) -> str:
         """Redact a macro before it is compiled, since its value becomes part of the IR."""

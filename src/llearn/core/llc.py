@@ -1,0 +1,34 @@
+"""The flags with which llc compiles a module that is already IR."""
+
+import platform
+import re
+
+from llearn.core.module import Module
+from llearn.core.process import run
+from llearn.core.toolchain import Toolchain
+
+_LEVELS = {"-O": "-O1", "-Og": "-O1", "-Os": "-O2", "-Oz": "-O2", "-Ofast": "-O3"}
+_SPELLINGS = {"--target=": "-mtriple=", "-march=": "-mcpu=", "-mllvm\n": ""}
+_FOR_THE_FRONT_END = re.compile(r"-([DUIWOfg]|i(nclude|quote|system)|std=)")
+_BITCODE_MAGIC = b"BC\xc0\xde"
+
+
+def llc_flags(module: Module, toolchain: Toolchain) -> list[str]:
+    """Translate a module's flags, which may be in clang's spelling or llc's."""
+    flags = [_LEVELS.get(module.level, module.level)] if module.level else []
+    for flag in module.flags:
+        if not _FOR_THE_FRONT_END.match(flag):
+            prefix = next((prefix for prefix in _SPELLINGS if flag.startswith(prefix)), "")
+            flags.append(_SPELLINGS.get(prefix, "") + flag.removeprefix(prefix))
+    if not any("-mtriple=" in flag for flag in flags) and not _names_target(module, toolchain):
+        # llc's default differs between builds. This one is what LLVM's reference logs use.
+        flags.append(f"-mtriple={platform.machine()}-linux-unknown")
+    return flags
+
+
+def _names_target(module: Module, toolchain: Toolchain) -> bool:
+    file = module.root / module.path
+    content = file.read_bytes() if file.is_file() else b""
+    if content.startswith(_BITCODE_MAGIC):
+        content = run([toolchain.tool("llvm-dis")], stdin=content, limits=module.limits).stdout
+    return bool(re.search(rb"^\s*target\s+triple\b", content, re.MULTILINE))

@@ -1,0 +1,56 @@
+"""A training log in memory, whatever form it came in."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Tensors = dict[str, NDArray[Any]]
+"""For each tensor's name, its values, with one row for each decision."""
+
+REWARD = "reward"
+
+
+class LogError(ValueError):
+    """What is wrong with a log, and where."""
+
+
+@dataclass(frozen=True)
+class Function:
+    """The decisions made in one context. For register allocation that is a function."""
+
+    name: str
+    tensors: Tensors
+    rewards: NDArray[Any] | None
+    """One for each decision, if the log has any."""
+
+    def __len__(self) -> int:
+        return len(next(iter(self.tensors.values()), ()))
+
+    @property
+    def reward(self) -> float | None:
+        """The total. For register allocation it is LLVM's score, a cost: lower is better."""
+        return None if self.rewards is None else float(self.rewards.sum(dtype=np.float64))
+
+    def decisions(self) -> list[dict[str, Any]]:
+        """Each decision's tensors, and its reward, as Python values."""
+        tensors = self.tensors if self.rewards is None else {**self.tensors, REWARD: self.rewards}
+        columns = [values.tolist() for values in tensors.values()]
+        return [dict(zip(tensors, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+@dataclass(frozen=True)
+class Log:
+    """The decisions of one compile."""
+
+    functions: list[Function]
+
+    @property
+    def decision_count(self) -> int:
+        return sum(map(len, self.functions))
+
+    def column(self, name: str) -> NDArray[Any]:
+        """One tensor's values over all decisions."""
+        parts = [function.tensors[name] for function in self.functions if len(function)]
+        return np.concatenate(parts) if parts else np.empty(0)

@@ -1,0 +1,104 @@
+"""Build the LLVM plugin for a toolchain when it is first needed, check it, and cache it."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from llearn.core import Toolchain, UserError
+from llearn.core.compiler import Action
+from llearn.core.process import run, scratch_folder
+from llearn.core.storage import cache_home, locked, replacing
+from llearn.core.toolchain import LLVM_MAJOR
+from llearn.policy.logs import read_log
+
+_SOURCE = Path(__file__).with_name("plugin.cpp")
+_HEADER = "include/llvm/CodeGen/RegAllocPriorityAdvisor.h"
+_STOCK_FEATURES = ("li_size", "stage", "weight")
+_USE_OWN_LLVM = "Run `llearn setup` for an LLVM that is known to work, and drop LLEARN_LLVM."
+_PROBE_VALUES = 40
+_PROBE_REPLIES = 10_000
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """The plugin, built for one toolchain."""
+
+    library: Path
+
+    def logging_to(self, log: Path) -> Action:
+        """What makes a compile log its priority decisions."""
+        option = f"-llearn-priority-log={log}"
+        clang_flags = (f"-fplugin={self.library}", "-mllvm", option)
+        return Action("trace", clang_flags, (f"-load={self.library}", option))
+
+
+def can_build_plugin(toolchain: Toolchain) -> bool:
+    """Whether the toolchain has the headers that the plugin needs."""
+    return (toolchain.prefix / _HEADER).is_file()
+
+
+def load_plugin(toolchain: Toolchain) -> Plugin:
+    """Get the plugin from the cache, building it first if it is not there."""
+    recipe = _SOURCE.read_bytes() + toolchain.fingerprint.encode()
+    library = cache_home() / "plugins" / f"{hashlib.sha256(recipe).hexdigest()[:16]}.so"
+    if not library.exists():
+        with locked(library.parent):
+            if not library.exists():
+                with replacing(library) as partial:
+                    _build(toolchain, partial)
+                    _check(toolchain, Plugin(partial))
+    return Plugin(library)
+
+
+def _build(toolchain: Toolchain, library: Path) -> None:
+    if not can_build_plugin(toolchain):
+        raise UserError(
+            f"The LLVM in {toolchain.prefix} lacks the headers that the tracing plugin needs.",
+            f"Install them (on Debian, llvm-{LLVM_MAJOR}-dev), or run `llearn setup`.",
+        )
+    rtti = "-frtti" if toolchain.ask("llvm-config", "--has-rtti").strip() == "YES" else "-fno-rtti"
+    command = [toolchain.tool("clang"), "--driver-mode=g++", *toolchain.plugin_flags]
+    # LLVM's symbols, and the C++ library's, come from the process that loads the plugin.
+    shared = ["-shared", "-fPIC", "-nostdlib++", "-fno-exceptions", rtti]
+    headers = ["-std=c++17", "-DNDEBUG", "-isystem", str(toolchain.prefix / "include")]
+    linker = toolchain.prefix / "bin/ld.lld"
+    shared += [f"--ld-path={linker}"] if linker.exists() else []
+    built = run([*command, *shared, *headers, "-O1", _SOURCE, "-o", library])
+    if not built.ok:
+        raise UserError(f"The tracing plugin did not build:\n{built.stderr[:2000]}", _USE_OWN_LLVM)
+
+
+def _check(toolchain: Toolchain, plugin: Plugin) -> None:
+    """Compare the plugin's features with those on LLVM's stock channel, in one same compile.
+
+    The plugin relies on the layout of a private class, so a build that links may still be wrong.
+    The channel's two ends are ordinary files here, with the replies written in advance.
+    """
+    with scratch_folder() as scratch:
+        (scratch / "channel.in").write_bytes(np.arange(_PROBE_REPLIES, dtype="<f4").tobytes())
+        command = [
+            *plugin.logging_to(scratch / "ours").llc_flags,
+            "-regalloc-enable-priority-advisor=release",
+            f"-regalloc-priority-interactive-channel-base={scratch / 'channel'}",
+        ]
+        probe = run([toolchain.tool("llc"), *command], stdin=_probe().encode())
+        if probe.ok:
+            ours, stock = (read_log(scratch / name) for name in ("ours", "channel.out"))
+            if ours.decision_count and all(
+                np.array_equal(ours.column(name), stock.column(name)) for name in _STOCK_FEATURES
+            ):
+                return
+    raise UserError(
+        f"The tracing plugin disagrees with the LLVM in {toolchain.prefix}.\n{probe.stderr[:2000]}",
+        _USE_OWN_LLVM,
+    )
+
+
+def _probe() -> str:
+    """A function with more live values than registers, so that ranges reach later stages."""
+    values = range(_PROBE_VALUES)
+    loads = "".join(f"%v{i} = load volatile i64, ptr %p\n" for i in values)
+    stores = "".join(f"store volatile i64 %v{i}, ptr %p\n" for i in values)
+    return f"define void @probe(ptr %p) {{\n{loads}{stores}ret void\n}}\n"

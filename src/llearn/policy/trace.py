@@ -1,0 +1,93 @@
+"""Record the register allocator's priority decisions, as one training log for each module."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from llearn.core import Failure, Jobs, Module, Project, Toolchain
+from llearn.core.compiler import Compiled, compile_module
+from llearn.core.failures import write_failures
+from llearn.core.jobs import ALL_CORES
+from llearn.core.ledger import Ledger, file_stem
+from llearn.core.process import scratch_folder
+from llearn.core.storage import FolderKind
+from llearn.policy.logs import read_log
+from llearn.policy.plugin import Plugin, load_plugin
+
+TRACES_FOLDER = FolderKind("traces", 1)
+
+
+@dataclass(frozen=True)
+class TraceSummary:
+    """What a trace left in its folder."""
+
+    folder: Path
+    logs: int
+    functions: int
+    decisions: int
+    failures: list[Failure]
+    notes: tuple[str, ...]
+
+
+def trace_project(
+    project: Project,
+    output: str | Path,
+    toolchain: Toolchain,
+    jobs: Jobs = ALL_CORES,
+    *,
+    keep_objects: bool = False,
+) -> TraceSummary:
+    """Write `NAME.log` for each module, with the default policy's decisions and LLVM's reward.
+
+    With `keep_objects`, `NAME.o` goes beside it. It is the object that stock clang makes.
+    """
+    folder = Path(output)
+    TRACES_FOLDER.check(folder)
+    plugin = load_plugin(toolchain)
+    with TRACES_FOLDER.claim(folder):
+        ledger = Ledger(folder, toolchain, f"objects={keep_objects}")
+        ledger.keep_only(project.modules)
+        tracer = _Tracer(ledger, plugin, keep_objects)
+        with jobs.map(tracer, project.modules, "trace") as results:
+            outcomes = list(results)
+        failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
+        write_failures(failures, folder / "failures.parquet")
+    counts = [outcome for outcome in outcomes if not isinstance(outcome, Failure)]
+    functions, decisions = (sum(c[key] for c in counts) for key in ("functions", "decisions"))
+    notes = project.notes + project.level_notes()
+    return TraceSummary(folder, len(counts), functions, decisions, failures, notes)
+
+
+def why_no_log(compiled: Compiled, log: Path) -> Failure | None:
+    """Explain why a compile with the plugin left no log. None if it left one."""
+    if compiled.failure or log.exists():
+        return compiled.failure
+    if compiled.module.level == "-O0":
+        message = "At -O0, LLVM's allocator makes no priority decisions. Add --flags=-O2."
+        return Failure(compiled.module.path, "trace", "not optimised", message)
+    message = "LLVM did not run its greedy register allocator for this target and these flags."
+    return Failure(compiled.module.path, "trace", "no register allocation", message)
+
+
+@dataclass(frozen=True)
+class _Tracer:
+    ledger: Ledger
+    plugin: Plugin
+    keep_objects: bool
+
+    def __call__(self, module: Module) -> dict[str, int] | Failure:
+        if counts := self.ledger.recall(module):
+            return counts
+        with scratch_folder() as scratch:
+            path = scratch / "log"
+            action = self.plugin.logging_to(path)
+            toolchain = self.ledger.toolchain
+            compiled = compile_module(module.with_default_level(), toolchain, action, scratch)
+            if failure := why_no_log(compiled, path):
+                self.ledger.forget(module)
+                return failure
+            log = read_log(path)
+            counts = {"functions": len(log.functions), "decisions": log.decision_count}
+            outputs = {".log": path} | ({".o": compiled.output} if self.keep_objects else {})
+            files = {file_stem(module) + end: file.read_bytes() for end, file in outputs.items()}
+        self.ledger.record(module, compiled.includes, files, counts)
+        return counts
