@@ -1,6 +1,5 @@
 """The table of failures that every stage writes."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -19,8 +18,3 @@ def write_failures(failures: Iterable[Failure], path: Path) -> None:
     rows = [{key: printable(text) for key, text in asdict(f).items()} for f in failures]
     with replacing(path) as partial:
         pq.write_table(pa.Table.from_pylist(rows, FAILURE_SCHEMA), partial)
-
-
-def count_reasons(failures: Iterable[Failure]) -> dict[str, int]:
-    """Count failures by reason, the commonest first."""
-    return dict(Counter(failure.reason for failure in failures).most_common())

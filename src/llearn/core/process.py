@@ -14,6 +14,8 @@ from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from pathlib import Path
 
+from llearn.core.errors import UserError
+
 _POLL_SECONDS = 0.1
 _thread = threading.local()
 
@@ -26,6 +28,10 @@ class Limits:
 
     seconds: float = 600
     memory_bytes: int = 8 << 30
+
+    def __post_init__(self) -> None:
+        if not 0 < self.seconds < 1e7:
+            raise UserError(f"{self.seconds:g} s is no time limit.", "Give --timeout in seconds.")
 
 
 DEFAULT_LIMITS = Limits()

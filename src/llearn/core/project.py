@@ -31,7 +31,7 @@ class Project:
         cls,
         *paths: str | Path,
         flags: Sequence[str] = (),
-        languages: Collection[str] = (C, CXX),
+        languages: Collection[str] | None = None,
         limits: Limits = DEFAULT_LIMITS,
     ) -> "Project":
         """Read source files, folders and compilation databases.
@@ -40,7 +40,7 @@ class Project:
         """
         if not paths:
             raise UserError("No input was named.", _WHAT_TO_GIVE)
-        inputs = [_locate(Path(path), languages) for path in paths]
+        inputs = [_locate(Path(path), languages or (C, CXX)) for path in paths]
         root = Path(os.path.commonpath([found.root for found in inputs]))
         extra = relevant_flags(group_flags(flags, Path.cwd()), Path.cwd(), root)
         seen: Counter[str] = Counter()
@@ -52,6 +52,11 @@ class Project:
                 replace(module, flags=all_flags, occurrence=seen[module.path], limits=limits)
             )
         return cls(root, tuple(modules), tuple(note for found in inputs for note in found.notes))
+
+    @property
+    def name(self) -> str:
+        """The root's name, or its parent's if it is only called `src`."""
+        return (self.root.parent if self.root.name in ("src", "lib", "source") else self.root).name
 
     def seen_from(self, root: Path) -> Sequence[Module]:
         """The modules, as they are in a project whose root is this one's or above it."""

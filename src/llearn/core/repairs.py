@@ -13,7 +13,9 @@ _MISSING_HEADER = re.compile(r"^(.+?):\d+:\d+: (?:fatal )?error: '(.+?)' file no
 _WARNING_AS_ERROR = re.compile(r"error: .*\[(?:-Werror,)?-W([\w+-]+)\]$", re.M)
 # The driver's errors carry no source location, and quote the flag or its value.
 _DRIVER_ERROR = re.compile(r"^(?:clang\S*: )?error: (.*)$", re.M)
-_TESTED_MACRO = re.compile(rb"^[ \t]*#[ \t]*(?:ifdef[ \t]+|(?:el)?if[ \t]+defined[ \t(]*)(\w+)", re.M)
+_TESTED_MACRO = re.compile(
+    rb"^[ \t]*#[ \t]*(?:ifdef[ \t]+|(?:el)?if[ \t]+defined[ \t(]*)(\w+)", re.M
+)
 _PLATFORM_MACRO = re.compile(r"[A-Z]\w*_(POSIX|LINUX|UNIX)")
 _OTHER_STANDARDS = {C: ("gnu23", "gnu89"), CXX: ("gnu++23", "gnu++14")}
 

@@ -37,7 +37,9 @@ def build_corpus(
         update = DatasetUpdate(folder, SCHEMAS)
         stored = _StoredRows(update)
         current = [stored.current_fingerprint(module, toolchain) for module in project.modules]
-        changed = [module for module, kept in zip(project.modules, current, strict=True) if not kept]
+        changed = [
+            module for module, kept in zip(project.modules, current, strict=True) if not kept
+        ]
         with jobs.map(partial(make_rows, toolchain=toolchain), changed, "corpus") as results:
             try:
                 for rows in results:

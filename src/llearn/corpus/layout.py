@@ -1,9 +1,9 @@
 """A corpus on disk.
 
-    README.md                         the card: a config for each language, a split for each level
-    C++/Perf_Optimized-00000.parquet  pairs at -O3
-    C++/Size_Optimized-00000.parquet  pairs at -Oz, row for row the same files
-    failures.parquet                  one row for each file that gave no pair
+README.md                         the card: a config for each language, a split for each level
+C++/Perf_Optimized-00000.parquet  pairs at -O3
+C++/Size_Optimized-00000.parquet  pairs at -Oz, row for row the same files
+failures.parquet                  one row for each file that gave no pair
 """
 
 from collections.abc import Iterator

@@ -1,11 +1,11 @@
 """LLVM's training log. Each item ends with a newline, and raw values are in the host's order:
 
-    {"features": [SPEC...], "score": SPEC}   SPEC: {"name", "port", "shape", "type"}
-    {"context": NAME}                        then, for each decision in it:
-    {"observation": N}
-    the features' raw values, back to back
-    {"outcome": N}                           these two only if the header has a score
-    the score's raw value
+{"features": [SPEC...], "score": SPEC}   SPEC: {"name", "port", "shape", "type"}
+{"context": NAME}                        then, for each decision in it:
+{"observation": N}
+the features' raw values, back to back
+{"outcome": N}                           these two only if the header has a score
+the score's raw value
 """
 
 import json
@@ -20,7 +20,11 @@ from llearn.policy.logs.log import Function, Log, LogError
 _TYPES = {
     "float": "f4",
     "double": "f8",
-    **{f"{sign}int{8 * size}_t": f"{sign or 'i'}{size}" for sign in ("", "u") for size in (1, 2, 4, 8)},
+    **{
+        f"{sign}int{8 * size}_t": f"{sign or 'i'}{size}"
+        for sign in ("", "u")
+        for size in (1, 2, 4, 8)
+    },
 }
 
 

@@ -50,7 +50,13 @@ class Log:
     def decision_count(self) -> int:
         return sum(map(len, self.functions))
 
+    def ranges(self) -> dict[str, tuple[Any, Any, Any]]:
+        """Each tensor's least, median and greatest value."""
+        names = next((function.tensors for function in self.functions if len(function)), {})
+        ordered = {name: np.sort(self.column(name), axis=None).tolist() for name in names}
+        return {name: (v[0], v[len(v) // 2], v[-1]) for name, v in ordered.items()}
+
     def column(self, name: str) -> NDArray[Any]:
-        """One tensor's values over all decisions."""
-        parts = [function.tensors[name] for function in self.functions if len(function)]
-        return np.concatenate(parts) if parts else np.empty(0)
+        """One tensor's values over all decisions, in one dimension."""
+        parts = [function.tensors[name] for function in self.functions if name in function.tensors]
+        return np.concatenate([part.ravel() for part in parts]) if parts else np.empty(0)

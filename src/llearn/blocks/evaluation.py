@@ -1,0 +1,110 @@
+"""Judge predictions against measured blocks."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from llearn.blocks.bounds.analysis import Bound, Count
+from llearn.blocks.bounds.chain import Event
+from llearn.blocks.kernel import Array
+from llearn.blocks.labels import Labels
+from llearn.blocks.mca import mca_cycles
+from llearn.blocks.model import SETTINGS, Model
+from llearn.blocks.predict import Predictions, Predictor
+from llearn.core import Jobs, Toolchain, UserError
+from llearn.core.jobs import ALL_CORES
+
+OURS, MCA = "llearn", "llvm-mca"
+_LENGTHS = (1, 2, 5, 10, 25)
+
+
+@dataclass(frozen=True)
+class Score:
+    """How well one tool did on some rows."""
+
+    rows: int
+    mape: float
+    """The mean absolute percentage error."""
+    tau: float | None
+    """Kendall's rank correlation."""
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Each tool's scores, on the rows that all of them answered."""
+
+    cpu: str
+    unanswered: dict[str, int]
+    overall: dict[str, Score]
+    by_kind: dict[str, dict[str, Score]]
+    inside_interval: float | None
+    """The share of labels within our 90% interval."""
+    measured: Array
+    predicted: dict[str, Array]
+
+
+def evaluate(
+    labels: Labels, model: Model, toolchain: Toolchain | None = None, jobs: Jobs = ALL_CORES
+) -> Evaluation:
+    """Score a model, each row in the setting of its label. With a toolchain, score llvm-mca too."""
+    ours, inside = np.empty(len(labels)), np.full(len(labels), np.nan)
+    kinds: dict[str, Array] = {}
+    for setting in labels.settings():
+        rows = labels.setting == SETTINGS.index(setting)
+        predictor = Predictor(model, memory=setting.memory, loop=setting.loop)
+        found = predictor.predict(predictor.decode(labels[rows].code()))
+        ours[rows] = found.cycles
+        low, high = found.interval.T
+        measured = labels.cycles[rows]
+        inside[rows] = np.where(np.isnan(low), np.nan, (low <= measured) & (measured <= high))
+        for kind, members in _kinds(found).items():
+            kinds.setdefault(kind, np.zeros(len(labels), np.bool_))[rows] = members
+    predicted = {OURS: ours}
+    if toolchain:
+        predicted[MCA] = mca_cycles(labels.code(), model.llvm_cpu, toolchain, jobs)
+    common = np.isfinite(list(predicted.values())).all(axis=0)
+    if not common.any():
+        raise UserError(f"None of the blocks runs on {model.cpu}.", "Name the labels' CPU.")
+
+    def scores(rows: Array) -> dict[str, Score]:
+        return {
+            tool: score(cycles[rows], labels.cycles[rows]) for tool, cycles in predicted.items()
+        }
+
+    return Evaluation(
+        model.cpu,
+        {tool: int(np.isnan(cycles).sum()) for tool, cycles in predicted.items()},
+        scores(common),
+        {kind: scores(rows & common) for kind, rows in kinds.items() if (rows & common).any()},
+        None if np.isnan(inside).all() else float(np.nanmean(inside)),
+        labels.cycles[common],
+        {tool: cycles[common] for tool, cycles in predicted.items()},
+    )
+
+
+def score(predicted: Array, measured: Array) -> Score:
+    """Compare cycles."""
+    from scipy.stats import kendalltau
+
+    varied = len(np.unique(predicted)) > 1 and len(np.unique(measured)) > 1
+    tau = float(kendalltau(predicted, measured).statistic) if varied else None
+    return Score(len(measured), float(100 * np.mean(np.abs(predicted / measured - 1))), tau)
+
+
+def _kinds(predictions: Predictions) -> dict[str, Array]:
+    analysis = predictions.analysis
+    length, bottleneck = analysis.counts[:, Count.INSTRUCTIONS], analysis.bounds.argmax(axis=1)
+    touches_memory = analysis.counts[:, [Count.LOADS, Count.STORES]].any(axis=1)
+    return {
+        "1 instruction": length == 1,
+        **{
+            f"{low} to {high - 1} instructions": (low <= length) & (length < high)
+            for low, high in itertools.pairwise(_LENGTHS[1:])
+        },
+        f"{_LENGTHS[-1]} or more instructions": length >= _LENGTHS[-1],
+        "registers only": ~touches_memory,
+        "loads or stores": touches_memory,
+        "a load from a recent store": analysis.events[:, Event.FORWARD_DISTANCE] > 0,
+        **{f"bound by {bound.name.lower()}": bottleneck == bound for bound in Bound},
+    }

@@ -1,0 +1,159 @@
+"""Turn source code or a binary into a table of basic blocks."""
+
+import functools
+import platform
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from llearn.blocks.annotations import ANNOTATE, BlockMap, source_lines
+from llearn.blocks.cut import Block, cut_function
+from llearn.blocks.elf import ARCHIVE_MAGIC, ELF_MAGIC, NotX86Error, members, read_binary
+from llearn.blocks.tables import write_table
+from llearn.core import Failure, Jobs, Module, Project, Toolchain, UserError
+from llearn.core.compiler import compile_module
+from llearn.core.flags import path_from
+from llearn.core.jobs import ALL_CORES
+from llearn.core.process import scratch_folder
+from llearn.core.storage import printable
+
+BLOCK_SCHEMA = pa.schema(
+    [
+        ("module", pa.string()),
+        ("function", pa.string()),
+        ("offset", pa.int64()),
+        ("file", pa.string()),
+        ("line", pa.int64()),
+        ("frequency", pa.float64()),
+        ("hex", pa.string()),
+        ("instructions", pa.string()),
+    ]
+)
+_ROWS_AT_ONCE = 16384
+
+
+@dataclass(frozen=True)
+class ExtractSummary:
+    """What went into a table of blocks."""
+
+    table: Path
+    blocks: int
+    failures: list[Failure]
+    notes: tuple[str, ...]
+
+
+def extract_blocks(
+    project: Project, output: str | Path, toolchain: Toolchain, jobs: Jobs = ALL_CORES
+) -> ExtractSummary:
+    """Compile a project, and write its blocks with their frequencies and lines."""
+    failures: list[Failure] = []
+    work = functools.partial(_compile_and_cut, toolchain=toolchain)
+    with jobs.map(work, project.modules, "blocks") as results:
+
+        def tables() -> Iterator[pa.Table]:
+            yield BLOCK_SCHEMA.empty_table()
+            for result in results:
+                if isinstance(result, Failure):
+                    failures.append(result)
+                else:
+                    yield result
+
+        count = write_table(tables(), Path(output))
+    return ExtractSummary(Path(output), count, failures, project.notes + project.level_notes())
+
+
+def extract_binary(path: str | Path, output: str | Path) -> ExtractSummary:
+    """Write the blocks of an ELF object, archive, library or program. It needs no LLVM."""
+    count = write_table(binary_blocks(Path(path)), Path(output))
+    return ExtractSummary(Path(output), count, [], ("A binary does not say how often blocks run.",))
+
+
+def is_binary(path: Path) -> bool:
+    """Whether a file is ELF, or an archive."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(ARCHIVE_MAGIC)).startswith((ELF_MAGIC, ARCHIVE_MAGIC))
+
+
+def binary_blocks(
+    path: Path, function: str | None = None, content: bytes | None = None
+) -> Iterator[pa.Table]:
+    """Stream the blocks of a binary, or of one function in it."""
+    rows = []
+    names: list[str] = []
+    try:
+        for member, elf in members(content or path.read_bytes()):
+            binary = read_binary(elf)
+            module = printable(f"{path.name}({member})" if member else path.name)
+            names += binary.addresses
+            for found in binary.functions:
+                if function is None or binary.addresses.get(function) == found.address:
+                    blocks = cut_function(found, binary)
+                    rows += [_row(module, found.name, found.address, block) for block in blocks]
+                while len(rows) > _ROWS_AT_ONCE:
+                    yield pa.Table.from_pylist(rows[:_ROWS_AT_ONCE], BLOCK_SCHEMA)
+                    del rows[:_ROWS_AT_ONCE]
+    except NotX86Error as error:
+        raise UserError(f"Cannot read {path}: {error}.", "Give an x86-64 ELF file.") from None
+    if function is not None and function not in names:
+        alike = ", ".join([name for name in names if function in name][:5])
+        remedy = f"Perhaps: {alike}." if alike else "Give a symbol as `nm` prints it."
+        raise UserError(f"{path} has no function called {function}.", remedy)
+    yield pa.Table.from_pylist(rows, BLOCK_SCHEMA)
+
+
+def why_not_x86(module: Module) -> Failure | None:
+    """Explain why a module's flags rule out blocks. None if they do not."""
+    targets = [flag.partition("=")[2] for flag in module.flags if flag.startswith("--target=")]
+    target = "i386" if "-m32" in module.flags else [platform.machine(), *targets][-1]
+    if target.startswith(("x86_64", "amd64")):
+        return None
+    return _not_x86(module, f"it is code for {target}, not x86-64")
+
+
+def object_blocks(file: Path, module: Module, toolchain: Toolchain) -> pa.Table | Failure:
+    """Cut an object that was compiled with `ANNOTATE`. The file is changed in place."""
+    try:
+        binary = read_binary(file.read_bytes())
+    except NotX86Error as error:
+        return _not_x86(module, str(error))
+    block_map = BlockMap(file, binary, toolchain)
+    all_blocks, rows = [], []
+    for function in binary.functions:
+        known = block_map.boundaries(function.address, function.address + len(function.code))
+        blocks = list(cut_function(function, binary, known))
+        all_blocks += blocks
+        for block, frequency in zip(blocks, block_map.frequencies(blocks), strict=True):
+            row = _row(printable(module.name), function.name, function.address, block)
+            rows.append(row | {"frequency": frequency})
+    file.write_bytes(binary.image)
+    from_root = functools.cache(lambda path: printable(path_from(module.root, module.root / path)))
+    for row, place in zip(rows, source_lines(all_blocks, file, toolchain), strict=True):
+        if place:
+            row |= {"file": from_root(place[0]), "line": place[1]}
+    return pa.Table.from_pylist(rows, BLOCK_SCHEMA)
+
+
+def _compile_and_cut(module: Module, toolchain: Toolchain) -> pa.Table | Failure:
+    if failure := why_not_x86(module):
+        return failure
+    with scratch_folder() as scratch:
+        compiled = compile_module(module.with_default_level(), toolchain, ANNOTATE, scratch)
+        return compiled.failure or object_blocks(compiled.output, module, toolchain)
+
+
+def _not_x86(module: Module, why: str) -> Failure:
+    return Failure(module.path, "blocks", "not x86-64", f"There are no blocks, because {why}.")
+
+
+def _row(module: str, function: str, start: int, block: Block) -> dict[str, object]:
+    return {
+        "module": module,
+        "function": function,
+        "offset": block.address - start,
+        "hex": block.code.hex(),
+        "instructions": "\n".join(block.instructions),
+    }

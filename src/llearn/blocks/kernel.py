@@ -1,0 +1,46 @@
+"""Compile functions with numba, and cache the machine code for this user."""
+
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numpy.typing import NDArray
+
+from llearn.core.storage import cache_home
+
+Function = TypeVar("Function", bound=Callable[..., object])
+Record = Any
+"""One element of a structured array. In a kernel, its fields are attributes."""
+Array = NDArray[Any]
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It runs without the GIL."""
+    # numba picks the folder as it wraps a function, so others' use of numba is left alone.
+    config: Any = numba.config
+    theirs, config.CACHE_DIR = config.CACHE_DIR, str(_cache_folder())
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    finally:
+        config.CACHE_DIR = theirs
+
+
+def step(function: Function) -> Function:
+    """Compile a function that only kernels call. It allocates nothing, so counts no references."""
+    compile_step = numba.njit(
+        _nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
+    )
+    return cast(Function, compile_step(function))
+
+
+@functools.cache
+def _cache_folder() -> Path:
+    """numba only watches a kernel's own file, and ours call into others. So watch them all."""
+    package = Path(__file__).parent
+    patterns = ("cpus.py", "x86/template.py", "x86/decoder.py", "bounds/*.py")
+    sources = sorted(source for pattern in patterns for source in package.glob(pattern))
+    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
+    return cache_home() / "kernels" / digest.hexdigest()[:16]

@@ -1,0 +1,166 @@
+"""Read a CPU's micro-ops, latencies and ports out of LLVM's scheduling model."""
+
+import re
+from dataclasses import dataclass
+
+import iced_x86 as iced
+import numpy as np
+
+from llearn.blocks.kernel import Array
+from llearn.blocks.x86 import forms
+from llearn.blocks.x86.describe import names_in
+from llearn.core import Toolchain, UserError
+from llearn.core.process import run
+
+UNKNOWN = -1
+LACKED = -2
+_TRIPLE = "x86_64-unknown-linux-gnu"
+# This goes before each example, so that answers can be told apart when LLVM skips one.
+_LABEL = bytes.fromhex("49bf")  # movabsq $FORM, %r15
+_LABEL_BASE = 1 << 40
+_RESOURCE = re.compile(r"^\[\d+\]\s+- (\w+):(\d+)(.*)$", re.M)
+_ROW = re.compile(r"^ (\d+) +(\d+) +[\d.]+ +[*U ]*\d+ +(.*)$", re.M)
+_USE = re.compile(r"(\w+)(?:\[(?:(\d+),)?(\d+)\])?")
+
+FEATURE_NAMES = names_in(iced.CpuidFeature)
+# Every x86-64 CPU has these, or runs their instructions as no-ops.
+_BASELINE = re.compile(
+    r"INTEL\d+|X64|FPU\d*|CMOV|CX8|CPUID|CLFSH|MULTIBYTENOP|PAUSE|TSC|RDTSCP|SYSCALL|CET_IBT"
+    r"|PREFETCHW"
+)
+# clang defines __NAME__ for a feature that iced-x86 calls NAME, but for these.
+_MACROS = {
+    "AES": "PCLMUL",  # clang leaves AES out where a few export models lacked it.
+    "BMI1": "BMI",
+    "PCLMULQDQ": "PCLMUL",
+    "RDRAND": "RDRND",
+    "CMPXCHG16B": "GCC_HAVE_SYNC_COMPARE_AND_SWAP_16",
+    "MONITORX": "MWAITX",
+    "CET_SS": "SHSTK",
+}
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """One CPU's tables. A form indexes `latency`, `micro_ops` and `usage`."""
+
+    unit_names: list[str]
+    groups: Array
+    """Sets of execution units, as bit masks. A micro-op goes to any one unit of its group."""
+    latency: Array
+    """UNKNOWN if LLVM does not model the form, and LACKED if the CPU cannot run it."""
+    micro_ops: Array
+    usage: Array
+    """The cycles for which a form holds each group."""
+
+    def describe(self, mask: int) -> str:
+        """Name a set of units, as in `ports 0,1` or `FPDivider`."""
+        units = [name for bit, name in enumerate(self.unit_names) if mask >> bit & 1]
+        ports = [re.fullmatch(r".*Port(\d+)(?:\.(\d))?", name) for name in units]
+        if not all(ports):
+            return ",".join(
+                re.sub(r"^(Zn\d?|SK[LX]|[HB]W|SB|ICX|Pd|J)", "", name) for name in units
+            )
+        # Sandy Bridge's two load ports are one resource with two units, SBPort23.
+        numbers = sorted(int(p[1][int(p[2])] if p[2] else p[1]) for p in ports if p)
+        return f"port{'s' * (len(numbers) > 1)} {','.join(map(str, numbers))}"
+
+
+def read_schedule(cpu: str, toolchain: Toolchain) -> Schedule:
+    """Ask llvm-mca about one example of every form."""
+    options = [f"-mtriple={_TRIPLE}", f"-mcpu={cpu}", "-skip-unsupported-instructions=any"]
+    # The target's own adjustments change no table, and crash on a skipped instruction.
+    options.append("-disable-cb")
+    lacked = _lacked_forms(cpu, toolchain)
+    assembly = _examples_as_text(toolchain, set(lacked))
+    report = toolchain.ask("llvm-mca", *options, "-instruction-tables=full", stdin=assembly)
+    unit_names, masks = _read_resources(report.partition("Instruction Info")[0])
+    groups = sorted(set(masks.values()), key=lambda mask: (mask.bit_count(), mask))
+    latency = np.full(forms.FORM_COUNT, UNKNOWN, np.int16)
+    micro_ops = np.zeros(forms.FORM_COUNT, np.int16)
+    usage = np.zeros((forms.FORM_COUNT, len(groups)), np.int16)
+    form = None
+    for count, cycles, rest in _ROW.findall(report):
+        label = re.search(r"movabsq\s+\$(\d+), %r15", rest)
+        if label and int(label[1]) >= _LABEL_BASE:
+            form = int(label[1]) - _LABEL_BASE
+        elif form is not None:
+            latency[form], micro_ops[form] = int(cycles), int(count)
+            usage[form] = _own_usage(rest.split()[0], masks, groups)
+    latency[lacked] = LACKED
+    used = usage.any(axis=0)
+    return Schedule(
+        unit_names, np.array(groups, np.int64)[used], latency, micro_ops, usage[:, used]
+    )
+
+
+def read_dispatch_width(cpu: str, toolchain: Toolchain) -> int:
+    """Ask llvm-mca how many micro-ops a CPU dispatches in a cycle, and so whether it knows it."""
+    answer = run([toolchain.tool("llvm-mca"), f"-mtriple={_TRIPLE}", f"-mcpu={cpu}"], stdin=b"nop")
+    width = re.search(rb"Dispatch Width: +(\d+)", answer.stdout)
+    if not width or "not a recognized processor" in answer.stderr:
+        raise UserError(
+            f"There is no model called {cpu}, and LLVM schedules no such x86-64 CPU.",
+            "`llearn doctor` lists the models, and `llvm-mca -mcpu=help` the other CPUs.",
+        )
+    return int(width[1])
+
+
+def _examples_as_text(toolchain: Toolchain, lacked: set[int]) -> str:
+    lines = [
+        "[" + " ".join(f"{byte:#x}" for byte in code) + "]"
+        for form, example in forms.examples()
+        if form not in lacked
+        for code in (_LABEL + (_LABEL_BASE + form).to_bytes(8, "little"), example)
+    ]
+    # llvm-mc reports a failure for the examples that it does not know, and prints the others.
+    command = [toolchain.tool("llvm-mc"), "--disassemble", f"-triple={_TRIPLE}"]
+    return run(command, stdin="\n".join(lines).encode()).stdout.decode()
+
+
+def _read_resources(text: str) -> tuple[list[str], dict[str, int]]:
+    """Number the execution units, and give each resource the mask of those that it stands for."""
+    resources = _RESOURCE.findall(text)
+    unit_names: list[str] = []
+    masks = {}
+    for name, count, members in resources:
+        if not members.strip():
+            masks[name] = ((1 << int(count)) - 1) << len(unit_names)
+            unit_names += [name] if count == "1" else [f"{name}.{n}" for n in range(int(count))]
+    for name, _, members in resources:
+        if members.strip():
+            masks[name] = sum(masks[member] for member in re.findall(r"\w+", members))
+    return unit_names, masks
+
+
+def _own_usage(text: str, masks: dict[str, int], groups: list[int]) -> list[int]:
+    """LLVM charges a group for its subgroups' cycles too. Take those back out."""
+    listed = dict.fromkeys(groups, 0)
+    for name, acquire, release in _USE.findall(text):
+        if name in masks:
+            listed[masks[name]] = max(listed[masks[name]], int(release or 1) - int(acquire or 0))
+    own: dict[int, int] = {}
+    for group in groups:
+        inside = sum(cycles for subgroup, cycles in own.items() if subgroup & group == subgroup)
+        own[group] = max(0, listed[group] - inside)
+    return list(own.values())
+
+
+def _lacked_forms(cpu: str, toolchain: Toolchain) -> list[int]:
+    options = ["--no-default-config", f"--target={_TRIPLE}", f"-march={cpu}"]
+    defined = re.findall(r"#define (\w+)", toolchain.ask("clang", *options, "-dM", "-E", "-"))
+    macros = {macro.replace("_", "") for macro in defined}
+    present = {
+        feature
+        for feature, name in FEATURE_NAMES.items()
+        if _BASELINE.fullmatch(name) or _MACROS.get(name, name).replace("_", "") in macros
+    }
+    lacked = [code for code in forms.CODE_NAMES if not present.issuperset(features_of_code(code))]
+    return [2 * code + memory for code in lacked for memory in (0, 1)]
+
+
+def features_of_code(code: int) -> list[int]:
+    """The CPUID features that an instruction needs."""
+    instruction = iced.Instruction()
+    instruction.code = code
+    return instruction.cpuid_features()

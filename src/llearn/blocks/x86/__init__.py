@@ -1,0 +1,1 @@
+"""What x86-64 bytes mean, on any CPU."""

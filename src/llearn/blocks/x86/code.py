@@ -1,0 +1,55 @@
+"""Many blocks of machine code in one buffer."""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from llearn.blocks.kernel import Array
+
+MAX_BLOCK_BYTES = 1 << 20
+_DECORATION = re.compile(r"0x|\\x|[,\s]", re.I)
+
+
+@dataclass(frozen=True)
+class MachineCode:
+    """Blocks, back to back."""
+
+    data: Array
+    starts: Array
+    """Block `i` is `data[starts[i] : starts[i + 1]]`."""
+    errors: dict[int, str]
+    """Why a block, which is then empty, could not be read."""
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __iter__(self) -> Iterator[bytes]:
+        data = self.data.tobytes()
+        return (data[start:end] for start, end in itertools.pairwise(self.starts.tolist()))
+
+    @classmethod
+    def from_hex(cls, texts: Sequence[str | None]) -> "MachineCode":
+        """Read hex such as `4801d8`, `48 01 d8` or `0x48,0x01,0xd8`."""
+        blocks, errors = [], {}
+        for text in texts:
+            try:
+                block = bytes.fromhex(text or "")
+            except ValueError:
+                block = _read_decorated(text or "")
+                if not block:
+                    errors[len(blocks)] = "the hex is not pairs of hex digits"
+            if len(block) > MAX_BLOCK_BYTES:
+                block, errors[len(blocks)] = b"", "the block is over 1 MB"
+            blocks.append(block)
+        starts = np.cumsum([0, *map(len, blocks)], dtype=np.int64)
+        return cls(np.frombuffer(b"".join(blocks), np.uint8), starts, errors)
+
+
+def _read_decorated(text: str) -> bytes:
+    try:
+        return bytes.fromhex(_DECORATION.sub(" ", text))
+    except ValueError:
+        return b""

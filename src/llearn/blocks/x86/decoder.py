@@ -1,0 +1,163 @@
+"""Split many blocks into instructions, by walking a trie of the templates seen so far."""
+
+from dataclasses import dataclass
+
+import iced_x86 as iced
+import numpy as np
+
+from llearn.blocks.kernel import Array, kernel, step
+from llearn.blocks.x86.code import MachineCode
+from llearn.blocks.x86.describe import describe
+from llearn.blocks.x86.template import TEMPLATE
+
+INSTRUCTION = np.dtype([("template", "i4"), ("displacement", "i4"), ("immediate", "i8")])
+_MAX_LENGTH = 15
+# A template is decoded with these for constants, so that it does not depend on which instruction
+# showed it first: a shift by 0 would leave the flags alone.
+_TYPICAL_CONSTANT = b"\x02"
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """Blocks as instructions."""
+
+    templates: Array
+    instructions: Array
+    starts: Array
+    """Block `i` is `instructions[starts[i] : starts[i + 1]]`."""
+    errors: dict[int, str]
+    """Why a block, which then has no instructions, did not decode."""
+
+    def block(self, index: int) -> Array:
+        """One block's instructions."""
+        return self.instructions[self.starts[index] : self.starts[index + 1]]
+
+
+class Decoder:
+    """Learns templates as it meets them, so it gets faster with use.
+
+    In the trie, `nodes[node, byte]` is 0 for bytes not seen, above 0 for the next node, and
+    otherwise the complement of a template's index.
+    """
+
+    def __init__(self) -> None:
+        self._nodes = np.zeros((1024, 256), np.int32)
+        self._node_count = 1
+        self._templates = np.zeros(1024, TEMPLATE)
+        self._template_count = 0
+
+    def decode(self, code: MachineCode) -> Decoded:
+        """Split every block."""
+        instructions = np.empty(len(code.data), INSTRUCTION)
+        starts = np.zeros(len(code) + 1, np.int64)
+        errors = dict(code.errors)
+        block = position = count = 0
+        while True:
+            block, position, count = _split(
+                code.data,
+                code.starts,
+                self._nodes,
+                self._templates,
+                instructions,
+                starts,
+                (block, position, count),
+            )
+            if block == len(code):
+                templates = self._templates[: self._template_count]
+                return Decoded(templates, instructions[:count], starts, errors)
+            end = int(code.starts[block + 1])
+            if problem := self._learn(code.data[position : min(end, position + 15)].tobytes()):
+                errors[block] = f"{problem} at byte {position - code.starts[block]}"
+                position, count = end, int(starts[block])
+
+    def _learn(self, code: bytes) -> str | None:
+        """Add the template with which `code` starts, or say why there is none."""
+        decoder = iced.Decoder(64, code)
+        instruction = decoder.decode()
+        if instruction.is_invalid:
+            cut_off = decoder.last_error == iced.DecoderError.NO_MORE_BYTES
+            return "the block ends inside an instruction" if cut_off else "no x86-64 instruction"
+        code = code[: len(instruction)]
+        offsets = decoder.get_constant_offsets(instruction)
+        constants = offsets.displacement_size + offsets.immediate_size + offsets.immediate_size2
+        key = code[: len(code) - constants]
+        if len(key) not in (offsets.displacement_offset, offsets.immediate_offset):
+            key = code  # The last byte is no constant, but a register or an opcode.
+        elif constants:
+            code = key + _TYPICAL_CONSTANT * constants
+            instruction = iced.Decoder(64, code).decode()
+        self._insert(key, describe(instruction, code, offsets))
+        return None
+
+    def _insert(self, key: bytes, fields: tuple[object, ...]) -> None:
+        if self._template_count == len(self._templates):
+            self._templates = _doubled(self._templates)
+        if self._node_count + _MAX_LENGTH > len(self._nodes):
+            self._nodes = _doubled(self._nodes)
+        node = 0
+        for byte in key[:-1]:
+            if not self._nodes[node, byte]:
+                self._nodes[node, byte] = self._node_count
+                self._node_count += 1
+            node = self._nodes[node, byte]
+        self._nodes[node, key[-1]] = ~self._template_count
+        self._templates[self._template_count] = fields
+        self._template_count += 1
+
+
+def _doubled(array: Array) -> Array:
+    larger = np.zeros((2 * len(array), *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger
+
+
+@kernel
+def _split(
+    data: Array,
+    byte_starts: Array,
+    nodes: Array,
+    templates: Array,
+    instructions: Array,
+    starts: Array,
+    resume_at: tuple[int, int, int],
+) -> tuple[int, int, int]:
+    """Split blocks up to the first bytes that match no template, and say where those are."""
+    block, position, count = resume_at
+    while block < len(byte_starts) - 1:
+        end = byte_starts[block + 1]
+        while position < end:
+            index = _look_up(nodes, data, position, end)
+            if index < 0 or position + templates[index].length > end:
+                return block, position, count
+            template, instruction = templates[index], instructions[count]
+            instruction.template = index
+            instruction.displacement = _signed(
+                data, position + template.displacement_offset, template.displacement_size
+            )
+            instruction.immediate = _signed(
+                data, position + template.immediate_offset, template.immediate_size
+            )
+            position += template.length
+            count += 1
+        block += 1
+        starts[block] = count
+    return block, position, count
+
+
+@step
+def _look_up(nodes: Array, data: Array, position: int, end: int) -> int:
+    node = 0
+    for offset in range(position, end):
+        node = nodes[node, data[offset]]
+        if node <= 0:
+            return ~node
+    return -1
+
+
+@step
+def _signed(data: Array, position: int, size: int) -> int:
+    value = 0
+    for offset in range(size):
+        value |= int(np.int64(data[position + offset])) << (8 * offset)
+    spare = 64 - 8 * size
+    return (value << spare) >> spare if size else 0

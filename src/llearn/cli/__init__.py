@@ -1,0 +1,57 @@
+"""The command line. Commands import their work when they run, so that help is quick."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from llearn import __version__
+from llearn.cli import blocks, corpus, policy, setup, study
+from llearn.cli.output import complain
+from llearn.core.errors import UserError
+
+USERS_MISTAKE = 2
+
+app = App(
+    "llearn",
+    help="Machine learning for compilers, on stock LLVM. Start with `llearn study PATH -o DIR`.",
+    version=__version__,
+    default_parameter=Parameter(negative=(), show_default=False),
+    result_action="return_int_as_exit_code_else_zero",
+    suppress_keyboard_interrupt=False,
+)
+for _order, _command in enumerate((study.study, setup.setup, setup.doctor)):
+    app.command(_command, sort_key=_order)
+for _group in (corpus.app, blocks.app, policy.app):
+    app.command(_group)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command. The status is 0 if any item succeeded, 1 if none did, 2 for a mistake."""
+    # As an exception, a request to stop passes through the same clean-up as Ctrl-C.
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(stop) == signal.SIG_DFL:
+            signal.signal(stop, signal.default_int_handler)
+    words = sys.argv[1:] if arguments is None else arguments
+    try:
+        status = int(app(blocks.respell_mca_options(words), exit_on_error=False))
+        sys.stdout.flush()
+    except CycloptsError:
+        return USERS_MISTAKE
+    except UserError as error:
+        complain(error.cause, error.remedy)
+        return USERS_MISTAKE
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        remedy = "Check the path, its permissions and the free space, then run the command again."
+        complain(f"{where}{error.strerror or error}.", remedy)
+        return USERS_MISTAKE
+    except KeyboardInterrupt:
+        complain("Interrupted.", "The same command carries on from what was finished.")
+        return 128 + signal.SIGINT
+    return status

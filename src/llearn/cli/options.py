@@ -1,0 +1,64 @@
+"""The options that several commands share."""
+
+import shlex
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from llearn.cli.output import progress_display
+from llearn.core import Jobs, Limits, Project, Toolchain, UserError, find_toolchain
+
+Json = Annotated[bool, Parameter(name="--json", help="Print one JSON document.")]
+Llvm = Annotated[
+    Path | None,
+    Parameter(help="The LLVM to use. By default LLEARN_LLVM, llearn's own, or the system's."),
+]
+JobCount = Annotated[
+    int | None,
+    Parameter(name=["--jobs", "-j"], help="How much to run at once. By default, all cores."),
+]
+Cpu = Annotated[
+    str | None,
+    Parameter(help="A CPU's name or a model's file. By default the host, if it has a model."),
+]
+Output = Annotated[Path, Parameter(name=["--output", "-o"])]
+OptionalOutput = Annotated[Path | None, Parameter(name=["--output", "-o"])]
+
+
+@contextmanager
+def jobs_with_progress(count: int | None) -> Iterator[Jobs]:
+    """Work on `count` cores or on all, and show the progress."""
+    with progress_display() as progress:
+        yield Jobs(progress=progress) if count is None else Jobs(count, progress)
+
+
+@Parameter(name="*", group="Compiling")
+@dataclass(frozen=True)
+class Compiling:
+    """How to compile a project."""
+
+    flags: Annotated[str, Parameter(allow_leading_hyphen=True)] = ""
+    """Flags to add to every file's own, as in --flags='-O2 -DNDEBUG'."""
+    timeout: float = Limits.seconds
+    """The seconds that one compile may take. By default, 600."""
+    jobs: JobCount = None
+    llvm: Llvm = None
+
+    def project(self, *paths: Path, languages: Collection[str] | None = None) -> Project:
+        """Open the project that these options apply to."""
+        try:
+            flags = shlex.split(self.flags)
+        except ValueError as error:
+            raise UserError(f"Cannot read --flags: {error}.", "Quote it as for a shell.") from None
+        return Project.open(*paths, flags=flags, languages=languages, limits=Limits(self.timeout))
+
+    def toolchain(self) -> Toolchain:
+        """Find the LLVM that these options name."""
+        return find_toolchain(self.llvm)
+
+
+DEFAULT_COMPILING = Compiling()

@@ -1,0 +1,117 @@
+"""Print results to standard output, and progress, notes and errors to standard error.
+
+Text from a user's files is printed as text: it is no markup, and it cannot steer the terminal.
+"""
+
+import dataclasses
+import json
+import math
+import re
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from llearn.core import Failure
+from llearn.core.jobs import Progress
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_SECONDS_BETWEEN_LOG_LINES = 10
+_FAILURES_SHOWN = 3
+
+
+def harmless(text: str) -> str:
+    """Spell out control characters."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def say(text: str = "") -> None:
+    """Print a line of the result."""
+    sys.stdout.write(f"{harmless(text)}\n")
+
+
+def note(*lines: str) -> None:
+    """Tell the user something beside the result."""
+    sys.stderr.writelines(f"{harmless(line)}\n" for line in lines)
+
+
+def complain(cause: str, remedy: str) -> None:
+    """Say why the command stopped."""
+    note(f"llearn: {cause}", remedy)
+
+
+def counted(count: int, noun: str) -> str:
+    """Write `1 file` or `1,200 files`."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def say_json(value: object) -> None:
+    """Print strict JSON. It has no infinity, so that becomes the string `inf`."""
+    sys.stdout.write(json.dumps(plain(value), allow_nan=False) + "\n")
+
+
+def plain(value: Any) -> Any:
+    """Reduce a value to what JSON holds."""
+    if value is None or isinstance(value, int | str):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return plain(vars(value)) if dataclasses.is_dataclass(value) else str(value)
+
+
+def say_table(rows: Iterable[Sequence[str]], align: str) -> None:
+    """Print columns. `align` has `<` or `>` for each."""
+    cells = [[harmless(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = (f"{cell:{a}{width}}" for cell, a, width in zip(row, align, widths, strict=True))
+        say("  ".join(padded).rstrip())
+
+
+def note_failures(failures: Sequence[Failure], table: object = None) -> None:
+    """Count failures by reason, each with its first example."""
+    if not failures:
+        return
+    note(counted(len(failures), "failure") + (f", listed in {table}:" if table else ":"))
+    for reason, count in Counter(failure.reason for failure in failures).most_common():
+        note(f"  {count:,} {reason}")
+        examples = [failure for failure in failures if failure.reason == reason]
+        for failure in examples[: 1 if table else _FAILURES_SHOWN]:
+            note(f"      {failure.path}: {failure.headline.rpartition('error: ')[2][:160]}")
+
+
+@contextmanager
+def progress_display() -> Iterator[Progress]:
+    """Show bars on a terminal, and elsewhere a line now and then. A total of 0 is unknown."""
+    if not sys.stderr.isatty():
+        yield _ProgressLog()
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (*progress.Progress.get_default_columns(), progress.MofNCompleteColumn())
+    tasks: dict[str, progress.TaskID] = {}
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bars:
+
+        def show(stage: str, done: int, total: int) -> None:
+            if stage not in tasks:
+                tasks[stage] = bars.add_task(stage, total=total or None)
+            bars.update(tasks[stage], completed=done)
+
+        yield show
+
+
+class _ProgressLog:
+    def __init__(self) -> None:
+        self._last_line = time.monotonic()
+
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        if done == total > 0 or time.monotonic() > self._last_line + _SECONDS_BETWEEN_LOG_LINES:
+            self._last_line = time.monotonic()
+            note(f"{stage}: {done:,}" + f" of {total:,}" * bool(total))

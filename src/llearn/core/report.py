@@ -1,0 +1,104 @@
+"""Render self-contained HTML pages: one template language, one style sheet, inline plots."""
+
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+from markupsafe import Markup
+
+from llearn import __version__
+from llearn.core.storage import printable, write_atomically
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+ACCENT, WARM, GREY = "#3b7dd8", "#e0703a", "#858b96"
+# Grey reads on a light page and on a dark one.
+_PLOT_STYLE: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "llearn",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.grid": True,
+    "grid.alpha": 0.18,
+    "legend.frameon": False,
+    "text.parse_math": False,
+    **dict.fromkeys(["text.color", "axes.labelcolor", "axes.edgecolor", "grid.color"], GREY),
+    **dict.fromkeys(["xtick.color", "ytick.color"], GREY),
+}
+
+
+class Plot:
+    """A figure that a template can hold, as SVG."""
+
+    def __init__(self) -> None:
+        self._svg = ""
+
+    def __html__(self) -> str:
+        return self._svg
+
+    @contextmanager
+    def axes(self, x_label: str, y_label: str, height: float = 2.7) -> Iterator["Axes"]:
+        """Draw inside the block. A logarithmic axis gets plain numbers."""
+        import matplotlib
+        from matplotlib.figure import Figure
+        from matplotlib.ticker import FuncFormatter, NullFormatter
+
+        with matplotlib.rc_context(_PLOT_STYLE):
+            figure = Figure((5.2, height), layout="constrained")
+            axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
+            yield axes
+            for axis in (axes.xaxis, axes.yaxis):
+                if axis.get_scale() == "log":
+                    axis.set_major_formatter(FuncFormatter(lambda value, _: short_number(value)))
+                    axis.set_minor_formatter(NullFormatter())
+            text = io.StringIO()
+            bare = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+            figure.savefig(text, format="svg", transparent=True, metadata=bare)
+        svg = text.getvalue()
+        self._svg = re.sub(
+            r"font-family: [^;\"]*", "font-family: inherit", svg[svg.index("<svg") :]
+        )
+
+
+def short_number(value: float | None) -> str:
+    """Write a figure with about three significant digits: 0.25, 12.3, 1,234 or 56.7M."""
+    if value is None:
+        return "\N{EN DASH}"
+    for size, suffix in ((1e12, "T"), (1e9, "G"), (1e6, "M")):
+        if abs(value) >= size:
+            return f"{value / size:.3g}{suffix}"
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def write_page(path: Path, package: str, template: str, **values: object) -> None:
+    """Render `templates/TEMPLATE` of a package. All values are escaped, but for plots."""
+    loaders = [jinja2.PackageLoader(name) for name in (package, "llearn.core")]
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader(loaders),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "short": short_number,
+        "count": "{:,}".format,
+        "percent": lambda share: (
+            f"{100 * share:.{1 if 0 < share < 0.1 or 0.99 < share < 1 else 0}f}%"
+        ),
+        "wrappable": _wrappable,
+    }
+    page = environment.get_template(template).render(version=__version__, **values)
+    write_atomically(path, printable(page).encode())
+
+
+def _wrappable(name: str) -> Markup:
+    """Let a long path or C++ name break at its joints."""
+    return Markup("<wbr>").join(re.split(r"(?<=[/<(,])|(?<=::)", name))

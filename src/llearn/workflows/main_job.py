@@ -1,0 +1,115 @@
+"""The main job: a codebase in, and its pairs, blocks, traces and report out."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from llearn.blocks import Model, Predictor, find_model
+from llearn.blocks.annotate import with_predictions
+from llearn.blocks.extract import BLOCK_SCHEMA
+from llearn.blocks.tables import write_table
+from llearn.core import Failure, Jobs, Module, Project, Toolchain
+from llearn.core.failures import write_failures
+from llearn.core.jobs import ALL_CORES
+from llearn.core.ledger import Ledger
+from llearn.core.storage import FolderKind, printable
+from llearn.corpus import Corpus, build_corpus
+from llearn.policy.plugin import load_plugin
+from llearn.workflows.findings import Findings
+from llearn.workflows.machine_code import MachineCode, MachineCodeStage
+from llearn.workflows.report import write_report
+
+STUDY_FOLDER = FolderKind("study", 1)
+
+
+@dataclass(frozen=True)
+class StudySummary:
+    """What a study left in its folder."""
+
+    folder: Path
+    report: Path
+    modules: int
+    pairs: dict[str, int]
+    """Files that gave a pair at both levels, by language."""
+    functions: int
+    blocks: int
+    cpu: str
+    traces: int
+    decisions: int
+    failures: list[Failure]
+    notes: tuple[str, ...]
+
+
+def study(
+    project: Project,
+    output: str | Path,
+    toolchain: Toolchain,
+    jobs: Jobs = ALL_CORES,
+    *,
+    model: Model | None = None,
+) -> StudySummary:
+    """Write `corpus/`, `blocks.parquet`, `traces/`, `failures.parquet` and `report.html`.
+
+    In a folder that an earlier study wrote, only what has changed is compiled again.
+    """
+    folder, model = Path(output), model or find_model()
+    STUDY_FOLDER.check(folder)
+    plugin = load_plugin(toolchain)
+    with STUDY_FOLDER.claim(folder):
+        report = folder / "report.html"
+        # The report is written last, so that a folder that has one is whole.
+        report.unlink(missing_ok=True)
+        (folder / "traces").mkdir(exist_ok=True)
+        corpus = build_corpus(project, folder / "corpus", toolchain, jobs)
+        modules = _modules_that_compile(project, Corpus(corpus.folder))
+        ledger = Ledger(folder, toolchain)
+        ledger.keep_only(modules)
+        findings = Findings()
+        with jobs.map(MachineCodeStage(ledger, plugin), modules, "machine code") as results:
+            write_table(_predicted(results, model, findings), folder / "blocks.parquet")
+        failures = corpus.failures + findings.failures
+        write_failures(failures, folder / "failures.parquet")
+        notes = corpus.notes + project.level_notes()
+        write_report(report, project, corpus, findings, toolchain, model, notes)
+    return StudySummary(
+        folder,
+        report,
+        len(project.modules),
+        corpus.pairs,
+        findings.functions,
+        findings.blocks,
+        model.cpu,
+        findings.traces,
+        findings.decisions,
+        failures,
+        notes,
+    )
+
+
+def _modules_that_compile(project: Project, corpus: Corpus) -> list[Module]:
+    """The modules that gave pairs, with the repairs that the corpus has already found."""
+    repairs = {row["module"]: row["repairs"] for row in corpus.pairs(columns=["module", "repairs"])}
+    named = ((module, printable(module.name)) for module in project.modules)
+    return [module.repaired(repairs[name]) for module, name in named if name in repairs]
+
+
+def _predicted(
+    results: Iterator[MachineCode], model: Model, findings: Findings
+) -> Iterator[pa.Table]:
+    """Predict each module's blocks while later ones compile, and tell the findings."""
+    waiting: deque[MachineCode] = deque()
+
+    def blocks() -> Iterator[pa.Table]:
+        for code in results:
+            waiting.append(code)
+            yield code.blocks
+        # With no module at all, the table still gets its columns.
+        yield BLOCK_SCHEMA.empty_table()
+
+    for table, _ in with_predictions(blocks(), Predictor(model), Jobs(1)):
+        if waiting:
+            findings.add(waiting.popleft(), table)
+        yield table
