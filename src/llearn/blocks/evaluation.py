@@ -63,7 +63,7 @@ def evaluate(
     predicted = {OURS: ours}
     if toolchain:
         predicted[MCA] = mca_cycles(labels.code(), model.llvm_cpu, toolchain, jobs)
-    common = np.isfinite(list(predicted.values())).all(axis=0)
+    common = np.asarray(np.isfinite(list(predicted.values())).all(axis=0))
     if not common.any():
         raise UserError(f"None of the blocks runs on {model.cpu}.", "Name the labels' CPU.")
 

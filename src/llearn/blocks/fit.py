@@ -72,8 +72,8 @@ def _examples(model: Model, labels: Labels, setting: Setting) -> _Examples:
 
 
 def _unaffected(in_harness: Analysis, apart: Analysis) -> Array:
-    same: Array = (in_harness.events[:, HARNESS_EVENTS] < 0.05).all(axis=1)
-    return same & (in_harness.bounds == apart.bounds).all(axis=1)
+    same = (in_harness.events[:, HARNESS_EVENTS] < 0.05).all(axis=1)
+    return np.asarray(same & (in_harness.bounds == apart.bounds).all(axis=1))
 
 
 def _fit(examples: _Examples, seed: int, *, borrowed: bool) -> Fitted:
@@ -123,10 +123,8 @@ def _train(examples: _Examples, seed: int, borrowed: bool) -> Forest:
 
 def _as_forest(trees: list[dict[str, Any]]) -> Forest:
     splits = _LEAVES - 1
-    forest = Forest(
-        *(np.zeros((len(trees), splits), np.uint8) for _ in range(4)),
-        np.zeros((len(trees), splits + _LEAVES), np.float32),
-    )
+    feature, threshold, left, right = np.zeros((4, len(trees), splits), np.uint8)
+    forest = Forest(feature, threshold, left, right, np.zeros((len(trees), splits + _LEAVES), "f4"))
 
     def place(tree: int, node: dict[str, Any]) -> int:
         if "split_index" not in node:

@@ -56,7 +56,7 @@ def _open(source: str | Path, stack: ExitStack) -> tuple[BinaryIO, str]:
         return io.BytesIO(text.encode()), "the argument"
     if text != "-" and (Path(text).is_dir() or not Path(text).exists()):
         raise UserError(f"{text} is not a file.", _WHAT_TO_GIVE)
-    file = sys.stdin.buffer if text == "-" else stack.enter_context(Path(text).open("rb"))
+    file = sys.stdin.buffer if text == "-" else stack.enter_context(Path(text).open("rb"))  # noqa: SIM115
     if not file.seekable():
         copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         shutil.copyfileobj(file, copy)

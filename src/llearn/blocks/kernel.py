@@ -30,7 +30,8 @@ def kernel(function: Function) -> Function:
 
 def step(function: Function) -> Function:
     """Compile a function that only kernels call. It allocates nothing, so counts no references."""
-    compile_step = numba.njit(
+    njit: Any = numba.njit  # Its stubs leave these options out.
+    compile_step = njit(
         _nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
     )
     return cast(Function, compile_step(function))

@@ -40,7 +40,7 @@ class Setting(NamedTuple):
         return f"{self.memory},{'loop' if self.loop else 'unrolled'}"
 
 
-SETTINGS = [Setting(memory, loop) for memory in ("distinct", "bhive") for loop in (False, True)]  # type: ignore[arg-type]
+SETTINGS = [Setting(memory, loop) for memory in ("distinct", "bhive") for loop in (False, True)]
 
 
 @dataclass(frozen=True)
@@ -58,11 +58,10 @@ class Fitted:
         factor = np.exp(self.forest(features_of(analysis)))
         cycles: Array = analysis.bounds.max(axis=1)
         if not self.is_borrowed:
-            return cycles * factor  # type: ignore[no-any-return]
+            return np.asarray(cycles * factor)
         # BHive's harness has its own data, and times short blocks as faster than they can run.
         floor = analysis.bounds[:, [Bound.PORTS, Bound.ISSUE, Bound.PREDECODE]].max(axis=1)
-        cycles = np.maximum(cycles * factor.clip(*BORROWED_FACTORS), floor)
-        return cycles
+        return np.asarray(np.maximum(cycles * factor.clip(*BORROWED_FACTORS), floor))
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from llearn.blocks.kernel import Array
 from llearn.blocks.model import Memory, Model, Setting, find_model
 from llearn.blocks.schedule import FEATURE_NAMES, LACKED, features_of_code
 from llearn.blocks.x86 import template as t
-from llearn.blocks.x86.decoder import Decoded, Decoder
 from llearn.blocks.x86.code import MachineCode
+from llearn.blocks.x86.decoder import Decoded, Decoder
 from llearn.blocks.x86.template import TEMPLATE, Op
 from llearn.blocks.x86.text import mnemonic_of
 

@@ -54,7 +54,16 @@ class Schedule:
     """The cycles for which a form holds each group."""
 
     def describe(self, mask: int) -> str:
-        """Name a set of units, as in `ports 0,1` or `FPDivider`."""
+        """Name a set of units, as in `ports 0,1`, `port 4 (stores)` or `FPDivider`."""
+        roles = {iced.Code.MOV_R64_RM64: " (loads)", iced.Code.MOV_RM64_R64: " (stores)"}
+        moves = (
+            role
+            for code, role in roles.items()
+            if mask in self.groups[self.usage[2 * code + 1] > 0]
+        )
+        return self._unit_list(mask) + next(moves, "")
+
+    def _unit_list(self, mask: int) -> str:
         units = [name for bit, name in enumerate(self.unit_names) if mask >> bit & 1]
         ports = [re.fullmatch(r".*Port(\d+)(?:\.(\d))?", name) for name in units]
         if not all(ports):
@@ -114,8 +123,10 @@ def _examples_as_text(toolchain: Toolchain, lacked: set[int]) -> str:
         for code in (_LABEL + (_LABEL_BASE + form).to_bytes(8, "little"), example)
     ]
     # llvm-mc reports a failure for the examples that it does not know, and prints the others.
-    command = [toolchain.tool("llvm-mc"), "--disassemble", f"-triple={_TRIPLE}"]
-    return run(command, stdin="\n".join(lines).encode()).stdout.decode()
+    options = ("--disassemble", f"-triple={_TRIPLE}")
+    return run(
+        [toolchain.tool("llvm-mc"), *options], stdin="\n".join(lines).encode()
+    ).stdout.decode()
 
 
 def _read_resources(text: str) -> tuple[list[str], dict[str, int]]:

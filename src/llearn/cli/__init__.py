@@ -16,14 +16,16 @@ USERS_MISTAKE = 2
 
 app = App(
     "llearn",
-    help="Machine learning for compilers, on stock LLVM. Start with `llearn study PATH -o DIR`.",
+    help="Machine learning for compilers, on stock LLVM. Start with: llearn study PATH -o DIR",
+    help_format="plaintext",
     version=__version__,
     default_parameter=Parameter(negative=(), show_default=False),
     result_action="return_int_as_exit_code_else_zero",
     suppress_keyboard_interrupt=False,
 )
-for _order, _command in enumerate((study.study, setup.setup, setup.doctor)):
-    app.command(_command, sort_key=_order)
+app.command(study.study, sort_key=1)
+app.command(setup.setup, sort_key=2)
+app.command(setup.doctor, sort_key=3)
 for _group in (corpus.app, blocks.app, policy.app):
     app.command(_group)
 

@@ -96,9 +96,8 @@ def _summarise(functions: list["Function"]) -> None:
     from llearn.policy import Log
 
     log = Log(functions)
-    out.say(
-        f"{out.counted(log.decision_count, 'decision')} in {out.counted(len(functions), 'function')}"
-    )
+    decisions = out.counted(log.decision_count, "decision")
+    out.say(f"{decisions} in {out.counted(len(functions), 'function')}")
     if not log.decision_count:
         return
     ranked = sorted(functions, key=lambda function: -(function.reward or 0))
@@ -107,10 +106,9 @@ def _summarise(functions: list["Function"]) -> None:
         rows.append((f"{sum(map(len, more)):,}", "", f"in {len(more):,} more"))
     out.say()
     out.say_table([("decisions", "reward", "function"), *rows], ">><")
-    ranges = log.ranges()
     out.say()
-    rows = [(name, *map(_cell, figures)) for name, figures in ranges.items()]
-    out.say_table([("tensor", "least", "median", "most"), *rows], "<>>>")
+    ranges = [(name, *map(_cell, figures)) for name, figures in log.ranges().items()]
+    out.say_table([("tensor", "least", "median", "most"), *ranges], "<>>>")
 
 
 def _cell(value: Any) -> str:

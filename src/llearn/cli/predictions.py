@@ -58,18 +58,16 @@ def _say_lines(rows: Iterator[dict[str, Any]], predictor: Predictor) -> None:
     any_unfitted = False
     for number, row in enumerate(rows):
         if not number:
-            out.say(
-                f"Cycles per iteration on {predictor.model.cpu}; {MEMORY_ASSUMPTIONS[predictor.memory]}."
-            )
-            out.say(f"{'cycles':>8}   {'run as':8}  {'bottleneck':14}  block")
+            assumption = MEMORY_ASSUMPTIONS[predictor.memory]
+            out.say(f"Cycles per iteration on {predictor.model.cpu}; {assumption}.")
+            out.say(f"{'cycles':>8}   {'run as':8}  {'bottleneck':17}  block")
         if row["error"]:
             out.say(f"{'error':>8}   {row['error']}  {_label(row)}")
             continue
         any_unfitted |= not row["fitted"]
         mark, way = " " if row["fitted"] else "*", "loop" if row["loop"] else "unrolled"
-        out.say(
-            f"{row['cycles_per_iteration']:8.2f}{mark}  {way:8}  {row['bottleneck']:14}  {_label(row)}"
-        )
+        cycles = f"{row['cycles_per_iteration']:8.2f}{mark}"
+        out.say(f"{cycles}  {way:8}  {row['bottleneck']:17}  {_label(row)}")
     if any_unfitted:
         out.say("* The bounds alone: the model is not fitted for this case.")
 

@@ -1,9 +1,13 @@
 """`llearn study`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from llearn.cli import output as out
 from llearn.cli.options import DEFAULT_COMPILING, Compiling, Cpu, Json, Output, jobs_with_progress
+
+if TYPE_CHECKING:
+    from llearn.workflows import StudySummary
 
 
 def study(
@@ -32,25 +36,24 @@ def study(
         summary = workflows.study(project, output, toolchain, jobs, model=model)
     out.note(*summary.notes)
     out.note_failures(summary.failures, output / "failures.parquet")
-    paired = sum(summary.pairs.values())
     if as_json:
         out.say_json(summary)
     else:
-        functions = out.counted(summary.functions, "function")
-        rows = [
-            (
-                f"{output / 'corpus'}/",
-                f"pairs for {paired:,} of {out.counted(summary.modules, 'file')}",
-            ),
-            (
-                str(output / "blocks.parquet"),
-                f"{out.counted(summary.blocks, 'block')} in {functions}, costed for {summary.cpu}",
-            ),
-            (
-                f"{output / 'traces'}/",
-                f"{out.counted(summary.decisions, 'decision')} in {out.counted(summary.traces, 'log')}",
-            ),
-            (str(summary.report), "open this one"),
-        ]
-        out.say_table(rows, "<<")
-    return 0 if paired else 1
+        _say_contents(summary)
+    return 0 if summary.pairs else 1
+
+
+def _say_contents(summary: "StudySummary") -> None:
+    folder, files = summary.folder, out.counted(summary.modules, "file")
+    blocks, functions = (
+        out.counted(summary.blocks, "block"),
+        out.counted(summary.functions, "function"),
+    )
+    decisions, logs = out.counted(summary.decisions, "decision"), out.counted(summary.traces, "log")
+    rows = [
+        (f"{folder}/corpus/", f"pairs for {sum(summary.pairs.values()):,} of {files}"),
+        (f"{folder}/blocks.parquet", f"{blocks} in {functions}, costed for {summary.cpu}"),
+        (f"{folder}/traces/", f"{decisions} in {logs}"),
+        (str(summary.report), "open this one"),
+    ]
+    out.say_table(rows, "<<")

@@ -63,7 +63,12 @@ class Ledger:
                 cause = f"{self.folder / file} is in the way, and llearn did not write it."
                 raise UserError(cause, "Move it, or give -o another folder.")
         # The files are claimed first, so that those which a kill leaves behind are known as ours.
-        record = {"fingerprint": None, "includes": includes, "files": list(files), "facts": facts}
+        record: Facts = {
+            "fingerprint": None,
+            "includes": includes,
+            "files": list(files),
+            "facts": facts,
+        }
         write_atomically(path, json.dumps(record).encode())
         for file, content in files.items():
             write_atomically(self.folder / file, content)

@@ -1,6 +1,7 @@
 """Render self-contained HTML pages: one template language, one style sheet, inline plots."""
 
 import io
+import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -93,6 +94,7 @@ def write_page(path: Path, package: str, template: str, **values: object) -> Non
         "percent": lambda share: (
             f"{100 * share:.{1 if 0 < share < 0.1 or 0.99 < share < 1 else 0}f}%"
         ),
+        "log": math.log,
         "wrappable": _wrappable,
     }
     page = environment.get_template(template).render(version=__version__, **values)

@@ -59,7 +59,7 @@ def _build(toolchain: Toolchain, library: Path) -> None:
             f"Install them (on Debian, llvm-{LLVM_MAJOR}-dev), or run `llearn setup`.",
         )
     rtti = "-frtti" if toolchain.ask("llvm-config", "--has-rtti").strip() == "YES" else "-fno-rtti"
-    command = [toolchain.tool("clang"), "--driver-mode=g++", *toolchain.plugin_flags]
+    command = [str(toolchain.tool("clang")), "--driver-mode=g++", *toolchain.plugin_flags]
     # LLVM's symbols, and the C++ library's, come from the process that loads the plugin.
     shared = ["-shared", "-fPIC", "-nostdlib++", "-fno-exceptions", rtti]
     headers = ["-std=c++17", "-DNDEBUG", "-isystem", str(toolchain.prefix / "include")]

@@ -89,6 +89,7 @@ class Findings:
     function_costs: list[float] = field(default_factory=list)
     spill_points: list[tuple[int, float]] = field(default_factory=list)
     """For each function that spills, its size and the spills and reloads that a call runs."""
+    spills_by_module: Counter[str] = field(default_factory=Counter)
     costliest_functions: list[CostedFunction] = field(default_factory=list)
     costliest_blocks: list[CostedBlock] = field(default_factory=list)
     worst_spillers: list[CostedFunction] = field(default_factory=list)
@@ -111,6 +112,7 @@ class Findings:
                 self.bottleneck_shares[bottleneck] += cost / (function.cost or 1)
             if spills := function.all_spills:
                 self.spill_points.append((function.size, spills.executed))
+                self.spills_by_module[function.module] += spills.stores + spills.reloads
         self.costliest_functions = heapq.nlargest(
             SHOWN, self.costliest_functions + [f for f in fresh if f.cost], lambda f: f.cost
         )

@@ -64,7 +64,7 @@ def _describe(toolchain: Toolchain) -> str:
 
 
 def _try_headers(toolchain: Toolchain) -> str:
-    command = [toolchain.tool("clang"), *toolchain.host_flags, "-xc++", "-M", "-"]
+    command = [str(toolchain.tool("clang")), *toolchain.host_flags, "-xc++", "-M", "-"]
     finished = run(command, stdin=_HEADERS)
     if not finished.ok:
         raise UserError(

@@ -33,7 +33,8 @@ class MachineCode:
     @classmethod
     def from_hex(cls, texts: Sequence[str | None]) -> "MachineCode":
         """Read hex such as `4801d8`, `48 01 d8` or `0x48,0x01,0xd8`."""
-        blocks, errors = [], {}
+        blocks: list[bytes] = []
+        errors = {}
         for text in texts:
             try:
                 block = bytes.fromhex(text or "")

@@ -72,11 +72,12 @@ class Decoder:
 
     def _learn(self, code: bytes) -> str | None:
         """Add the template with which `code` starts, or say why there is none."""
-        decoder = iced.Decoder(64, code)
+        decoder = iced.Decoder(64, code + bytes(_MAX_LENGTH))
         instruction = decoder.decode()
         if instruction.is_invalid:
-            cut_off = decoder.last_error == iced.DecoderError.NO_MORE_BYTES
-            return "the block ends inside an instruction" if cut_off else "no x86-64 instruction"
+            return "no x86-64 instruction"
+        if len(instruction) > len(code):
+            return "the block ends inside an instruction"
         code = code[: len(instruction)]
         offsets = decoder.get_constant_offsets(instruction)
         constants = offsets.displacement_size + offsets.immediate_size + offsets.immediate_size2
@@ -150,7 +151,7 @@ def _look_up(nodes: Array, data: Array, position: int, end: int) -> int:
     for offset in range(position, end):
         node = nodes[node, data[offset]]
         if node <= 0:
-            return ~node
+            return int(~node)
     return -1
 
 

@@ -127,7 +127,9 @@ _NUMBERS = {register: _number(register) for register in names_in(Register)}
 _SIZES = {register: RegisterExt.size(register) for register in _NUMBERS}
 
 
-def describe(instruction: Instruction, code: bytes, offsets: iced.ConstantOffsets) -> tuple:
+def describe(
+    instruction: Instruction, code: bytes, offsets: iced.ConstantOffsets
+) -> tuple[object, ...]:
     """Make a `TEMPLATE` record's fields, in order."""
     mnemonic = _mnemonic(instruction.mnemonic)
     info = _INFO.info(instruction)
