@@ -101,17 +101,27 @@ def test_a_folders_own_headers_are_found_before_the_systems(tree):
     assert module.flags == ("-iquotecommon", "-Iinclude", "-iquoteprivate")
 
 
-def test_several_paths_share_a_root(tree):
-    root = tree({"x/a.c": '#include "h.h"', "x/inc/h.h": "", "y/b.c": "", "z/c.c": ""})
-    project = Project.open(root / "x", root / "y/b.c", flags=["-DZ"])
-    assert [(m.path, m.flags) for m in project.modules] == [
-        ("x/a.c", ("-iquotex/inc", "-DZ")),
-        ("y/b.c", ("-DZ",)),
+def test_several_paths_keep_their_own_roots(tree):
+    root = tree({"x/a.c": '#include "h.h"', "x/inc/h.h": "", "y/a.c": "", "z/c.c": ""})
+    project = Project.open(root / "x", root / "y/a.c", flags=["-DZ"])
+    assert [(m.root, m.path, m.name, m.flags) for m in project] == [
+        (root / "x", "a.c", "x/a.c", ("-iquoteinc", "-DZ")),
+        (root / "y", "a.c", "y/a.c", ("-DZ",)),
     ]
+
+
+def test_files_that_only_share_a_suffix_are_passed_over(tree):
+    files = {
+        "a.d": "a.o: a.c \\\n a.h",
+        "b.d": "int b;",
+        "plot.m": "x = 1;",
+        "c.m": "#import <x.h>",
+    }
+    assert [module.path for module in Project.open(tree(files))] == ["b.d", "c.m"]
 
 
 @given(st.sets(st.text("ab/-._ é", min_size=1, max_size=6), min_size=2, max_size=40))
 def test_modules_never_share_a_file_name(paths):
-    stems = {file_stem(Module(None, path, "C")) for path in paths}
+    stems = {file_stem(Module(None, path, path, "C")) for path in paths}
     assert len(stems) == len(paths)
     assert not any("/" in stem or stem.startswith(".") for stem in stems)

@@ -3,20 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from llearn.core import Jobs, Limits, Project, UserError
+from llearn.core import Jobs, Project, UserError
 from llearn.corpus import Corpus, build_corpus
 
 ADD = "int add(int a, int b) { return a + b; }\n"
-
-
-@pytest.fixture
-def build(toolchain, tmp_path):
-    def run(root, jobs=2, **options):
-        output = tmp_path / "corpus"
-        summary = build_corpus(Project.open(root, **options), output, toolchain, Jobs(jobs))
-        return summary, {row["module"]: row for row in Corpus(output).pairs()}
-
-    return run
 
 
 def test_datasets_opens_a_corpus(example, build, load_dataset):
@@ -47,7 +37,7 @@ def test_failures_are_rows_with_reasons(tree, build):
     }
     summary, rows = build(tree(files))
     assert list(rows) == ["good.c"]
-    assert {failure.path: failure.reason for failure in summary.failures} == {
+    assert {failure.path: failure.reason for failure in Corpus(summary.folder).failures()} == {
         "header.c": "missing header",
         "syntax.c": "syntax error",
         "name.cpp": "undeclared name",
@@ -58,8 +48,8 @@ def test_failures_are_rows_with_reasons(tree, build):
 
 def test_a_compile_that_takes_too_long_is_a_failure(tree, build):
     doubling = "".join(f"#define M{n} M{n - 1} M{n - 1}\n" for n in range(1, 60))
-    summary, _ = build(tree({"slow.c": f"#define M0\n{doubling}M59"}), limits=Limits(seconds=1))
-    assert [failure.reason for failure in summary.failures] == ["time limit"]
+    summary, _ = build(tree({"slow.c": f"#define M0\n{doubling}M59"}), timeout=1)
+    assert summary.failures == {"time limit": 1}
 
 
 @pytest.mark.parametrize(
@@ -102,7 +92,7 @@ def test_rows_hold_no_local_path(tree, build, tmp_path, toolchain):
     summary, rows = build(tree(files | {"compile_commands.json": entries}))
     assert list(rows) == ["a.c"]
     for place in (tmp_path, toolchain.prefix, f"{Path.home()}/"):
-        assert str(place) not in repr((rows, summary.failures))
+        assert str(place) not in repr((rows, list(Corpus(summary.folder).failures())))
 
 
 def test_source_is_the_same_however_it_was_saved(tree, build):
@@ -117,13 +107,13 @@ def test_source_is_the_same_however_it_was_saved(tree, build):
 def test_an_update_compiles_only_what_changed(tree, build, load_dataset):
     uses = '#include "n.h"\nint n(void) { return N; }'
     root = tree(
-        {"a.c": ADD, "b.c": uses, "n.h": "#define N 41", "gone.cpp": "int g;", "bad.c": "?"}
+        {"a.c": ADD, "b.c": uses, "n.h": "#define N 41", "gone.cpp": "int g = 1;", "bad.c": "?"}
     )
     build(root)
     assert build(root)[0].reused == 4
     (root / "gone.cpp").unlink()
     summary, rows = build(tree({"n.h": "#define N 42", "bad.c": "int mended = 1;"}))
-    assert (summary.reused, summary.failures, summary.pairs) == (1, [], {"C": 3})
+    assert (summary.reused, summary.failures, summary.pairs) == (1, {}, {"C": 3})
     assert "ret i32 42" in rows["b.c"]["IR_Original"]
     assert sorted(load_dataset(summary.folder, split="Size_Optimized")["path"]) == sorted(rows)
 
@@ -132,7 +122,7 @@ def test_an_interrupted_build_keeps_what_it_finished(tree, build, toolchain, tmp
     root = tree({f"f{n}.c": f"int f(void) {{ return {n}; }}" for n in range(6)})
 
     def interrupt(stage, done, total):
-        if done == 4:
+        if (stage, done) == ("corpus", 4):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):

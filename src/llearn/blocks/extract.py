@@ -50,7 +50,7 @@ def extract_blocks(
     """Compile a project, and write its blocks with their frequencies and lines."""
     failures: list[Failure] = []
     work = functools.partial(_compile_and_cut, toolchain=toolchain)
-    with jobs.map(work, project.modules, "blocks") as results:
+    with jobs.map(work, project.llvm_modules(), "blocks") as results:
 
         def tables() -> Iterator[pa.Table]:
             yield BLOCK_SCHEMA.empty_table()
@@ -127,7 +127,7 @@ def object_blocks(file: Path, module: Module, toolchain: Toolchain) -> pa.Table 
         blocks = list(cut_function(function, binary, known))
         all_blocks += blocks
         for block, frequency in zip(blocks, block_map.frequencies(blocks), strict=True):
-            row = _row(printable(module.name), function.name, function.address, block)
+            row = _row(module.name, function.name, function.address, block)
             rows.append(row | {"frequency": frequency})
     file.write_bytes(binary.image)
     from_root = functools.cache(lambda path: printable(path_from(module.root, module.root / path)))

@@ -174,4 +174,4 @@ def features_of_code(code: int) -> list[int]:
     """The CPUID features that an instruction needs."""
     instruction = iced.Instruction()
     instruction.code = code
-    return instruction.cpuid_features()
+    return list(instruction.cpuid_features())

@@ -10,7 +10,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from llearn.cli.output import progress_display
-from llearn.core import Jobs, Limits, Project, Toolchain, UserError, find_toolchain
+from llearn.core import Jobs, Project, Toolchain, UserError, find_toolchain
+from llearn.core.jobs import ALL_CORES
+from llearn.core.module import SOURCE_LANGUAGES
 
 Json = Annotated[bool, Parameter(name="--json", help="Print one JSON document.")]
 Llvm = Annotated[
@@ -30,10 +32,10 @@ OptionalOutput = Annotated[Path | None, Parameter(name=["--output", "-o"])]
 
 
 @contextmanager
-def jobs_with_progress(count: int | None) -> Iterator[Jobs]:
-    """Work on `count` cores or on all, and show the progress."""
+def jobs_with_progress(count: int | None, cluster: str | None = None) -> Iterator[Jobs]:
+    """Work on `count` cores, on all or on a cluster, and show the progress."""
     with progress_display() as progress:
-        yield Jobs(progress=progress) if count is None else Jobs(count, progress)
+        yield Jobs(ALL_CORES.count if count is None else count, progress, cluster)
 
 
 @Parameter(name="*", group="Compiling")
@@ -43,18 +45,26 @@ class Compiling:
 
     flags: Annotated[str, Parameter(allow_leading_hyphen=True)] = ""
     """Flags to add to every file's own, as in --flags='-O2 -DNDEBUG'."""
-    timeout: float = Limits.seconds
-    """The seconds that one compile may take. By default, 600."""
+    timeout: float | None = None
+    """The seconds that one compile may take. By default 60 for a loose file, else 600."""
+    unconfined: bool = False
+    """Let compilers read outside the project. Only for code that you trust."""
     jobs: JobCount = None
     llvm: Llvm = None
 
-    def project(self, *paths: Path, languages: Collection[str] | None = None) -> Project:
+    def project(self, *paths: Path, languages: Collection[str] = SOURCE_LANGUAGES) -> Project:
         """Open the project that these options apply to."""
         try:
             flags = shlex.split(self.flags)
         except ValueError as error:
             raise UserError(f"Cannot read --flags: {error}.", "Quote it as for a shell.") from None
-        return Project.open(*paths, flags=flags, languages=languages, limits=Limits(self.timeout))
+        return Project.open(
+            *paths,
+            flags=flags,
+            languages=languages,
+            timeout=self.timeout,
+            confined=not self.unconfined,
+        )
 
     def toolchain(self) -> Toolchain:
         """Find the LLVM that these options name."""

@@ -74,16 +74,20 @@ def say_table(rows: Iterable[Sequence[str]], align: str) -> None:
         say("  ".join(padded).rstrip())
 
 
-def note_failures(failures: Sequence[Failure], table: object = None) -> None:
-    """Count failures by reason, each with its first example."""
-    if not failures:
-        return
-    note(counted(len(failures), "failure") + (f", listed in {table}:" if table else ":"))
-    for reason, count in Counter(failure.reason for failure in failures).most_common():
+def note_failures(failures: Iterable[Failure], table: object = None) -> None:
+    """Count failures by reason, with examples."""
+    counts: Counter[str] = Counter()
+    examples: dict[str, list[Failure]] = {}
+    for failure in failures:
+        counts[failure.reason] += 1
+        if counts[failure.reason] <= (1 if table else _FAILURES_SHOWN):
+            examples.setdefault(failure.reason, []).append(failure)
+    if counts:
+        note(counted(counts.total(), "failure") + (f", listed in {table}:" if table else ":"))
+    for reason, count in counts.most_common():
         note(f"  {count:,} {reason}")
-        examples = [failure for failure in failures if failure.reason == reason]
-        for failure in examples[: 1 if table else _FAILURES_SHOWN]:
-            note(f"      {failure.path}: {failure.headline.rpartition('error: ')[2][:160]}")
+        for failure in examples[reason]:
+            note(f"      {failure.path}: {failure.headline.rpartition('rror: ')[2][:160]}")
 
 
 @contextmanager

@@ -1,22 +1,29 @@
 """`llearn setup` and `llearn doctor`."""
 
 import sys
+from typing import TYPE_CHECKING
 
 from llearn.cli import output as out
 from llearn.cli.options import Json, Llvm
 
+if TYPE_CHECKING:
+    from llearn.workflows.installation import Check
 
-def setup(*, as_json: Json = False) -> int:
-    """Install LLVM 22 from conda-forge for this user, without root. It takes about 2 GB."""
+
+def setup(*languages: str, as_json: Json = False) -> int:
+    """Install LLVM 22, or a language's compiler, from conda-forge and without root.
+
+    Parameters
+    ----------
+    languages
+        Any of d, fortran, haskell, nim, rust and zig. With none, LLVM, which takes 2 GB.
+    """
     from llearn.workflows.installation import set_up
 
     out.note("Setting up. What is already there is kept.")
-    toolchain = set_up(show_progress=sys.stderr.isatty())
-    if as_json:
-        out.say_json({"llvm": toolchain.version, "prefix": toolchain.prefix})
-    else:
-        out.say(f"LLVM {toolchain.version} is ready in {toolchain.prefix}.")
-    return 0
+    checks = set_up(languages, show_progress=sys.stderr.isatty())
+    _say(checks, as_json)
+    return 0 if all(check.ok for check in checks) else 1
 
 
 def doctor(*, llvm: Llvm = None, as_json: Json = False) -> int:
@@ -24,12 +31,16 @@ def doctor(*, llvm: Llvm = None, as_json: Json = False) -> int:
     from llearn.workflows.installation import diagnose
 
     checks = diagnose(llvm)
+    _say(checks, as_json)
+    return 0 if all(check.ok for check in checks if check.needed) else 1
+
+
+def _say(checks: list["Check"], as_json: bool) -> None:
     if as_json:
         out.say_json({"checks": checks})
-    else:
-        rows = []
-        for check in checks:
-            rows.append(("ok" if check.ok else "missing", check.name, check.found))
-            rows += [("", "", check.remedy)] * bool(check.remedy)
-        out.say_table(rows, "<<<")
-    return 0 if all(check.ok for check in checks if check.needed) else 1
+        return
+    rows = []
+    for check in checks:
+        rows.append(("ok" if check.ok else "missing", check.name, check.found))
+        rows += [("", "", check.remedy)] * bool(check.remedy)
+    out.say_table(rows, "<<<")

@@ -5,28 +5,41 @@ import itertools
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from llearn.core.confine import Access
 from llearn.core.errors import Failure
 from llearn.core.llc import llc_flags
-from llearn.core.module import CXX, LLVM_IR, C, Module
+from llearn.core.module import CXX, LLVM_IR, OBJECTIVE_C, C, Module
 from llearn.core.process import Finished, run
 from llearn.core.repairs import guessed_repairs, sure_repairs
 from llearn.core.toolchain import Toolchain
 
 _MAX_REPAIR_ROUNDS = 24
 _MAX_MESSAGE_CHARACTERS = 4000
-_X_OF_LANGUAGE = {C: "c", CXX: "c++"}
-# The first that matches the first error is the reason.
+_LOW_ON_DISK_BYTES = 1 << 30
+OUTSIDE = "outside the project"
+X_OF_LANGUAGE = {C: "c", CXX: "c++", OBJECTIVE_C: "objective-c"}
+# The first that matches the first error is the reason. They cover every language's compiler.
 _REASONS = {
-    "missing source": r"no such file or directory|Could not open input",
-    "source encoding": r"byte order mark|not valid UTF-8|illegal character encoding",
-    "rejected flag": r"^(clang\S*: )?error: .*(argument|option|value|unknown target)",
+    OUTSIDE: r"permission denied|accessdenied|cannot open file: /",
+    "missing source": r"no such file or directory: '|could not open input",
+    "missing module": (
+        r"no such module|could not find module|unresolved import|can't find crate|no module named"
+        r"|unable to read module|cannot read module|cannot open file|file not found for module"
+        r"|not in std|no required module|FileNotFound|unlinked crate|module file"
+    ),
+    "source encoding": r"byte order mark|valid UTF-8|illegal character encoding",
+    "rejected flag": r"^(clang\S*: )?error: (unknown|unsupported|invalid) (argument|option|value)",
     "#error directive": r"#\s*error",
-    "undeclared name": r"undeclared|unknown type name|no (member|type|template) named",
-    "syntax error": r"error: (expected|extraneous|unterminated|missing terminating)",
+    "undeclared name": (
+        r"undeclared|unknown type name|no (member|type|template) named|undefined|not in scope"
+        r"|cannot find"
+    ),
+    "syntax error": r"error: (expected|extraneous|unterminated|missing terminating)|parse error",
 }
 
 
@@ -37,10 +50,15 @@ class Action:
     stage: str
     clang_flags: tuple[str, ...] = ()
     llc_flags: tuple[str, ...] = ()
+    readable: tuple[Path, ...] = ()
+    """Files of ours that those flags name."""
 
     def __add__(self, other: "Action") -> "Action":
         return Action(
-            self.stage, self.clang_flags + other.clang_flags, self.llc_flags + other.llc_flags
+            self.stage,
+            self.clang_flags + other.clang_flags,
+            self.llc_flags + other.llc_flags,
+            self.readable + other.readable,
         )
 
 
@@ -62,17 +80,24 @@ def compile_module(
     action: Action,
     scratch: Path,
     env: Mapping[str, str] | None = None,
+    *,
+    guess: bool = True,
 ) -> Compiled:
-    """Compile into `scratch`. While that fails and some repair gets further, try again."""
+    """Compile into `scratch`. While that fails and some repair gets further, try again.
+
+    Without `guess`, the only repairs are those that an error asks for outright.
+    """
 
     def attempt(candidate: Module) -> _Attempt:
         return _attempt(candidate, toolchain, action, scratch, env or {})
 
-    best = attempt(module)
+    best = attempt(module.placed_in(scratch))
     for _ in range(_MAX_REPAIR_ROUNDS):
         if best.finished.status != 1 or module.language == LLVM_IR:
             break
-        guesses = (trial for trial in map(attempt, best.guesses()) if trial.promising)
+        guesses = (
+            trial for trial in map(attempt, best.guesses() if guess else []) if trial.promising
+        )
         better = next(itertools.chain(guesses, map(attempt, best.cures())), None)
         if better is None:
             break
@@ -108,24 +133,32 @@ class _Attempt:
         return self.finished.ok or stopped_at_header
 
     def failure(self, stage: str, scratch: Path) -> Failure:
-        if os.strerror(errno.ENOSPC) in self.finished.stderr:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(scratch.parent))
-        message = self.finished.stderr.replace(f"{scratch}/", "")[:_MAX_MESSAGE_CHARACTERS]
-        command = shlex.join(self.command)
-        return Failure(self.module.path, stage, _reason(self.finished), message.strip(), command)
+        return failure_of(self.module, stage, self.command, self.finished, scratch)
+
+
+def failure_of(
+    module: Module, stage: str, command: list[str], finished: Finished, scratch: Path
+) -> Failure:
+    """Make a row of a compiler's failure. A full disk is no fault of the module's, and raises."""
+    words = finished.stderr or finished.stdout.decode(errors="backslashreplace")
+    if os.strerror(errno.ENOSPC) in words and shutil.disk_usage(scratch).free < _LOW_ON_DISK_BYTES:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(scratch.parent))
+    message = words.replace(f"{scratch}/", "")[:_MAX_MESSAGE_CHARACTERS].strip()
+    reason = _reason(replace(finished, stderr=words))
+    return Failure(module.path, stage, reason, message, shlex.join(command))
 
 
 def _attempt(
     module: Module, toolchain: Toolchain, action: Action, scratch: Path, env: Mapping[str, str]
 ) -> _Attempt:
-    source = f"./{module.path}" if module.path.startswith(("-", "@")) else module.path
+    source = module.argument
     dependencies = scratch / "dependencies"
     dependencies.unlink(missing_ok=True)
     if module.language == LLVM_IR:
         tool, flags = "llc", [*llc_flags(module, toolchain), source]
         ours = ["-filetype=obj", *action.llc_flags]
     else:
-        tool, flags = "clang", [*module.arguments, "-x", _X_OF_LANGUAGE[module.language], source]
+        tool, flags = "clang", [*module.arguments, "-x", X_OF_LANGUAGE[module.language], source]
         ours = ["-c", "-w", "-fno-crash-diagnostics", "-MMD", "-MT", "x", "-MF", str(dependencies)]
         ours += action.clang_flags
     host = toolchain.host_flags if tool == "clang" else ()
@@ -134,6 +167,11 @@ def _attempt(
         cwd=module.root,
         env={"TMPDIR": str(scratch), "HOME": str(scratch), **env},
         limits=module.limits,
+        access=Access(
+            read=(module.root, *module.readable, *action.readable),
+            execute=toolchain.folders,
+            write=(scratch,),
+        ),
     )
     shown = [tool, *(["-c"] if tool == "clang" else []), *flags]
     return _Attempt(module, shown, finished, _read_includes(dependencies))
@@ -151,13 +189,14 @@ def _read_includes(dependencies: Path) -> tuple[str, ...]:
 def _reason(finished: Finished) -> str:
     if finished.timed_out:
         return "time limit"
-    if "out of memory" in finished.stderr or "bad_alloc" in finished.stderr:
+    if re.search(r"out of memory|bad_alloc|memory allocation of|OutOfMemory", finished.stderr):
         return "memory limit"
-    if finished.status != 1 or "PLEASE submit a bug report" in finished.stderr:
+    if not 0 < finished.status < 100 or "PLEASE submit a bug report" in finished.stderr:
         return "compiler crash"
-    if "file not found" in finished.stderr:
+    if "' file not found" in finished.stderr:
         return "missing header"
     # An error is followed by the line of source that it is about.
-    first = re.search(r"^.*error: .*(\n.*)?", finished.stderr, re.M)
-    matches = (name for name, pattern in _REASONS.items() if first and re.search(pattern, first[0]))
+    first = re.search(r"^.*\berror\b.*(\n.*){0,2}", finished.stderr, re.M | re.I)
+    words = first[0] if first else finished.stderr[:1000]
+    matches = (name for name, pattern in _REASONS.items() if re.search(pattern, words, re.I))
     return next(matches, "compile error")

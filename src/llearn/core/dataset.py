@@ -11,7 +11,7 @@ Every row has a `fingerprint`, by which a run names the stored rows that it keep
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Container, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,7 @@ _SHARD = re.compile(r"(?P<table>.+)-(?P<number>\d{5,})\.parquet")
 _SHARD_TEXT_BYTES = 64 << 20
 _ROW_GROUP_BYTES = 8 << 20
 _FIRST_SHARD_ITEMS = 64
+_ROWS_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
@@ -39,14 +40,16 @@ class Dataset:
     def shards(self, table: str) -> list[Path]:
         """A table's files, in order."""
         whole = self.folder / f"{table}.parquet"
-        numbered = (p for p in self.folder.glob(f"{table}-*.parquet") if _SHARD.fullmatch(p.name))
+        numbered = self.folder.glob(f"{table}-[0-9]*.parquet")
         return [whole] * whole.exists() + sorted(numbered)
 
+    def parts(self, table: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
+        """Stream a table in pieces, with those of the columns that it has."""
+        return (part for shard in self.shards(table) for part in _row_groups(shard, columns))
+
     def rows(self, table: str, columns: list[str] | None = None) -> Iterator[Row]:
-        """Stream a table."""
-        for shard in self.shards(table):
-            for group in _row_groups(shard, columns):
-                yield from group.to_pylist()
+        """Stream a table row by row."""
+        return (row for part in self.parts(table, columns) for row in part.to_pylist())
 
 
 class DatasetUpdate:
@@ -104,7 +107,7 @@ class DatasetUpdate:
         self._buffer.clear()
         self._buffered_items = self._buffered_bytes = 0
 
-    def publish(self, kept: Collection[str], unsharded: Collection[str] = ()) -> None:
+    def publish(self, kept: Container[str], unsharded: Collection[str] = ()) -> None:
         """Make the data set the stored rows whose fingerprints are `kept`, and the added ones.
 
         Each table in `unsharded` becomes one file, `TABLE.parquet`, even if it has no rows.
@@ -126,7 +129,7 @@ class DatasetUpdate:
         shutil.rmtree(self._pending, ignore_errors=True)
 
 
-def _prune(shard: Path, schema: pa.Schema, kept: Collection[str]) -> None:
+def _prune(shard: Path, schema: pa.Schema, kept: Container[str]) -> None:
     groups = _row_groups(shard, ["fingerprint"])
     wanted = [fingerprint in kept for group in groups for fingerprint in group[0].to_pylist()]
     if not any(wanted):
@@ -135,7 +138,7 @@ def _prune(shard: Path, schema: pa.Schema, kept: Collection[str]) -> None:
         _write_groups(shard, schema, [_kept_groups(shard, kept)])
 
 
-def _kept_groups(shard: Path, kept: Collection[str]) -> Iterator[pa.Table]:
+def _kept_groups(shard: Path, kept: Container[str]) -> Iterator[pa.Table]:
     for group in _row_groups(shard):
         yield group.filter([f in kept for f in group["fingerprint"].to_pylist()])
 
@@ -154,7 +157,8 @@ def _row_groups(shard: Path, columns: list[str] | None = None) -> Iterator[pa.Ta
     try:
         with pq.ParquetFile(shard) as file:
             for index in range(file.num_row_groups):
-                yield file.read_row_group(index, columns, use_threads=False)
+                batches = file.iter_batches(_ROWS_AT_ONCE, [index], columns, use_threads=False)
+                yield from (pa.Table.from_batches([batch]) for batch in batches)
     except pa.ArrowInvalid as error:
         raise UserError(
             f"{shard} is damaged: {error}", "Delete it and build again, to make its rows anew."

@@ -34,5 +34,7 @@ class Failure:
     def headline(self) -> str:
         """The line of the message that says most."""
         lines = self.message.splitlines() or [self.reason]
-        marked = (line for mark in ("fatal error: ", "error: ") for line in lines if mark in line)
+        marked = (
+            line for mark in ("fatal error: ", "error") for line in lines if mark in line.lower()
+        )
         return next(marked, lines[0])

@@ -107,6 +107,18 @@ def relevant_flags(flags: Sequence[str], folder: Path, root: Path) -> tuple[str,
     return tuple(_rebase(flag, folder, root) for flag in kept)
 
 
+def named_paths(flags: Sequence[str], root: Path) -> tuple[Path, ...]:
+    """The folders and files that flags tell a compiler to read."""
+    options = (*_PATH_OPTIONS, *(f"{option}\n" for option in _FORCED_INCLUDES))
+    paths = []
+    for flag in flags:
+        if option := next((option for option in options if flag.startswith(option)), None):
+            path = (root / flag.removeprefix(option)).resolve()
+            # `--sysroot=/` asks for the system's headers, and not for the whole disk.
+            paths += [path] * (path != path.parent and path != Path("/usr"))
+    return tuple(paths)
+
+
 def path_from(root: Path, path: Path) -> str:
     """Spell a path from the root, unless that would climb through `/` or name the user."""
     path = path.resolve()

@@ -39,7 +39,7 @@ def install_packages(specs: Sequence[str], prefix: Path, *, show_progress: bool 
         except Exception as error:  # py-rattler's exceptions share no other base.
             raise UserError(
                 f"Could not install {', '.join(specs)} from conda-forge: {error}.",
-                "Check the network and that 3 GB of disk are free, then run `llearn setup` again.",
+                "Check the network and that 2 GB of disk are free, then run `llearn setup` again.",
             ) from error
         (prefix / INSTALLED_MARKER).touch()
 

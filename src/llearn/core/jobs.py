@@ -1,13 +1,14 @@
-"""The one way to work in parallel."""
+"""The one way to work in parallel: on this machine's cores, or on a Dask cluster."""
 
+import itertools
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sized
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from llearn.core import process
 from llearn.core.errors import UserError
@@ -16,22 +17,33 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 Progress = Callable[[str, int, int], None]
-"""Hears a stage's name, how many of its items are done, and how many there are."""
+"""Hears a stage's name, how many of its items are done, and how many there are, or 0."""
 
 # Results come back in order, so the workers run this far ahead of a slow item.
-_ITEMS_AHEAD_PER_WORKER = 16
+_ITEMS_AHEAD_PER_WORKER = 32
+# Dask takes 20 ms over a task, which is as long as a small compile.
+_ITEMS_IN_A_CLUSTER_TASK = 4
+_SECONDS_TO_FIND_WORKERS = 60
 
 
 def _ignore_progress(stage: str, done: int, total: int) -> None:
     """Work in silence."""
 
 
+class _Workers(NamedTuple):
+    executor: Executor
+    size: Callable[[], int]
+    items_in_a_task: int
+
+
 @dataclass(frozen=True)
 class Jobs:
-    """How much runs at once, and who hears of its progress."""
+    """How much runs at once and where, and who hears of its progress."""
 
     count: int = field(default_factory=lambda: len(os.sched_getaffinity(0)))
     progress: Progress = _ignore_progress
+    cluster: str | None = None
+    """The address of a Dask scheduler, whose workers see the same paths as we do."""
 
     def __post_init__(self) -> None:
         if self.count < 1:
@@ -39,36 +51,81 @@ class Jobs:
 
     @contextmanager
     def map(
-        self, work: Callable[[Item], Result], items: Collection[Item], stage: str
+        self, work: Callable[[Item], Result], items: Iterable[Item], stage: str, total: int = 0
     ) -> Iterator[Iterator[Result]]:
         """Apply `work` to each item, and give the results in the items' order.
 
-        Leaving the `with` block, as on Ctrl-C, kills the processes that are still running.
-        Threads suffice because the time goes into those processes.
+        Leaving the `with` block, as on Ctrl-C, gives up whatever still runs.
         """
-        cancelled = threading.Event()
-        pool = ThreadPoolExecutor(self.count, "llearn", process.cancel_when, (cancelled,))
+        total = len(items) if isinstance(items, Sized) else total
+        with _dask(self.cluster) if self.cluster else _threads(self.count) as workers:
 
-        def started() -> Iterator[Future[Result]]:
-            window: deque[Future[Result]] = deque()
-            for item in items:
-                window.append(pool.submit(work, item))
-                if len(window) > self.count * _ITEMS_AHEAD_PER_WORKER:
-                    yield window.popleft()
-            while window:
-                yield window.popleft()
+            def results() -> Iterator[Result]:
+                self.progress(stage, 0, total)
+                finished = (
+                    r for task in _submit(workers, work, iter(items)) for r in task.result()
+                )
+                for done, result in enumerate(finished, 1):
+                    yield result
+                    self.progress(stage, done, total)
 
-        def results() -> Iterator[Result]:
-            self.progress(stage, 0, len(items))
-            for done, future in enumerate(started(), 1):
-                yield future.result()
-                self.progress(stage, done, len(items))
-
-        try:
             yield results()
-        finally:
-            cancelled.set()
-            pool.shutdown(cancel_futures=True)
 
 
 ALL_CORES = Jobs()
+
+
+def _submit(
+    workers: _Workers, work: Callable[[Item], Result], items: Iterator[Item]
+) -> Iterator[Future[list[Result]]]:
+    window: deque[Future[list[Result]]] = deque()
+    while batch := list(itertools.islice(items, workers.items_in_a_task)):
+        window.append(workers.executor.submit(_apply, work, batch))
+        if len(window) * workers.items_in_a_task > workers.size() * _ITEMS_AHEAD_PER_WORKER:
+            yield window.popleft()
+    while window:
+        yield window.popleft()
+
+
+def _apply(work: Callable[[Item], Result], batch: list[Item]) -> list[Result]:
+    return [work(item) for item in batch]
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[_Workers]:
+    """Threads suffice, because the time goes into the processes that they start."""
+    cancelled = threading.Event()
+    pool = ThreadPoolExecutor(count, "llearn", process.cancel_when, (cancelled,))
+    try:
+        yield _Workers(pool, lambda: count, 1)
+    finally:
+        cancelled.set()
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _dask(address: str) -> Iterator[_Workers]:
+    try:
+        import distributed
+    except ImportError:
+        raise UserError("--cluster needs Dask.", "Install llearn's `cluster` extra.") from None
+    try:
+        client = distributed.Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"No Dask scheduler answers at {address}: {error}.",
+            "Give the address that `dask scheduler` printed, such as tcp://HOST:8786.",
+        ) from None
+    with client:
+        try:
+            client.wait_for_workers(1, _SECONDS_TO_FIND_WORKERS)
+            # Without `pure`, Dask would merge equal calls. It reruns a dead worker's tasks.
+            executor = client.get_executor(pure=False)
+            yield _Workers(
+                executor, lambda: sum(client.nthreads().values()), _ITEMS_IN_A_CLUSTER_TASK
+            )
+        except (TimeoutError, distributed.KilledWorker) as error:
+            raise UserError(
+                f"The cluster at {address} has no worker that lasts: {error}.",
+                "Start workers, and run the same command to carry on.",
+            ) from None

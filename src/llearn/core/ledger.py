@@ -89,7 +89,7 @@ class Ledger:
         return self.folder / ".ledger" / f"{file_stem(module)}.json"
 
     def _fingerprint(self, module: Module, includes: Iterable[str]) -> str:
-        return module.fingerprint(self.toolchain, includes) + self.settings
+        return module.fingerprint(self.toolchain.fingerprint, includes) + self.settings
 
     def _forget(self, path: Path) -> None:
         for file in self._read(path).get("files", []):

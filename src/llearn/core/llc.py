@@ -27,8 +27,10 @@ def llc_flags(module: Module, toolchain: Toolchain) -> list[str]:
 
 
 def _names_target(module: Module, toolchain: Toolchain) -> bool:
-    file = module.root / module.path
-    content = file.read_bytes() if file.is_file() else b""
+    try:
+        content = (module.root / module.path).read_bytes()
+    except OSError:
+        return False
     if content.startswith(_BITCODE_MAGIC):
         content = run([toolchain.tool("llvm-dis")], stdin=content, limits=module.limits).stdout
     return bool(re.search(rb"^\s*target\s+triple\b", content, re.MULTILINE))

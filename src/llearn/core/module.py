@@ -1,5 +1,6 @@
 """A translation unit, and what it takes to compile it."""
 
+import errno
 import hashlib
 import re
 from collections.abc import Iterable
@@ -8,19 +9,40 @@ from pathlib import Path
 
 from llearn import __version__
 from llearn.core.process import DEFAULT_LIMITS, Limits
-from llearn.core.toolchain import Toolchain
 from llearn.core.tree import SourceTree
 
 C = "C"
 CXX = "C++"
+OBJECTIVE_C = "Objective-C"
 LLVM_IR = "LLVM IR"
-LANGUAGE_OF_SUFFIX = {
-    ".c": C,
-    **dict.fromkeys((".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CC", ".CPP", ".CXX"), CXX),
-    **dict.fromkeys((".ll", ".bc"), LLVM_IR),
+SUFFIXES = {
+    C: (".c",),
+    CXX: (".cpp", ".cc", ".cp", ".cxx", ".c++", ".C", ".CC", ".CPP", ".CXX"),
+    "D": (".d",),
+    "Fortran": (".f90", ".f95", ".f03", ".f08", ".f", ".for", ".F90", ".F95", ".F03", ".F08", ".F"),
+    "Go": (".go",),
+    "Haskell": (".hs", ".lhs"),
+    "Nim": (".nim",),
+    OBJECTIVE_C: (".m",),
+    "Rust": (".rs",),
+    "Swift": (".swift",),
+    "Zig": (".zig",),
+    LLVM_IR: (".ll", ".bc"),
+}
+LANGUAGE_OF_SUFFIX = {suffix: name for name, suffixes in SUFFIXES.items() for suffix in suffixes}
+SOURCE_LANGUAGES = tuple(name for name in SUFFIXES if name != LLVM_IR)
+CLANG_LANGUAGES = (C, CXX, OBJECTIVE_C)
+MAX_SOURCE_BYTES = 64 << 20
+_SPELLINGS = {"cpp": CXX, "cxx": CXX, "objc": OBJECTIVE_C, "golang": "Go"} | {
+    name.lower().replace("-", ""): name for name in SOURCE_LANGUAGES
 }
 DEFAULT_LEVEL = "-O2"
 _LEVEL = re.compile(r"-O(\d*|[gsz]|fast)")
+
+
+def language_called(name: str) -> str | None:
+    """Recognise a language by a name such as `cpp`, `objective_c` or `C++14 (GCC 5.4)`."""
+    return _SPELLINGS.get(re.sub(r"[\d(].*|[\s_-]", "", name.lower()))
 
 
 @dataclass(frozen=True)
@@ -30,26 +52,76 @@ class Module:
     root: Path
     path: str
     """From the root."""
+    name: str
+    """Unique in its project: the path, with `#2` for a second build of the same file."""
     language: str
     flags: tuple[str, ...] = ()
     """Each is one word, or an option and its value on two lines. Paths start from the root."""
-    occurrence: int = 1
-    """Counts the entries of a database that name this same file."""
     repairs: tuple[str, ...] = ()
     """The changes to the flags that made it compile, as `add FLAG` or `drop FLAG`."""
     limits: Limits = DEFAULT_LIMITS
+    readable: tuple[Path, ...] = ()
+    """What its compiler may read beside the root, because its build names it."""
     tree: SourceTree | None = field(default=None, compare=False, repr=False)
-    """Where to look for what it lacks. None if a build system supplied its flags."""
+    """Where to look for what it lacks, if it is a file in a folder."""
+    text: bytes | None = field(default=None, repr=False)
+    """Its content, if it is a row of a table and no file."""
+    licence: str | None = None
 
     @property
-    def name(self) -> str:
-        """Unique in its project: the path, and `#2` for a file's second entry."""
-        return self.path if self.occurrence == 1 else f"{self.path}#{self.occurrence}"
+    def is_loose(self) -> bool:
+        """Whether no build system says how to compile it."""
+        return self.tree is not None or self.text is not None
+
+    def size(self) -> int:
+        """The bytes of its source, or 0 if that is not there."""
+        try:
+            return (self.root / self.path).stat().st_size if self.text is None else len(self.text)
+        except OSError:
+            return 0
+
+    def read(self, path: str | None = None) -> bytes:
+        """Read its source or another file from its root, if its compiler may."""
+        if self.text is not None:
+            if path not in (None, self.path):
+                raise FileNotFoundError(errno.ENOENT, "A row of a table has no other files")
+            return self.text
+        file = (self.root / (path or self.path)).resolve()
+        allowed = (file.is_relative_to(place.resolve()) for place in (self.root, *self.readable))
+        if self.limits.confined and not any(allowed):
+            raise PermissionError(errno.EACCES, "It links to a file outside the project")
+        if not file.is_file():
+            raise FileNotFoundError(errno.ENOENT, "There is no such file")
+        if file.stat().st_size > MAX_SOURCE_BYTES:
+            raise OSError(errno.EFBIG, f"It is over {MAX_SOURCE_BYTES >> 20} MB")
+        return file.read_bytes()
+
+    def can_read(self, path: str) -> bool:
+        """Whether `read` would give a file."""
+        try:
+            self.read(path)
+        except OSError:
+            return False
+        return True
+
+    def placed_in(self, scratch: Path) -> "Module":
+        """The same module as a file that a compiler can open."""
+        if self.text is None:
+            return self
+        file = scratch / "root" / self.path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(self.text)
+        return replace(self, root=scratch / "root")
 
     @property
     def arguments(self) -> list[str]:
         """The flags as words of a command."""
         return [word for flag in self.flags for word in flag.split("\n", 1)]
+
+    @property
+    def argument(self) -> str:
+        """The path as a word of a command, which no compiler takes for an option."""
+        return f"./{self.path}" if self.path.startswith(("-", "@")) else self.path
 
     @property
     def level(self) -> str | None:
@@ -77,13 +149,13 @@ class Module:
                 flags = tuple(flag for flag in flags if flag != subject)
         return replace(self, flags=flags, repairs=self.repairs + repairs)
 
-    def fingerprint(self, toolchain: Toolchain, includes: Iterable[str]) -> str:
+    def fingerprint(self, compilers: str, includes: Iterable[str]) -> str:
         """A digest of all that a compile's result depends on, given the headers that it read."""
-        recipe = (__version__, toolchain.fingerprint, self.name, self.language, self.flags)
+        recipe = (__version__, compilers, self.name, self.language, self.flags)
         digest = hashlib.sha256(ascii(recipe).encode())
         for path in (self.path, *includes):
             try:
-                digest.update(hashlib.sha256((self.root / path).read_bytes()).digest())
+                digest.update(hashlib.sha256(self.read(path)).digest())
             except OSError:
                 digest.update(b"unreadable")
         return digest.hexdigest()[:32]

@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 import resource
+import select
 import signal
 import subprocess
 import tempfile
@@ -14,9 +15,14 @@ from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from pathlib import Path
 
+from llearn.core.confine import Access, start_confined
 from llearn.core.errors import UserError
 
-_POLL_SECONDS = 0.1
+_POLL_MILLISECONDS = 100
+_LARGEST_FILE_BYTES = 1 << 30
+_MOST_ERROR_BYTES = 1 << 18
+_MACHINE_BYTES = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+_SHARE_OF_A_CORE_BYTES = _MACHINE_BYTES * 3 // 4 // (os.cpu_count() or 1)
 _thread = threading.local()
 
 Argument = str | Path
@@ -27,7 +33,9 @@ class Limits:
     """What one process may use."""
 
     seconds: float = 600
-    memory_bytes: int = 8 << 30
+    memory_bytes: int = min(max(_SHARE_OF_A_CORE_BYTES, 2 << 30), 8 << 30)
+    confined: bool = True
+    """Whether a process that is given an `Access` is held to it."""
 
     def __post_init__(self) -> None:
         if not 0 < self.seconds < 1e7:
@@ -59,34 +67,55 @@ def run(
     stdin: bytes = b"",
     env: Mapping[str, str] | None = None,
     limits: Limits = DEFAULT_LIMITS,
+    access: Access | None = None,
 ) -> Finished:
-    """Run a command to its end or its limits. It sees none of the user's environment."""
-    with tempfile.TemporaryFile() as input_file:
-        input_file.write(stdin)
-        input_file.seek(0)
-        process = subprocess.Popen(
-            command,
-            cwd=cwd,
-            env={"PATH": os.defpath, "LC_ALL": "C", **(env or {})},
-            stdin=input_file,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            start_new_session=True,
-        )
-    with process:
-        try:
-            _impose(limits, process.pid)
-            return _wait(process, limits.seconds)
-        finally:
-            with contextlib.suppress(ProcessLookupError):
+    """Run a command to its end or its limits. It sees none of the user's environment.
+
+    Its streams are files, not pipes, so that the limit on a file's size holds for them too.
+    """
+    with (
+        tempfile.TemporaryFile() as given,
+        tempfile.TemporaryFile() as output,
+        tempfile.TemporaryFile() as errors,
+    ):
+        given.write(stdin)
+        given.seek(0)
+
+        def start() -> subprocess.Popen[bytes]:
+            return subprocess.Popen(
+                command,
+                cwd=cwd,
+                env={"PATH": os.defpath, "LC_ALL": "C", **(env or {})},
+                stdin=given,
+                stdout=output,
+                stderr=errors,
+                start_new_session=True,
+            )
+
+        with start_confined(access, start) if access and limits.confined else start() as process:
+            try:
+                _impose(limits, process.pid)
+                in_time = _wait(process.pid, limits.seconds)
+            finally:
+                # The leader is not yet reaped, so its number cannot have gone to another.
                 os.killpg(process.pid, signal.SIGKILL)
+        if not in_time:
+            message = f"Stopped after {limits.seconds:.0f} s. Allow more with --timeout."
+            return Finished(process.returncode, b"", message, timed_out=True)
+        output.seek(0)
+        errors.seek(0)
+        complaints = errors.read(_MOST_ERROR_BYTES).decode(errors="backslashreplace")
+        # What a compiler of untrusted code prints is only ever its complaints.
+        return Finished(
+            process.returncode, output.read(_MOST_ERROR_BYTES if access else -1), complaints
+        )
 
 
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
     """Make a folder for a process's files, and remove it afterwards."""
     with tempfile.TemporaryDirectory(prefix="llearn-") as name:
-        yield Path(name)
+        yield Path(name).resolve()
 
 
 def cancel_when(event: threading.Event) -> None:
@@ -99,6 +128,7 @@ def _impose(limits: Limits, pid: int) -> None:
     wanted = {
         resource.RLIMIT_CPU: 2 * math.ceil(limits.seconds),
         resource.RLIMIT_DATA: limits.memory_bytes,
+        resource.RLIMIT_FSIZE: _LARGEST_FILE_BYTES,
         resource.RLIMIT_CORE: 0,
     }
     for kind, limit in wanted.items():
@@ -107,14 +137,21 @@ def _impose(limits: Limits, pid: int) -> None:
             resource.prlimit(pid, kind, (limit, limit))
 
 
-def _wait(process: subprocess.Popen[bytes], seconds: float) -> Finished:
+def _wait(pid: int, seconds: float) -> bool:
+    """Wait for a process to end, without reaping it. False means that its time ran out."""
     deadline = time.monotonic() + seconds
     cancelled = getattr(_thread, "cancelled", None)
-    while (left := deadline - time.monotonic()) > 0:
-        if cancelled and cancelled.is_set():
-            raise CancelledError
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            stdout, stderr = process.communicate(timeout=min(left, _POLL_SECONDS))
-            return Finished(process.returncode, stdout, stderr.decode(errors="backslashreplace"))
-    message = f"Stopped after {seconds:g} s. Allow more with --timeout."
-    return Finished(-signal.SIGKILL, b"", message, timed_out=True)
+    with contextlib.ExitStack() as stack:
+        ending, pause = select.poll(), 2
+        with contextlib.suppress(OSError):  # Before Linux 5.3, short pauses have to do.
+            descriptor = os.pidfd_open(pid)
+            stack.callback(os.close, descriptor)
+            ending.register(descriptor, select.POLLIN)
+            pause = _POLL_MILLISECONDS
+        while not os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            if cancelled and cancelled.is_set():
+                raise CancelledError
+            if time.monotonic() > deadline:
+                return False
+            ending.poll(pause)
+    return True

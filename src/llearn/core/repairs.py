@@ -1,8 +1,8 @@
 """Read clang's errors, and propose changes to the flags that might cure them."""
 
+import contextlib
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from llearn.core.module import CXX, C, Module
 
@@ -35,13 +35,13 @@ def sure_repairs(module: Module, errors: str) -> Iterator[Repair]:
 
 def guessed_repairs(module: Module, errors: str, includes: Sequence[str]) -> Iterator[Repair]:
     """What a build system might have said. Each is only worth keeping if it cures the errors."""
-    if not module.tree or _MISSING_HEADER.search(errors):
+    if not module.is_loose or _MISSING_HEADER.search(errors):
         return
-    if macros := _platform_macros([module.root / path for path in (module.path, *includes)]):
+    if macros := _platform_macros(module, (module.path, *includes)):
         yield tuple(f"add -D{macro}" for macro in macros)
     only_warnings = errors.count("error: ") == len(_WARNING_AS_ERROR.findall(errors))
     if not only_warnings and not any(flag.startswith("-std=") for flag in module.flags):
-        yield from ((f"add -std={name}",) for name in _OTHER_STANDARDS[module.language])
+        yield from ((f"add -std={name}",) for name in _OTHER_STANDARDS.get(module.language, ()))
 
 
 def _rejected_flags(flags: Sequence[str], errors: str) -> list[str]:
@@ -57,12 +57,10 @@ def _rejected_flags(flags: Sequence[str], errors: str) -> list[str]:
     return list(dict.fromkeys(rejected))
 
 
-def _platform_macros(files: Sequence[Path]) -> list[str]:
+def _platform_macros(module: Module, paths: Sequence[str]) -> list[str]:
     """The macros that these files test and that a configure script would define on Linux."""
-    tested = {
-        macro.decode()
-        for file in files
-        if file.is_file()
-        for macro in _TESTED_MACRO.findall(file.read_bytes())
-    }
+    tested: set[str] = set()
+    for path in paths:
+        with contextlib.suppress(OSError):
+            tested.update(map(bytes.decode, _TESTED_MACRO.findall(module.read(path))))
     return sorted(m for m in tested if _PLATFORM_MACRO.fullmatch(m) or m == "HAVE_UNISTD_H")

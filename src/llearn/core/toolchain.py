@@ -1,5 +1,6 @@
 """Find an LLVM 22, and make conda-forge's clang behave as the system's would."""
 
+import functools
 import hashlib
 import os
 import platform
@@ -9,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from llearn.core.confine import installed_parts
 from llearn.core.errors import UserError
 from llearn.core.process import Argument, run
 from llearn.core.storage import data_home
@@ -35,6 +37,11 @@ class Toolchain:
     """What clang needs to compile a user's code for this machine."""
     plugin_flags: tuple[str, ...] = ()
     """What clang needs to compile code that this LLVM loads."""
+
+    @functools.cached_property
+    def folders(self) -> tuple[Path, ...]:
+        """What its programs need to read and run."""
+        return (*installed_parts(self.prefix), self.prefix / "bin")
 
     def tool(self, name: str) -> Path:
         """Locate one of LLVM's programs."""

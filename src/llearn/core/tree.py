@@ -1,13 +1,20 @@
 """A folder of sources without a build system: what it holds, and where its headers are."""
 
+import bisect
+import functools
 import os
 import posixpath
 import re
+import secrets
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-_INCLUDE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*(["<])([^">\n]+)[">]', re.M)
+_INCLUDE = re.compile(
+    rb'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*(?:include|import)[ \t]*(["<])([^">\n]+)[">]', re.M
+)
+_SCANNED_BYTES = 16 << 20
+_FILES_WORTH_SENDING = 200
 _ADD_ON = re.compile(r"(.*/)?(contrib|examples?|samples?|tests?|ports?|platforms?)/[^/]+")
 
 
@@ -17,11 +24,34 @@ class SourceTree:
     def __init__(self, root: Path, files: list[str]) -> None:
         self.root = root
         self.files = files
-        self._known = frozenset(files)
-        self._by_name: dict[str, list[str]] = defaultdict(list)
-        for path in files:
-            self._by_name[posixpath.basename(path)].append(path)
         self._includes: dict[str, list[tuple[bool, str]]] = {}
+        self._identity = secrets.token_hex(8)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Have a cluster's worker scan a large tree once, and not receive it with every task."""
+        if len(self.files) < _FILES_WORTH_SENDING:
+            return SourceTree, (self.root, self.files)
+        return _scan_once, (self.root, self._identity)
+
+    def __contains__(self, path: str) -> bool:
+        return self.files[(index := bisect.bisect_left(self.files, path)) : index + 1] == [path]
+
+    @functools.cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        by_name = defaultdict(list)
+        for path in self.files:
+            by_name[posixpath.basename(path)].append(path)
+        return by_name
+
+    def read(self, path: str) -> bytes:
+        """The start of a file, or nothing if it cannot be read."""
+        try:
+            # Not blocking, since the name may be a pipe's.
+            descriptor = os.open(self.root / path, os.O_RDONLY | os.O_NONBLOCK)
+            with open(descriptor, "rb") as file:
+                return file.read(min(os.fstat(descriptor).st_size, _SCANNED_BYTES)) or b""
+        except OSError:
+            return b""
 
     @classmethod
     def scan(cls, root: Path) -> "SourceTree":
@@ -29,8 +59,8 @@ class SourceTree:
         files = []
         for folder, subfolders, names in os.walk(root):
             subfolders[:] = [s for s in subfolders if not s.startswith(".") and s != "CMakeFiles"]
-            relative = Path(folder).relative_to(root)
-            files += [str(relative / name) for name in names if not name.startswith(".")]
+            prefix = f"{Path(folder).relative_to(root)}/".removeprefix("./")
+            files += [prefix + name for name in names if not name.startswith(".")]
         return cls(root, sorted(files))
 
     def folders_holding(self, header: str, near: str) -> list[str]:
@@ -53,7 +83,9 @@ class SourceTree:
         waiting, seen = [source], {source}
         while waiting:
             includer = waiting.pop()
-            for quoted, header in self._includes_of(includer):
+            if includer != source and includer not in self._includes:
+                self._includes[includer] = self._includes_of(includer)
+            for quoted, header in self._includes.get(includer) or self._includes_of(includer):
                 flag, path = self._resolve(header, includer, quoted)
                 if flag:
                     flags[flag] = None
@@ -69,23 +101,24 @@ class SourceTree:
             folders = [str(parent / "include") for parent in PurePosixPath(includer).parents]
             return next(self._matches("-I", folders, header), ("", ""))
         beside = posixpath.normpath(posixpath.join(posixpath.dirname(includer), header))
-        if beside in self._known:
+        if beside in self:
             return "", beside
         folders = self.folders_holding(header, includer)
         return next(self._matches("-iquote", folders, header), ("", ""))
 
     def _matches(self, option: str, folders: list[str], header: str) -> Iterator[tuple[str, str]]:
         for folder in folders:
-            if (path := posixpath.normpath(f"{folder}/{header}")) in self._known:
+            if (path := posixpath.normpath(f"{folder}/{header}")) in self:
                 yield option + folder, path
 
     def _includes_of(self, path: str) -> list[tuple[bool, str]]:
-        if path not in self._includes:
-            file = self.root / path
-            text = file.read_bytes() if file.is_file() and os.access(file, os.R_OK) else b""
-            found = _INCLUDE.findall(text)
-            self._includes[path] = [(mark == b'"', os.fsdecode(name)) for mark, name in found]
-        return self._includes[path]
+        found = _INCLUDE.findall(self.read(path))
+        return [(mark == b'"', os.fsdecode(name)) for mark, name in found]
+
+
+@functools.lru_cache(maxsize=8)
+def _scan_once(root: Path, identity: str) -> SourceTree:
+    return SourceTree.scan(root)
 
 
 def _distance(folder: str, source: str) -> tuple[bool, int, int]:

@@ -15,9 +15,10 @@ import yaml
 from llearn.core import UserError
 from llearn.core.dataset import Dataset
 from llearn.core.storage import write_atomically
-from llearn.corpus.layout import LANGUAGES, PAIR_SCHEMA, SPLITS, table_name
+from llearn.corpus.layout import PAIR_SCHEMA, SPLITS, Corpus, table_name
 
 _BEGIN, _END = "<!-- llearn rewrites from here -->", "<!-- to here -->"
+_LEFT_OUT = "files_left_out"
 _CARD = re.compile(r"(?:---\n(?P<header>.*?\n)---\n)?(?P<text>.*)", re.DOTALL)
 _TEXT = """\
 # Source and LLVM IR pairs
@@ -37,27 +38,28 @@ datasets.load_dataset(FOLDER, "{example}", split="Size_Optimized")
 |---|---|
 | `Source_Code`, `IR_Original` | The pair. |
 | `path`, `module` | The file, from the project's root. `module` adds `#2` to its second build. |
-| `compiler`, `flags`, `includes` | The compile, run in the root, and the project headers it read. |
+| `compiler`, `flags`, `includes` | The compile, and the project's other files that it read. |
+| `script` | A shell script that, run in the project's root, prints the IR again. |
 | `repairs` | What had to change before the file compiled. |
-| `licence` | The file's SPDX tag, if it has one. The code remains under its authors' licence. |
+| `licence` | The file's SPDX tag or its table's word. The code remains under its authors' licence. |
 | `fingerprint` | A digest of the compile's inputs. |
 
 Files that gave no pair are in `failures.parquet`, with the reason.
 """
 
 
-def write_card(folder: Path) -> dict[str, int]:
+def write_card(folder: Path, left_out: dict[str, int]) -> dict[str, int]:
     """Describe the shards that a folder holds, and count each language's pairs."""
     dataset = Dataset(folder)
-    infos = [_info(dataset, name) for name in LANGUAGES if dataset.shards(f"{name}/{SPLITS[0]}")]
+    infos = [_info(dataset, language) for language in Corpus(folder).languages()]
     counts = {info["config_name"]: info["splits"][0]["num_examples"] for info in infos}
     ours = _TEXT.format(
-        example=next(iter(counts), LANGUAGES[0]),
+        example=next(iter(counts), "C"),
         counts="\n".join(f"| {language} | {count:,} |" for language, count in counts.items()),
     )
     header, text = _read_card(folder / "README.md")
     before, _, rest = text.partition(_BEGIN)
-    header = {"tags": ["code", "llvm"], **header, "dataset_info": infos}
+    header = {"tags": ["code", "llvm"], **header, _LEFT_OUT: left_out, "dataset_info": infos}
     header["configs"] = [_config(language) for language in counts]
     card = (
         f"---\n{yaml.safe_dump(header, sort_keys=False, allow_unicode=True)}---\n"
@@ -65,6 +67,11 @@ def write_card(folder: Path) -> dict[str, int]:
     )
     write_atomically(folder / "README.md", card.encode())
     return counts
+
+
+def read_left_out(folder: Path) -> dict[str, int]:
+    """How many files a build did not compile, by why."""
+    return dict(_read_card(folder / "README.md")[0].get(_LEFT_OUT, {}))
 
 
 def _read_card(path: Path) -> tuple[dict[str, Any], str]:

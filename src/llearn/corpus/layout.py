@@ -1,8 +1,8 @@
 """A corpus on disk.
 
 README.md                         the card: a config for each language, a split for each level
-C++/Perf_Optimized-00000.parquet  pairs at -O3
-C++/Size_Optimized-00000.parquet  pairs at -Oz, row for row the same files
+C++/Perf_Optimized-00000.parquet  pairs for speed
+C++/Size_Optimized-00000.parquet  pairs for size, row for row the same files
 failures.parquet                  one row for each file that gave no pair
 """
 
@@ -12,14 +12,13 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from llearn.core import Failure
+from llearn.core import Failure, UserError
 from llearn.core.dataset import Dataset, Row
 from llearn.core.failures import FAILURE_SCHEMA
-from llearn.core.module import CXX, C
-from llearn.core.storage import FolderKind
+from llearn.core.module import SOURCE_LANGUAGES
+from llearn.core.storage import MARKER, FolderKind
 
 CORPUS_FOLDER = FolderKind("corpus", 1)
-LANGUAGES = (C, CXX)
 SPEED = "Perf_Optimized"
 SIZE = "Size_Optimized"
 SPLITS = (SPEED, SIZE)
@@ -35,6 +34,7 @@ PAIR_SCHEMA = pa.schema(
         ("path", _TEXT),
         ("compiler", _TEXT),
         ("flags", _TEXTS),
+        ("script", _TEXT),
         ("repairs", _TEXTS),
         ("licence", _TEXT),
         *_IDENTITY,
@@ -48,7 +48,11 @@ def table_name(language: str, split: str) -> str:
 
 
 SCHEMAS = {
-    **{table_name(language, split): PAIR_SCHEMA for language in LANGUAGES for split in SPLITS},
+    **{
+        table_name(language, split): PAIR_SCHEMA
+        for language in SOURCE_LANGUAGES
+        for split in SPLITS
+    },
     FAILURES: pa.schema([*FAILURE_SCHEMA, ("language", _TEXT), *_IDENTITY]),
 }
 
@@ -59,9 +63,31 @@ class Corpus:
 
     folder: Path
 
+    @classmethod
+    def open(cls, folder: str | Path) -> "Corpus":
+        """Take a corpus, the study that holds one, or a copy of SLTrans."""
+        for place in (Path(folder), Path(folder, "corpus")):
+            if cls(place).languages() or (
+                (place / "README.md").exists() and (place / MARKER).exists()
+            ):
+                return cls(place)
+        if Path(folder, ".pending").exists():
+            raise UserError(
+                f"{folder} is not yet built.", "Run `llearn corpus build` again to finish."
+            )
+        raise UserError(
+            f"{folder} is not a corpus: it has no LANGUAGE/{SPEED}-*.parquet.",
+            "Name a folder that `llearn corpus build` wrote, or a copy of SLTrans.",
+        )
+
+    def languages(self) -> list[str]:
+        """The languages that have pairs."""
+        shards = (shard for split in SPLITS for shard in self.folder.glob(f"*/{split}-*.parquet"))
+        return sorted({shard.parent.name for shard in shards})
+
     def pairs(self, split: str = SPEED, columns: list[str] | None = None) -> Iterator[Row]:
         """Stream the rows of one split, over all languages, each with its `language`."""
-        for language in LANGUAGES:
+        for language in self.languages():
             for row in Dataset(self.folder).rows(table_name(language, split), columns):
                 yield {**row, "language": language}
 

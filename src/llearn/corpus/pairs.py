@@ -1,69 +1,99 @@
 """Compile one module into its rows: a pair at each level, or one failure."""
 
 import re
-from dataclasses import asdict, replace
-from pathlib import Path
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import asdict, dataclass
 
-from llearn.core import Failure, Module, Toolchain
-from llearn.core.compiler import Action, compile_module
+from llearn.core import Failure, Module, Toolchain, UserError
+from llearn.core.compiler import OUTSIDE
 from llearn.core.dataset import Row
-from llearn.core.process import scratch_folder
-from llearn.corpus.layout import FAILURES, SIZE, SPEED, table_name
+from llearn.core.storage import printable
+from llearn.corpus.language import Compiler, Outcome, Task, local_path
+from llearn.corpus.languages import LANGUAGES
+from llearn.corpus.layout import FAILURES, table_name
 from llearn.corpus.licence import licence_of
 from llearn.corpus.privacy import Redactor
+from llearn.corpus.shared import SharedScratch
 
-_LEVELS = {SPEED: "-O3", SIZE: "-Oz"}
-_EMIT_IR = ("-S", "-emit-llvm", "-fno-discard-value-names")
-# Debug information would dwarf the code and record the local folder.
-_DEBUG_FLAG = re.compile(r"-g(?!cc-)|-f(debug|file|macro)-prefix-map=|-frecord-")
-# A fixed __DATE__ and __TIME__, so that the same input gives the same rows.
-_ENVIRONMENT = {"SOURCE_DATE_EPOCH": "0"}
 _ESCAPED_BYTES = "escape bytes that are not UTF-8"
 
 
-def make_rows(module: Module, toolchain: Toolchain) -> dict[str, Row]:
-    """Compile a module at both levels, and give its rows by table."""
-    redact = Redactor(module.root, toolchain.prefix)
-    flags = (redact.definition(flag) for flag in module.flags if not _DEBUG_FLAG.match(flag))
-    current = replace(module, flags=tuple(flags))
-    action = Action("corpus", (*_EMIT_IR, f"-ffile-prefix-map={Path.home()}=~"))
-    includes: dict[str, None] = {}
-    rows = {}
-    for split, level in _LEVELS.items():
-        with scratch_folder() as scratch:
-            compiled = compile_module(
-                current.at_level(level), toolchain, action, scratch, _ENVIRONMENT
+def source_text(content: bytes) -> str:
+    """A file's text with plain newlines and no byte-order mark. Stray bytes become surrogates."""
+    return content.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
+
+
+def fingerprint(
+    module: Module, includes: Iterable[str], compiler: Compiler, toolchain: Toolchain
+) -> str:
+    """A digest of all that a module's rows depend on."""
+    compilers = f"{toolchain.fingerprint} {compiler.version} {module.limits.confined}"
+    return module.fingerprint(compilers, includes)
+
+
+@dataclass(frozen=True)
+class RowMaker:
+    """Turns modules into rows, on this machine or on a worker of a cluster."""
+
+    toolchain: Toolchain
+    compilers: Mapping[str, Compiler]
+    shared: SharedScratch
+    common_headers: Collection[str]
+
+    def __call__(self, module: Module) -> dict[str, Row]:
+        """Give a module's rows by table."""
+        compiler = self.compilers[module.language]
+        if not (compiler.program.exists() and module.root.exists()) and module.text is None:
+            raise UserError(
+                f"A worker lacks {compiler.program} or {module.root}.",
+                "Give every machine the input and the compilers at the same paths.",
             )
-            current = compiled.module
-            includes |= dict.fromkeys(compiled.includes)
-            if compiled.failure:
-                rows = {FAILURES: _failure_row(compiled.failure, module, redact)}
-                break
-            ir = compiled.output.read_bytes().decode(errors="backslashreplace")
-            rows[table_name(module.language, split)] = _pair_row(current, ir, toolchain, redact)
-    identity = {
-        "path": redact(module.path),
-        "module": redact(module.name),
-        "includes": [redact(path) for path in includes],
-        "fingerprint": module.fingerprint(toolchain, includes),
-    }
-    return {table: row | identity for table, row in rows.items()}
+        redact = Redactor(module.root, self.toolchain.prefix)
+        try:
+            source = source_text(module.read())
+        except OSError as error:
+            reason = OUTSIDE if isinstance(error, PermissionError) else "unreadable"
+            source, outcome = (
+                "",
+                Outcome(Failure(module.path, "corpus", reason, f"{error.strerror}.")),
+            )
+        else:
+            task = Task(
+                module, source, compiler, self.toolchain, self.shared, redact, self.common_headers
+            )
+            outcome = LANGUAGES[module.language].translate(task)
+        identity = {
+            "path": printable(module.path),
+            "module": module.name,
+            "includes": [redact(path) for path in outcome.includes],
+            "fingerprint": fingerprint(module, outcome.includes, compiler, self.toolchain),
+        }
+        rows = _rows(module, source, outcome, compiler, redact)
+        return {table: row | identity for table, row in rows.items()}
 
 
-def _pair_row(module: Module, ir: str, toolchain: Toolchain, redact: Redactor) -> Row:
-    text = (module.root / module.path).read_text("utf-8-sig", errors="surrogateescape")
+def _rows(
+    module: Module, source: str, outcome: Outcome, compiler: Compiler, redact: Redactor
+) -> dict[str, Row]:
+    levels = outcome.levels
+    if not isinstance(levels, Failure) and any(
+        redact.leaks(made.ir, source) for made in levels.values()
+    ):
+        levels = local_path(module)
+    if isinstance(levels, Failure):
+        row = {column: redact(text) for column, text in asdict(levels).items()}
+        return {FAILURES: row | {"language": module.language}}
     # An octal escape means the same byte in a string, and does no harm in a comment.
-    source, escapes = re.subn("[\udc80-\udcff]", lambda byte: f"\\{ord(byte[0]) & 0xFF:o}", text)
+    text, escapes = re.subn("[\udc80-\udcff]", lambda byte: f"\\{ord(byte[0]) & 0xFF:o}", source)
     return {
-        "Source_Code": source,
-        "IR_Original": ir,
-        "compiler": f"clang {toolchain.version}",
-        "flags": [redact(word) for word in (*module.arguments, *_EMIT_IR)],
-        "repairs": [redact(repair) for repair in module.repairs] + [_ESCAPED_BYTES] * bool(escapes),
-        "licence": licence_of(source),
+        table_name(module.language, split): {
+            "Source_Code": text,
+            "IR_Original": level.ir,
+            "compiler": compiler.version,
+            "flags": list(map(printable, level.flags)),
+            "script": printable(level.script),
+            "repairs": list(map(redact, outcome.repairs)) + [_ESCAPED_BYTES] * bool(escapes),
+            "licence": licence_of(source) or module.licence,
+        }
+        for split, level in levels.items()
     }
-
-
-def _failure_row(failure: Failure, module: Module, redact: Redactor) -> Row:
-    row = {column: redact(text) for column, text in asdict(failure).items()}
-    return row | {"language": module.language}

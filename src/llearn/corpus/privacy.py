@@ -24,6 +24,10 @@ class Redactor:
         text = self._pattern.sub(lambda found: (found[1] or "") + self._names[found[2]], text)
         return printable(text)
 
+    def leaks(self, ir: str, source: str) -> bool:
+        """Whether IR holds one of those folders, other than because its source names it."""
+        return any(f'"{place}/' in ir and place not in source for place in self._names)
+
     def definition(self, flag: str) -> str:
         """Redact a macro before it is compiled, since its value becomes part of the IR."""
         return self(flag) if flag.startswith("-D") else flag

@@ -31,7 +31,7 @@ class Plugin:
         """What makes a compile log its priority decisions."""
         option = f"-llearn-priority-log={log}"
         clang_flags = (f"-fplugin={self.library}", "-mllvm", option)
-        return Action("trace", clang_flags, (f"-load={self.library}", option))
+        return Action("trace", clang_flags, (f"-load={self.library}", option), (self.library,))
 
 
 def can_build_plugin(toolchain: Toolchain) -> bool:

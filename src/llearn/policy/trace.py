@@ -45,9 +45,9 @@ def trace_project(
     plugin = load_plugin(toolchain)
     with TRACES_FOLDER.claim(folder):
         ledger = Ledger(folder, toolchain, f"objects={keep_objects}")
-        ledger.keep_only(project.modules)
+        ledger.keep_only(project.llvm_modules())
         tracer = _Tracer(ledger, plugin, keep_objects)
-        with jobs.map(tracer, project.modules, "trace") as results:
+        with jobs.map(tracer, project.llvm_modules(), "trace") as results:
             outcomes = list(results)
         failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
         write_failures(failures, folder / "failures.parquet")

@@ -1,15 +1,20 @@
 """Set a machine up for llearn, and find out what one lacks."""
 
+import contextlib
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from llearn.blocks import predict_blocks
 from llearn.blocks.model import FALLBACK_CPU, fitted_models, host_cpu
 from llearn.core import Toolchain, UserError, find_toolchain
-from llearn.core.install import install_llvm
+from llearn.core.confine import landlock_version, require_confinement
+from llearn.core.install import install_llvm, install_packages
+from llearn.core.module import language_called
 from llearn.core.process import run
+from llearn.corpus.language import Language
+from llearn.corpus.languages import LANGUAGES
 from llearn.policy.plugin import load_plugin
 
 _TOOLS = ("llc", "opt", "llvm-mc", "llvm-mca", "llvm-readobj", "llvm-symbolizer", "llvm-cxxfilt")
@@ -28,23 +33,51 @@ class Check:
     """Whether the main job fails without it."""
 
 
-def set_up(*, show_progress: bool = False) -> Toolchain:
-    """Install LLVM, and build now what a first study would otherwise wait for."""
-    toolchain = install_llvm(show_progress=show_progress)
-    load_plugin(toolchain)
-    predict_blocks([b"\x90"])
-    return toolchain
+def set_up(languages: Sequence[str] = (), *, show_progress: bool = False) -> list[Check]:
+    """Install LLVM and some languages' compilers, and build what a first study would wait for."""
+    chosen = [_language(name) for name in languages]
+    toolchain = _llvm(bool(chosen), show_progress)
+    for language in chosen:
+        if language.packages:
+            install_packages(language.packages, language.prefix, show_progress=show_progress)
+        elif not language.find_compiler(toolchain):
+            raise UserError(f"conda-forge has nothing for {language.name}.", language.advice)
+    if not chosen:
+        load_plugin(toolchain)
+        predict_blocks([b"\x90"])
+    return [Check("LLVM", True, _describe(toolchain)), *(_compiler(c, toolchain) for c in chosen)]
+
+
+def _llvm(any_will_do: bool, show_progress: bool) -> Toolchain:
+    if any_will_do:
+        with contextlib.suppress(UserError):
+            return find_toolchain()
+    return install_llvm(show_progress=show_progress)
+
+
+def _language(name: str) -> Language:
+    if not (known := language_called(name)):
+        raise UserError(f"llearn knows no language {name}.", f"Name one of {', '.join(LANGUAGES)}.")
+    return LANGUAGES[known]
+
+
+def _compiler(language: Language, toolchain: Toolchain) -> Check:
+    if compiler := language.find_compiler(toolchain):
+        return Check(language.name, True, f"{compiler.version} at {compiler.program}", needed=False)
+    return Check(language.name, False, "no compiler", language.how_to_get, needed=False)
 
 
 def diagnose(llvm: Path | None = None) -> list[Check]:
     """Try out everything that llearn relies on."""
     checks = [_check("LLVM", lambda: _describe(find_toolchain(llvm)))]
+    checks.append(_check("confinement", _try_confinement))
     if checks[0].ok:
         toolchain = find_toolchain(llvm)
         checks += [
             _check("LLVM's tools", lambda: ", ".join(toolchain.tool(name).name for name in _TOOLS)),
             _check("C and C++ headers", lambda: _try_headers(toolchain)),
             _check("tracing plugin", lambda: str(load_plugin(toolchain).library)),
+            *(_compiler(language, toolchain) for language in LANGUAGES.values()),
         ]
     models, host = fitted_models(), host_cpu()
     default = f"this {platform.machine()} CPU is {host}, and the default is "
@@ -61,6 +94,11 @@ def _check(name: str, attempt: Callable[[], str]) -> Check:
 
 def _describe(toolchain: Toolchain) -> str:
     return f"{toolchain.version} in {toolchain.prefix}"
+
+
+def _try_confinement() -> str:
+    require_confinement()
+    return f"Landlock, version {landlock_version()}, and seccomp"
 
 
 def _try_headers(toolchain: Toolchain) -> str:

@@ -15,7 +15,8 @@ from llearn.core import Failure, Jobs, Module, Project, Toolchain
 from llearn.core.failures import write_failures
 from llearn.core.jobs import ALL_CORES
 from llearn.core.ledger import Ledger
-from llearn.core.storage import FolderKind, printable
+from llearn.core.module import CXX, C
+from llearn.core.storage import FolderKind
 from llearn.corpus import Corpus, build_corpus
 from llearn.policy.plugin import load_plugin
 from llearn.workflows.findings import Findings
@@ -63,17 +64,17 @@ def study(
         # The report is written last, so that a folder that has one is whole.
         report.unlink(missing_ok=True)
         (folder / "traces").mkdir(exist_ok=True)
-        corpus = build_corpus(project, folder / "corpus", toolchain, jobs)
+        corpus = build_corpus(project, folder / "corpus", toolchain, jobs, dedup=False)
         modules = _modules_that_compile(project, Corpus(corpus.folder))
         ledger = Ledger(folder, toolchain)
         ledger.keep_only(modules)
         findings = Findings()
         with jobs.map(MachineCodeStage(ledger, plugin), modules, "machine code") as results:
             write_table(_predicted(results, model, findings), folder / "blocks.parquet")
-        failures = corpus.failures + findings.failures
+        failures = [*Corpus(corpus.folder).failures()] + findings.failures
         write_failures(failures, folder / "failures.parquet")
         notes = corpus.notes + project.level_notes()
-        write_report(report, project, corpus, findings, toolchain, model, notes)
+        write_report(report, project, corpus, findings, failures, toolchain, model, notes)
     return StudySummary(
         folder,
         report,
@@ -92,8 +93,8 @@ def study(
 def _modules_that_compile(project: Project, corpus: Corpus) -> list[Module]:
     """The modules that gave pairs, with the repairs that the corpus has already found."""
     repairs = {row["module"]: row["repairs"] for row in corpus.pairs(columns=["module", "repairs"])}
-    named = ((module, printable(module.name)) for module in project.modules)
-    return [module.repaired(repairs[name]) for module, name in named if name in repairs]
+    paired = (m for m in project.modules if m.name in repairs and m.language in (C, CXX))
+    return [module.repaired(repairs[module.name]) for module in paired]
 
 
 def _predicted(

@@ -117,7 +117,7 @@ def _number(register: int) -> int:
     ]
     for belongs, first in firsts:
         if belongs(register):
-            return first + RegisterExt.number(RegisterExt.full_register(register))
+            return first + int(RegisterExt.number(RegisterExt.full_register(register)))
     if RegisterExt.is_st(register):
         return t.X87_STACK
     return t.RIP if RegisterExt.is_ip(register) else t.NONE

@@ -82,7 +82,7 @@ def _encode(code: int, operands: list[str], memory: bool) -> bytes:
             )
     encoder = iced.Encoder(64)
     encoder.encode(instruction, 0)
-    return encoder.take_buffer()
+    return bytes(encoder.take_buffer())
 
 
 def _set_address(instruction: iced.Instruction, operand: str) -> None:

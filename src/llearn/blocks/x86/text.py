@@ -45,7 +45,7 @@ def format_instruction(instruction: iced.Instruction, references: list[Reference
         target = references[0].text if references else f".{distance:+d}"
         return f"{formatter.format_mnemonic(instruction)} {target}"
     if not references:
-        return formatter.format(instruction)
+        return str(formatter.format(instruction))
     instruction = instruction.copy()
     for number, reference in enumerate(references):
         if reference.is_address:
@@ -53,7 +53,7 @@ def format_instruction(instruction: iced.Instruction, references: list[Reference
             instruction.memory_displacement = origin + _PLACEHOLDER + number
         else:
             instruction.set_immediate_i64(instruction.op_count - 1, _PLACEHOLDER + number)
-    text = formatter.format(instruction)
+    text: str = formatter.format(instruction)
     for number, reference in enumerate(references):
         text = text.replace(str(_PLACEHOLDER + number), reference.text)
     return text

@@ -1,0 +1,102 @@
+"""Haskell, with GHC, whose IR is unoptimised. Its own calls to an old LLVM are left to fail."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from llearn.core import Failure
+from llearn.corpus.language import KEEP, Compiler, ask
+from llearn.corpus.scan import Definition, blank
+from llearn.corpus.scripted import Scripted
+from llearn.corpus.workspace import StepError, Workspace
+
+_AS_LIBRARY = "compile as a library"
+# Each of these makes GHC run the file's code, or a program that the file names.
+_RUNS_CODE = re.compile(
+    r"TemplateHaskell\b|QuasiQuotes|\{-#\s*ANN\b"
+    r"|\{-#\s*OPTIONS\w*\b(?:(?!#-\}).)*?\s[\"']?-(?:pgm|opt|F\b|fplugin|fth|package|B|.*interpreter)",
+    re.S | re.I,
+)
+_EXPORTS = re.compile(r"^\s*module\s+[\w.]+\s*(\(.*?\))?\s*where\b", re.M | re.S)
+_Z_CODES = str.maketrans({"z": "zz", "Z": "ZZ", "_": "zu", "'": "zq"})
+
+
+class Haskell(Scripted):
+    name = "Haskell"
+    programs = ("ghc",)
+    packages = ("ghc",)
+    has_shell = True
+    noise = re.compile(r'\{-.*?-\}|--[^\n]*|"(?:\\.|[^"\\\n])*"', re.S)
+
+    def complete(self, compiler: Compiler) -> Compiler | None:
+        library = Path(ask(compiler.program, "--print-libdir"))
+        parts = (library, (library / "package.conf.d").resolve(), library.parent / "bin")
+        return replace(compiler, folders=(*compiler.folders, *parts))
+
+    def definitions(self, code: str) -> list[Definition]:
+        names = re.findall(
+            r"^([a-z_][\w']*)[ \t][^\n=]*?(?:(?<![=/<>])=(?![=>])|\n\s+\|)", code, re.M | re.A
+        )
+        keywords = {
+            "data",
+            "type",
+            "newtype",
+            "class",
+            "instance",
+            "import",
+            "module",
+            "pattern",
+            "_",
+        }
+        operators = set(re.findall(r"^([a-z_][\w']*)\s+(?!::)[-+*/<>&^.$%?!:`]\S*\s", code, re.M))
+        return [
+            Definition(name) for name in dict.fromkeys(names) if name not in keywords | operators
+        ]
+
+    def mangled(self, name: str) -> str:
+        return name.translate(_Z_CODES)
+
+    def imports(self, source: str) -> Iterator[str]:
+        for name in re.findall(r"^import\s+(?:qualified\s+)?([\w.]+)", source, re.M):
+            yield name.replace(".", "/") + ".hs"
+
+    def repairs_for(self, failure: Failure, source: str) -> Iterator[str]:
+        if "is not defined in module" in failure.message:
+            yield _AS_LIBRARY
+        yield from super().repairs_for(failure, source)
+
+    def emit(self, work: Workspace) -> None:
+        module = work.task.module
+        texts = (
+            module.read(path).decode(errors="replace") for path in (module.path, *work.includes)
+        )
+        if module.limits.confined and any(map(_RUNS_CODE.search, texts)):
+            message = "GHC would run its code. For code that you trust, pass --unconfined."
+            raise StepError(Failure(module.path, "corpus", "runs code when compiled", message))
+        if KEEP in work.repairs or _AS_LIBRARY in work.repairs:
+            work.patch(self._exporting_all(work.source))
+        options = ["-w", "-package-env=-", "-outputdir", "out", "-iout"]
+        options += [f"-i{folder}" for folder in self.search_path(work)]
+        options += ["-main-is", "NoSuchModule.main"] * (_AS_LIBRARY in work.repairs)
+        # Should a splice get past the check above, there is nothing to run it with.
+        options += ["-fexternal-interpreter", "-pgmi", "false"] * module.limits.confined
+        if work.includes:
+            interfaces = (
+                "-fno-code",
+                "-fwrite-interface",
+                *(f"src/{path}" for path in work.includes),
+            )
+            work.compile("--make", *options, *interfaces)
+        ir = str(PurePosixPath(work.file).with_suffix(".ll"))
+        options += ["-fllvm", "-keep-llvm-files", "-pgmlo", "false", "-pgmlc", "false"]
+        work.compile("-O", "-S", "-fforce-recomp", *options, work.file, leaves=ir)
+        work.optimise(ir)
+
+    def _exporting_all(self, source: str) -> str:
+        code = blank(self.noise, source)
+        if header := _EXPORTS.search(code):
+            start, end = header.span(1)
+            return source[:start] + source[end:] if header[1] else source
+        start = len(code) - len(code.lstrip())
+        return f"{source[:start]}module Main where\n{source[start:]}"

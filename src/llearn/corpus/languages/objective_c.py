@@ -1,0 +1,44 @@
+"""Objective-C, with clang and GNUstep's Foundation."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from llearn.core import Failure
+from llearn.core.module import OBJECTIVE_C
+from llearn.corpus.clang import Addition, ClangLanguage
+from llearn.corpus.language import Compiler
+
+_FOUNDATION = Path("/usr/include/GNUstep")
+# GNUstep's headers want this one for blocks, and GCC's runtime has none.
+_BLOCKS_RUNTIME = """\
+void *_Block_copy(const void *);
+void _Block_release(const void *);
+#define Block_copy(block) ((__typeof(block))_Block_copy((const void *)(block)))
+#define Block_release(block) _Block_release((const void *)(block))
+"""
+
+
+class ObjectiveC(ClangLanguage):
+    name = OBJECTIVE_C
+    advice = "Install GNUstep's Foundation (on Debian, gobjc and libgnustep-base-dev)."
+
+    def complete(self, compiler: Compiler) -> Compiler | None:
+        runtime = max(Path("/usr/lib/gcc").glob("*/*/include/objc"), default=None)
+        found = runtime and (_FOUNDATION / "Foundation").is_dir()
+        return replace(compiler, library=runtime.parent) if runtime and found else None
+
+    def base_flags(self, compiler: Compiler) -> tuple[str, ...]:
+        headers = (f"-isystem{_FOUNDATION}", f"-idirafter{compiler.library}")
+        strings = "-fconstant-string-class=NSConstantString"
+        return (*headers, strings, "-fobjc-runtime=gcc", "-fobjc-exceptions")
+
+    def additions_for(self, failure: Failure | None, source: str) -> Iterator[Addition]:
+        flags = ("-fobjc-runtime=gnustep-1.9", "-fblocks", "-isystem", "$work")
+        files = {"objc/blocks_runtime.h": _BLOCKS_RUNTIME}
+        if failure is None or failure.reason != "missing header":
+            yield Addition("use the runtime that has blocks", flags, files)
+        if failure is None or failure.reason == "undeclared name":
+            yield Addition(
+                "import Foundation", (*flags, "-include", "Foundation/Foundation.h"), files
+            )

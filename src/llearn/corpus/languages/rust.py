@@ -1,0 +1,61 @@
+"""Rust, with rustc."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from llearn.core import Failure
+from llearn.core.confine import installed_parts
+from llearn.corpus.language import KEEP, NO_CODE, Compiler, ask
+from llearn.corpus.layout import SIZE, SPEED
+from llearn.corpus.scan import C_NOISE, blank
+from llearn.corpus.scripted import Scripted
+from llearn.corpus.workspace import IR_FILES, Workspace
+
+_TESTS = "compile its tests, which instantiate its generics"
+_EDITIONS = ("use edition 2015", "use edition 2024")
+
+
+class Rust(Scripted):
+    name = "Rust"
+    programs = ("rustc",)
+    packages = ("rust 1.96.*",)
+    noise = re.compile(rf'\br(#+)".*?"\1|{C_NOISE.pattern}|"(?:\\.|[^"\\])*"', re.S)
+    function = re.compile(r"\bfn\s+(?P<name>\w+)")
+    abstract = re.compile(
+        r"\b(impl|fn\s+\w+)\s*<\s*('\w+[^,>]*,\s*)*[A-Za-z]|\(.*\bimpl\b|\b(trait|macro_rules|async)\b"
+        r"|#\[(cfg|test|bench|inline\(always)|!\s*$",
+        re.S,
+    )
+
+    def complete(self, compiler: Compiler) -> Compiler | None:
+        """Go past rustup's proxy, which needs the user's home."""
+        sysroot = Path(ask(compiler.program, "--print", "sysroot"))
+        program = sysroot / "bin/rustc"
+        return replace(compiler, program=program, folders=(program, *installed_parts(sysroot)))
+
+    def imports(self, source: str) -> Iterator[str]:
+        for name in re.findall(r"\bmod\s+(\w+)\s*;", source):
+            yield from (f"{name}.rs", f"{name}/mod.rs")
+        yield from re.findall(r'\binclude(?:_str|_bytes)?!\s*\(\s*"([^"]+)"', source)
+
+    def repairs_for(self, failure: Failure, source: str) -> Iterator[str]:
+        if failure.reason == NO_CODE:
+            yield KEEP
+            yield from [_TESTS] * ("#[test]" in source)
+        elif failure.reason != "missing module":
+            yield from _EDITIONS
+
+    def emit(self, work: Workspace) -> None:
+        editions = ["2021", *(repair[-4:] for repair in work.repairs if repair in _EDITIONS)]
+        is_program = self.is_program(blank(self.noise, work.source))
+        kind = (
+            "--test" if _TESTS in work.repairs else f"--crate-type={'bin' if is_program else 'lib'}"
+        )
+        options = [kind, f"--edition={editions[-1]}", "--cap-lints=allow", "--emit=llvm-ir"]
+        options += ["-Clink-dead-code"] * (KEEP in work.repairs)
+        for split, level in {SPEED: "3", SIZE: "z"}.items():
+            work.compile(
+                f"-Copt-level={level}", *options, work.file, "-o", IR_FILES[split], split=split
+            )

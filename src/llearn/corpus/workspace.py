@@ -1,0 +1,158 @@
+"""A scratch folder in which a file is compiled, which records each step as a shell script.
+
+The script goes into the row. Run in the project's root, it prints the same IR again.
+"""
+
+import posixpath
+import shlex
+from pathlib import Path
+
+from llearn.core import Failure
+from llearn.core.compiler import failure_of
+from llearn.core.confine import Access
+from llearn.core.process import Finished, run
+from llearn.corpus.language import Level, Task
+from llearn.corpus.layout import SIZE, SPEED
+
+IR_FILES = {SPEED: "speed.ll", SIZE: "size.ll"}
+_OPTIMISE = {
+    SPEED: ["-passes=default<O3>"],
+    SIZE: [
+        "-passes=forceattrs,default<Oz>",
+        "-force-attribute=optsize",
+        "-force-attribute=minsize",
+    ],
+}
+_SHELL = (Path("/usr/bin"), Path("/bin"))
+
+
+class StepError(Exception):
+    """A command of the script failed."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure)
+        self.failure = failure
+
+
+def here_document(name: str, text: str, redirection: str = ">") -> str:
+    """The shell's way to write a text to a file."""
+    end = "END"
+    while end in text:
+        end += "_"
+    return f"cat {redirection}{name} <<'{end}'\n{text.removesuffix(chr(10))}\n{end}"
+
+
+class Workspace:
+    """One attempt at one file. Commands run in its folder, where the file's copy is `file`."""
+
+    def __init__(self, task: Task, folder: Path, repairs: tuple[str, ...], has_shell: bool) -> None:
+        self.task, self.folder, self.repairs = task, folder, repairs
+        self.source = task.source
+        self.file = ""
+        self.includes: list[str] = []
+        self._programs = (*task.compiler.folders, *task.toolchain.folders, *_SHELL * has_shell)
+        self._cache = folder
+        (folder / "tmp").mkdir()
+        self._steps: list[tuple[str | None, str]] = []
+        self._flags: dict[str | None, list[str]] = {}
+        self._parsed: set[str] = set()
+
+    def copy(self, path: str, name: str) -> None:
+        """Bring in one of the project's files."""
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).write_bytes(self.task.module.read(path))
+        self.record(f'install -D "$root"/{shlex.quote(path)} {shlex.quote(name)}')
+        self.includes += [path] * (path != self.task.module.path)
+
+    def write(self, name: str, text: str, *, append: bool = False) -> None:
+        """Write a file of our own, or add to one."""
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        with (self.folder / name).open("a" if append else "w", errors="surrogateescape") as file:
+            file.write(text.removesuffix("\n") + "\n")
+        if not append and (parent := posixpath.dirname(name)):
+            self.record(f"mkdir -p {shlex.quote(parent)}")
+        self.record(here_document(shlex.quote(name), text, ">>" if append else ">"))
+
+    def patch(self, source: str) -> None:
+        """Compile a changed text in the file's place."""
+        if source != self.source:
+            self.source = source
+            self.write(self.file, source)
+
+    def link_library(self, command: str) -> str:
+        """Give the compiler's library a name that is no local path. `command` prints its place."""
+        (self.folder / "library").symlink_to(self.task.compiler.library or "")
+        self.record(f'ln -s "$({command})" library')
+        return "library"
+
+    def link_cache(self) -> str:
+        """Give the compiler a cache that outlasts this file. The script calls it `cache`."""
+        self._cache = self.task.shared.folder(self.task.module.language)
+        (self.folder / "cache").symlink_to(self._cache)
+        return str(self._cache)
+
+    def record(self, line: str, split: str | None = None) -> None:
+        """Add a line to the script of one level, or of both."""
+        self._steps.append((split, line))
+
+    def compile(self, *arguments: str, split: str | None = None, leaves: str = "") -> None:
+        """Run the language's compiler. With `leaves`, that file counts and not the status."""
+        self._flags[split] = self._as_recorded(arguments)
+        name = self.task.compiler.version.split()[0]
+        self._run([str(self.task.compiler.program)], name, arguments, split, leaves)
+
+    def llvm(self, tool: str, *arguments: str, split: str | None = None) -> None:
+        """Run one of LLVM's tools. IR that one of them wrote needs no further check."""
+        toolchain = self.task.toolchain
+        command = [str(toolchain.tool(tool)), *(toolchain.host_flags if tool == "clang" else ())]
+        self._run(command, tool, arguments, split, "")
+        self._parsed.update(arguments[-1:])
+
+    def optimise(self, unoptimised: str, splits: tuple[str, ...] = (SPEED, SIZE)) -> None:
+        """Make levels with `opt`, for a compiler that has none of its own."""
+        for split in splits:
+            self.llvm(
+                "opt",
+                "-S",
+                "-strip-debug",
+                *_OPTIMISE[split],
+                unoptimised,
+                "-o",
+                IR_FILES[split],
+                split=split,
+            )
+
+    def level(self, split: str) -> Level:
+        """Collect a level's IR, once LLVM has parsed it."""
+        name = IR_FILES[split]
+        lines = [line for own, line in self._steps if own in (None, split)]
+        if name not in self._parsed:
+            self.llvm("llvm-as", name, "-o", "/dev/null", split=split)
+        script = ['set -e; root=$PWD; cd "$(mktemp -d)"', *lines, f"cat {name}\n"]
+        ir = (self.folder / name).read_bytes().decode(errors="backslashreplace")
+        return Level(ir, self._flags.get(split) or self._flags[None], "\n".join(script))
+
+    def _as_recorded(self, arguments: tuple[str, ...]) -> list[str]:
+        return ["cache" if word == str(self._cache) else word for word in arguments]
+
+    def _run(
+        self,
+        command: list[str],
+        name: str,
+        arguments: tuple[str, ...],
+        split: str | None,
+        leaves: str,
+    ) -> None:
+        home = str(self.folder)
+        env = {"HOME": home, "TMPDIR": f"{home}/tmp", "LC_ALL": "C.UTF-8", "SOURCE_DATE_EPOCH": "0"}
+        finished: Finished = run(
+            [*command, *arguments],
+            cwd=self.folder,
+            env=env | self.task.compiler.env,
+            limits=self.task.module.limits,
+            access=Access(execute=self._programs, write=(self.folder, self._cache)),
+        )
+        shown = [name, *self._as_recorded(arguments)]
+        if finished.timed_out or not ((self.folder / leaves).is_file() if leaves else finished.ok):
+            raise StepError(failure_of(self.task.module, "corpus", shown, finished, self.folder))
+        self.record(f"{shlex.join(shown)} >&2" + " || true" * bool(leaves), split)
