@@ -127,3 +127,34 @@ def test_any_bytes_give_cycles_or_an_error_whatever_their_order(skylake, blocks)
     assert [row for row, cycles in enumerate(forward.cycles) if not cycles > 0] == sorted(
         forward.errors
     )
+
+
+class TestWhatOtherToolsGotWrong:
+    def test_skylake_is_four_wide(self, predict):
+        """Sixteen nops and a fused branch are 17 micro-ops."""
+        assert predict(f"top: {'nop; ' * 16} decl %ecx; jne top")["cycles"] == pytest.approx(
+            4.5, rel=0.1
+        )
+
+    def test_pops_do_not_wait_for_each_other(self, predict):
+        """The stack engine moves %rsp, so five loads share two ports."""
+        assert predict(each("popq %{r}", 5))["cycles"] == pytest.approx(2.5, rel=0.1)
+
+    def test_a_conditional_move_reads_its_destination(self, predict):
+        block = "addq %rbx, %rax; cmovneq %rcx, %rax; imulq %rbx, %rax"
+        assert predict(block)["cycles"] == pytest.approx(1 + 1 + 3, rel=0.1)
+
+    def test_a_thread_local_operand(self, predict):
+        row = predict("movq %fs:name@TPOFF, %rax")
+        assert (row["hex"], row["instructions"]) == (
+            "64488b042500000000",
+            "movq %fs:name@TPOFF, %rax",
+        )
+        assert row["cycles"] == pytest.approx(9 / 16, rel=0.1)
+
+    def test_a_repeated_move_costs_its_start(self, predict):
+        assert 15 < predict("rep movsb")["cycles"] < 45
+
+    def test_a_hundred_thousand_blocks_in_one_call(self, skylake):
+        multiplies = [b"\x48\x69\xc0" + n.to_bytes(4, "little") for n in range(100_000)]
+        assert predict_blocks(multiplies, skylake).cycles == pytest.approx(3, rel=0.05)

@@ -64,12 +64,7 @@ def test_rows_are_faithful(language, needs, tree, build, toolchain, tmp_path, lo
         f'#!/bin/sh\nexec {toolchain.tool("clang")} {" ".join(toolchain.host_flags)} "$@"'
     )
     (tools / "clang").chmod(0o755)
-    folders = [
-        tools,
-        compiler.program.resolve().parent,
-        compiler.program.parent,
-        toolchain.prefix / "bin",
-    ]
+    folders = [tools, toolchain.prefix / "bin", compiler.program.resolve().parent]
     env = os.environ | {
         "PATH": ":".join([*map(str, folders), os.environ["PATH"]]),
         "TMPDIR": str(tools),

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from llearn.blocks.annotate import predict_table
     from llearn.blocks.evaluation import evaluate
+    from llearn.blocks.explanation import explain
     from llearn.blocks.extract import extract_binary, extract_blocks
     from llearn.blocks.fit import fit_model
     from llearn.blocks.inputs import read_blocks
@@ -20,6 +21,7 @@ _MODULES = {
     "Predictions": "predict",
     "Predictor": "predict",
     "evaluate": "evaluation",
+    "explain": "explanation",
     "extract_binary": "extract",
     "extract_blocks": "extract",
     "find_model": "model",
@@ -34,6 +36,7 @@ __all__ = [
     "Predictions",
     "Predictor",
     "evaluate",
+    "explain",
     "extract_binary",
     "extract_blocks",
     "find_model",

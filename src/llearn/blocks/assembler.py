@@ -14,6 +14,8 @@ from llearn.core.process import run, scratch_folder
 _ERROR = re.compile(r"^<stdin>:(\d+):\d+: error: (.*)", re.M)
 _NAME = re.compile(r'"[^"]*"|(?<![\w%.@])[A-Za-z_.][\w.$]*')
 _BRANCH_TO_ANYTHING = re.compile(r"^((?:call|j)\w*) ([\w:~]+[(<].*[)>][\w ]*)$")
+# GCC's Intel syntax leaves the d off.
+_WIDE_MOVSX = re.compile(r"^movsx(?= r\w+, (e\w\w$|r\d+d$|DWORD))")
 _MAX_REPEATS = 100_000
 
 
@@ -97,6 +99,7 @@ def _as_function(index: int, lines: list[str]) -> list[str]:
             return f"{own[line[:-1]]}:"
         # Compiler Explorer shows C++ names demangled, and GCC has its own word for an address.
         line = _BRANCH_TO_ANYTHING.sub(r'\1 "\2"', line).replace("OFFSET FLAT:", "offset ")
+        line = _WIDE_MOVSX.sub("movsxd", line)
         mnemonic, space, operands = line.partition(" ")
         return mnemonic + space + _NAME.sub(rename, operands)
 

@@ -6,14 +6,21 @@ The result is still text, or bytes where a listing shows them. `assembler` does 
 import re
 from dataclasses import dataclass, field
 
+from llearn.blocks.x86.describe import MNEMONICS
 from llearn.core import UserError
 
 LABEL = re.compile(r'\s*("[^"]*"|[\w.$@]+|[\w:~<>*&, ]+\([^()%]*\)[\w ]*):(?!:)')
 _MARKER = re.compile(r"(?:#|//|;)\s*LLVM-MCA-(BEGIN|END)\b(.*)")
 _ATT_REGISTER = re.compile(r"%[a-z]|\$-?\d", re.I)
+_INTEL_OPERAND = re.compile(
+    r"\[|\b([re]?[a-d]x|[a-d][lh]|[re]?([sd]i|[sb]p)l?|r\d+[bwd]?|[xyz]?mm\d+|ptr)\b", re.I
+)
 _COMMENT = re.compile(r"/\*.*?\*/|(#|//).*")
 _PREFIX = r"lock|rep\w*|notrack|bnd|data16|rex64|[c-gs]s|xacquire|xrelease"
 _JUMP = re.compile(rf"(?:(?:{_PREFIX})\s+)*(j\w+|loop\w*|ret\w?|ud2)\b\s*(?:short )?(.*)", re.I)
+_OPERAND = r"(?:\w+ ptr )?(?:\w\w:)?(?:-?[\w.]+|[\w.]*\[[^\]]*\])"
+_INTEL_INSTRUCTION = re.compile(rf"(?:(?:{_PREFIX}) +)?(\w+)(?: +{_OPERAND}(?: *, *{_OPERAND})*)?")
+_MNEMONICS = frozenset(MNEMONICS.values())
 _KEPT_DIRECTIVE = re.compile(r"\.(rept|irpc?|endr|set|equ|byte)\b")
 _SECTION = re.compile(r"\.(text|data|bss|section)\b\s*(.*)")
 # objdump: an address, perhaps bytes, and the instruction. gdb adds <function+offset>.
@@ -42,11 +49,8 @@ class Snippet:
 
 def is_intel(text: str) -> bool:
     """Tell Intel syntax from AT&T's, in which registers and constants carry a mark."""
-    return not _ATT_REGISTER.search(_COMMENT.sub("", text)) and bool(
-        re.search(
-            r"\[|\b([re]?[a-d]x|[re]?[sd]i|[re]?[sb]p|[a-d]l|r\d+[bwd]?|[xyz]mm\d+)\b", text, re.I
-        )
-    )
+    code = _COMMENT.sub("", text)
+    return not _ATT_REGISTER.search(code) and bool(_INTEL_OPERAND.search(code))
 
 
 def cell_lines(cell: str) -> list[str]:
@@ -104,20 +108,28 @@ def _code_statements(lines: list[str], intel: bool) -> list[str]:
 
 def _statements(line: str, intel: bool) -> list[str]:
     """A line's labels and instructions, without comments and the directives that make no code."""
-    statements = []
+    statements: list[str] = []
     line = _COMMENT.sub("", line).replace("\N{MINUS SIGN}", "-")
     if re.match(r"\s*\.(string|asci[iz]|ident|file)", line):
         return []
-    for part in line.split(";"):
+    for number, part in enumerate(line.split(";")):
+        # In Intel syntax a semicolon mostly starts a comment, but may part two instructions.
+        if intel and number and not (statements and _is_intel_instruction(part)):
+            break
         while label := LABEL.match(part):
             statements.append(f"{label[1]}:")
             part = part[label.end() :]
         part = " ".join(part.split())
         if part and (not part.startswith((".", "```")) or _KEPT_DIRECTIVE.match(part)):
             statements.append(part)
-        if intel:  # What follows a semicolon is a comment there.
-            break
     return statements
+
+
+def _is_intel_instruction(text: str) -> bool:
+    found = _INTEL_INSTRUCTION.fullmatch(text.strip().lower())
+    return bool(
+        found and re.sub(r"^(j|set|cmov)(n?z|n[abglc]e?|c)$", r"\1e", found[1]) in _MNEMONICS
+    )
 
 
 def _is_listed(line: str) -> bool:

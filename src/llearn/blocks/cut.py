@@ -1,5 +1,6 @@
 """Cut a function's machine code into basic blocks."""
 
+import functools
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
@@ -37,11 +38,12 @@ def cut_function(
 
     Padding is left out, as are bytes that are no instruction.
     """
-    decoded = list(iced.Decoder(64, function.code, ip=function.address))
-    leaders = {*known, *(instruction.near_branch_target for instruction in decoded)}
+    # A stripped program is one long function, so it is decoded twice and not held.
+    decode = functools.partial(iced.Decoder, 64, function.code, ip=function.address)
+    leaders = {instruction.near_branch_target for instruction in decode()}.union(known)
     pending: list[iced.Instruction] = []
     reachable = function.address in binary.names
-    for instruction in decoded:
+    for instruction in decode():
         if instruction.ip in leaders or instruction.is_invalid:
             yield from _block(pending, function, binary)
             reachable = not instruction.is_invalid

@@ -2,11 +2,12 @@
 
 import itertools
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from llearn.blocks.bounds.analysis import Bound, Count
-from llearn.blocks.bounds.chain import Event
+from llearn.blocks.bounds.events import Event
 from llearn.blocks.kernel import Array
 from llearn.blocks.labels import Labels
 from llearn.blocks.mca import mca_cycles
@@ -16,6 +17,7 @@ from llearn.core import Jobs, Toolchain, UserError
 from llearn.core.jobs import ALL_CORES
 
 OURS, MCA = "llearn", "llvm-mca"
+_MOST_POINTS = 4000
 _LENGTHS = (1, 2, 5, 10, 25)
 
 
@@ -40,6 +42,7 @@ class Evaluation:
     by_kind: dict[str, dict[str, Score]]
     inside_interval: float | None
     """The share of labels within our 90% interval."""
+    notes: tuple[str, ...]
     measured: Array
     predicted: dict[str, Array]
 
@@ -78,8 +81,36 @@ def evaluate(
         scores(common),
         {kind: scores(rows & common) for kind, rows in kinds.items() if (rows & common).any()},
         None if np.isnan(inside).all() else float(np.nanmean(inside)),
+        _notes(labels, model),
         labels.cycles[common],
         {tool: cycles[common] for tool, cycles in predicted.items()},
+    )
+
+
+def write_evaluation(found: Evaluation, path: Path) -> None:
+    """Write the scores as an HTML page, with each tool's predictions plotted against the labels."""
+    from llearn.core.report import ACCENT, GREY, WARM, Plot, write_page
+
+    shown = slice(None, None, len(found.measured) // _MOST_POINTS + 1)
+    span = (found.measured.min() / 2, found.measured.max() * 2)
+    plots = []
+    for (tool, cycles), colour in zip(found.predicted.items(), (ACCENT, WARM), strict=False):
+        plots.append(Plot())
+        with plots[-1].axes("measured cycles per iteration", f"{tool}'s prediction", 4.4) as axes:
+            axes.loglog(
+                found.measured[shown], cycles[shown], ".", color=colour, alpha=0.3, markersize=3
+            )
+            axes.plot(span, span, color=GREY, linewidth=0.7)
+            axes.set(xlim=span, ylim=span)
+    write_page(path, "llearn.blocks", "evaluation.html", found=found, plots=plots)
+
+
+def _notes(labels: Labels, model: Model) -> tuple[str, ...]:
+    if "labels" not in model.provenance or labels.held_out().all():
+        return ()
+    return (
+        f"The model was fitted on labels from {model.provenance['labels']}. "
+        "If these are the same, --held-out scores only the blocks that it has not seen.",
     )
 
 

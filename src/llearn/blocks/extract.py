@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from llearn.blocks.annotations import ANNOTATE, BlockMap, source_lines
 from llearn.blocks.cut import Block, cut_function
+from llearn.blocks.dataset import write_dataset
 from llearn.blocks.elf import ARCHIVE_MAGIC, ELF_MAGIC, NotX86Error, members, read_binary
 from llearn.blocks.tables import write_table
 from llearn.core import Failure, Jobs, Module, Project, Toolchain, UserError
@@ -60,13 +61,13 @@ def extract_blocks(
                 else:
                     yield result
 
-        count = write_table(tables(), Path(output))
+        count = _write(tables(), Path(output))
     return ExtractSummary(Path(output), count, failures, project.notes + project.level_notes())
 
 
 def extract_binary(path: str | Path, output: str | Path) -> ExtractSummary:
     """Write the blocks of an ELF object, archive, library or program. It needs no LLVM."""
-    count = write_table(binary_blocks(Path(path)), Path(output))
+    count = _write(binary_blocks(Path(path)), Path(output))
     return ExtractSummary(Path(output), count, [], ("A binary does not say how often blocks run.",))
 
 
@@ -90,12 +91,12 @@ def binary_blocks(
             module = printable(f"{path.name}({member})" if member else path.name)
             names += binary.addresses
             for found in binary.functions:
-                if function is None or binary.addresses.get(function) == found.address:
-                    blocks = cut_function(found, binary)
-                    rows += [_row(module, found.name, found.address, block) for block in blocks]
-                while len(rows) > _ROWS_AT_ONCE:
-                    yield pa.Table.from_pylist(rows[:_ROWS_AT_ONCE], BLOCK_SCHEMA)
-                    del rows[:_ROWS_AT_ONCE]
+                wanted = function is None or binary.addresses.get(function) == found.address
+                for block in cut_function(found, binary) if wanted else ():
+                    rows.append(_row(module, found.name, found.address, block))
+                    if len(rows) == _ROWS_AT_ONCE:
+                        yield pa.Table.from_pylist(rows, BLOCK_SCHEMA)
+                        rows.clear()
     except NotX86Error as error:
         raise UserError(f"Cannot read {path}: {error}.", "Give an x86-64 ELF file.") from None
     if function is not None and function not in names:
@@ -135,6 +136,11 @@ def object_blocks(file: Path, module: Module, toolchain: Toolchain) -> pa.Table 
         if place:
             row |= {"file": from_root(place[0]), "line": place[1]}
     return pa.Table.from_pylist(rows, BLOCK_SCHEMA)
+
+
+def _write(parts: Iterator[pa.Table], output: Path) -> int:
+    """A name with a suffix is a table, and one without is a data set's folder."""
+    return write_table(parts, output) if output.suffix else write_dataset(parts, output)
 
 
 def _compile_and_cut(module: Module, toolchain: Toolchain) -> pa.Table | Failure:

@@ -5,11 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from llearn.blocks.bounds.analysis import Analysis, Bound
-from llearn.blocks.bounds.chain import HARNESS_EVENTS
+from llearn.blocks.bounds.analysis import Analysis
+from llearn.blocks.bounds.events import HARNESS_EVENTS
 from llearn.blocks.kernel import Array
 from llearn.blocks.labels import Labels
-from llearn.blocks.model import BORROWED_FACTORS, Fitted, Model, Setting
+from llearn.blocks.model import (
+    BORROWED_FACTORS,
+    INTERVAL_CLASSES,
+    Fitted,
+    Model,
+    Setting,
+    interval_classes,
+)
 from llearn.blocks.predict import Predictor
 from llearn.blocks.residual import Forest, features_of
 from llearn.core import UserError
@@ -82,8 +89,8 @@ def _fit(examples: _Examples, seed: int, *, borrowed: bool) -> Fitted:
     unseen = examples[aside]
     draft = Fitted(_train(examples[~aside], seed, borrowed), np.empty(0), borrowed)
     ratios = unseen.cycles / draft.cycles(unseen.analysis)
-    bottleneck = unseen.analysis.bounds.argmax(axis=1)
-    groups = (ratios[bottleneck == bound] for bound in Bound)
+    classes = interval_classes(unseen.analysis)
+    groups = (ratios[classes == number] for number in range(INTERVAL_CLASSES))
     interval = [
         np.quantile(group if len(group) >= _FEWEST_FOR_AN_INTERVAL else ratios, _COVERED)
         for group in groups

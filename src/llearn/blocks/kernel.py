@@ -32,7 +32,11 @@ def step(function: Function) -> Function:
     """Compile a function that only kernels call. It allocates nothing, so counts no references."""
     njit: Any = numba.njit  # Its stubs leave these options out.
     compile_step = njit(
-        _nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
+        _nrt=False,
+        forceinline=True,
+        error_model="numpy",
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
     )
     return cast(Function, compile_step(function))
 
@@ -41,7 +45,7 @@ def step(function: Function) -> Function:
 def _cache_folder() -> Path:
     """numba only watches a kernel's own file, and ours call into others. So watch them all."""
     package = Path(__file__).parent
-    patterns = ("cpus.py", "x86/template.py", "x86/decoder.py", "bounds/*.py")
+    patterns = ("kernel.py", "cpus.py", "x86/template.py", "x86/decoder.py", "bounds/*.py")
     sources = sorted(source for pattern in patterns for source in package.glob(pattern))
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
     return cache_home() / "kernels" / digest.hexdigest()[:16]

@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import safetensors.numpy
 
-from llearn.blocks.bounds.analysis import Analysis, Bound
+from llearn.blocks.bounds.analysis import Analysis, Bound, Count
 from llearn.blocks.cpus import ALIASES, Pipeline, pipeline_of
 from llearn.blocks.kernel import Array
 from llearn.blocks.residual import Forest, feature_names, features_of
@@ -23,6 +23,10 @@ from llearn.core import Toolchain, UserError, find_toolchain
 from llearn.core.storage import cache_home, data_home, write_atomically
 
 Memory = Literal["distinct", "bhive"]
+MEMORY_ASSUMPTIONS = {
+    "distinct": "different pointers point apart",
+    "bhive": "every pointer is the same, as in BHive's harness",
+}
 FORMAT = 1
 SUFFIX = ".safetensors"
 BORROWED_FACTORS = (0.92, 1.08)
@@ -43,13 +47,23 @@ class Setting(NamedTuple):
 SETTINGS = [Setting(memory, loop) for memory in ("distinct", "bhive") for loop in (False, True)]
 
 
+INTERVAL_CLASSES = 4 * len(Bound)
+
+
+def interval_classes(analysis: Analysis) -> Array:
+    """Sort blocks by how sure a prediction is: by bottleneck, a close second, and memory."""
+    second, first = np.sort(analysis.bounds, axis=1).T[-2:]
+    uses_memory = analysis.counts[:, Count.LOADS] + analysis.counts[:, Count.STORES] > 0
+    return np.asarray(4 * analysis.bounds.argmax(axis=1) + 2 * (second > 0.6 * first) + uses_memory)
+
+
 @dataclass(frozen=True)
 class Fitted:
     """What was learnt from labels for one setting."""
 
     forest: Forest
     interval: Array
-    """By bottleneck, the factors between which nine in ten unseen labels lay from a prediction."""
+    """For each of `interval_classes`, the factors that took predictions to nine in ten labels."""
     is_borrowed: bool = False
     """Whether the labels were measured in another setting, and so are trusted less."""
 
@@ -135,6 +149,7 @@ def _assemble(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
         splits = (forest.feature, forest.threshold, forest.left, forest.right)
         if (
             {(part.shape, part.dtype.name) for part in splits} != {(forest.left.shape, "uint8")}
+            or arrays[f"{setting}/interval"].shape != (INTERVAL_CLASSES, 2)
             or len(forest.value) != len(forest.left)
             or max(forest.left.max(), forest.right.max()) >= forest.value.shape[1]
         ):

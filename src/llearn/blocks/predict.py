@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from llearn.blocks.bounds.analysis import Analysis, Bound, analyse
+from llearn.blocks.bounds.analysis import Analysis, Bound, Count, analyse
 from llearn.blocks.bounds.ports import port_sets
 from llearn.blocks.bounds.timing import Timings, time_templates
 from llearn.blocks.kernel import Array
-from llearn.blocks.model import Memory, Model, Setting, find_model
+from llearn.blocks.model import Memory, Model, Setting, find_model, interval_classes
 from llearn.blocks.schedule import FEATURE_NAMES, LACKED, features_of_code
 from llearn.blocks.x86 import template as t
 from llearn.blocks.x86.code import MachineCode
@@ -42,13 +42,18 @@ class Predictions:
     def __len__(self) -> int:
         return len(self.cycles)
 
+    @property
+    def lengths(self) -> Array:
+        """How many instructions each block has."""
+        return self.analysis.counts[:, Count.INSTRUCTIONS].astype(np.int64)
+
     def bottlenecks(self) -> tuple[list[str], Array]:
         """Names such as `dependencies` or `ports 0,1`, and each block's index into them."""
         bound = self.analysis.bounds.argmax(axis=1)
         keys = np.where(bound == Bound.PORTS, -self.analysis.busiest_units, bound)
         keys = np.where((bound == Bound.DECODE) & self.loop, len(Bound), keys)
         distinct, indices = np.unique(keys, return_inverse=True)
-        names = [*(bound.name.lower() for bound in Bound), "micro-op cache"]
+        names = [*(bound.label(False) for bound in Bound), Bound.DECODE.label(True)]
         schedule = self.model.schedule
         return [names[k] if k >= 0 else schedule.describe(-k) for k in distinct.tolist()], indices
 
@@ -101,7 +106,7 @@ class Predictor:
             if fitted and rows.any():
                 part = analysis if rows.all() else analysis[rows]
                 cycles[rows] = fitted.cycles(part)
-                interval[rows] = cycles[rows, None] * fitted.interval[part.bounds.argmax(axis=1)]
+                interval[rows] = cycles[rows, None] * fitted.interval[interval_classes(part)]
                 is_fitted |= rows
         errors = costed.errors(self.model.cpu)
         cycles[list(errors)] = interval[list(errors)] = np.nan

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from llearn.blocks.bounds.analysis import OUTLINED, Analysis, Bound, Count
-from llearn.blocks.bounds.chain import Event
+from llearn.blocks.bounds.events import Event
 from llearn.blocks.kernel import Array, kernel, step
 from llearn.blocks.x86.template import Family
 

@@ -61,18 +61,19 @@ class Schedule:
             for code, role in roles.items()
             if mask in self.groups[self.usage[2 * code + 1] > 0]
         )
-        return self._unit_list(mask) + next(moves, "")
+        names = sorted(self.unit_name(u) for u in range(len(self.unit_names)) if mask >> u & 1)
+        listed = ",".join(names)
+        if re.fullmatch(r"(p\d+,?)+", listed):
+            listed = f"port{'s' * (len(names) > 1)} {listed.replace('p', '')}"
+        return listed + next(moves, "")
 
-    def _unit_list(self, mask: int) -> str:
-        units = [name for bit, name in enumerate(self.unit_names) if mask >> bit & 1]
-        ports = [re.fullmatch(r".*Port(\d+)(?:\.(\d))?", name) for name in units]
-        if not all(ports):
-            return ",".join(
-                re.sub(r"^(Zn\d?|SK[LX]|[HB]W|SB|ICX|Pd|J)", "", name) for name in units
-            )
+    def unit_name(self, unit: int) -> str:
+        """A unit's short name, such as `p5` or `FPDivider`."""
+        name = self.unit_names[unit]
         # Sandy Bridge's two load ports are one resource with two units, SBPort23.
-        numbers = sorted(int(p[1][int(p[2])] if p[2] else p[1]) for p in ports if p)
-        return f"port{'s' * (len(numbers) > 1)} {','.join(map(str, numbers))}"
+        if port := re.fullmatch(r".*Port(\d+)(?:\.(\d))?", name):
+            return f"p{int(port[1][int(port[2])] if port[2] else port[1])}"
+        return re.sub(r"^(Zn\d?|SK[LX]|[HB]W|SB|ICX|Pd|J)", "", name)
 
 
 def read_schedule(cpu: str, toolchain: Toolchain) -> Schedule:

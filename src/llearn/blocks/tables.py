@@ -79,9 +79,7 @@ def read_text_table(file: BinaryIO, layout: TextLayout) -> Iterator[pa.Table]:
     """Stream a CSV or TSV file. Every column but `cycles` stays text."""
     text = io.TextIOWrapper(file, "utf-8-sig", newline="")
     lines = itertools.islice(text, layout.lines_above, None)
-    rows = (
-        row for row in csv.reader(lines, delimiter=layout.separator) if any(map(str.strip, row))
-    )
+    rows = (row for row in csv.reader(lines, delimiter=layout.separator) if "".join(row).strip())
     width = len(layout.columns)
     csv.field_size_limit(1 << 26)
     first = True

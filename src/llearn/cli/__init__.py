@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from llearn import __version__
-from llearn.cli import blocks, corpus, policy, setup, study
+from llearn.cli import blocks, corpus, mca_options, policy, setup, study
 from llearn.cli.output import complain
+from llearn.cli.startup import start_lean
 from llearn.core.errors import UserError
 
 USERS_MISTAKE = 2
@@ -36,9 +37,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stop in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(stop) == signal.SIG_DFL:
             signal.signal(stop, signal.default_int_handler)
-    words = sys.argv[1:] if arguments is None else arguments
+    words = sys.argv[1:] if arguments is None else list(arguments)
+    start_lean(words)
     try:
-        status = int(app(blocks.respell_mca_options(words), exit_on_error=False))
+        status = int(app(mca_options.respell(words), exit_on_error=False))
         sys.stdout.flush()
     except CycloptsError:
         return USERS_MISTAKE

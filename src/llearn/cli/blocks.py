@@ -1,6 +1,5 @@
 """`llearn blocks`."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -16,17 +15,15 @@ from llearn.cli.options import (
     Llvm,
     OptionalOutput,
     Output,
+    jobs_of,
     jobs_with_progress,
 )
+from llearn.core import UserError, find_toolchain
 from llearn.core.module import CXX, LLVM_IR, C
 
 app = App("blocks", help="Cut x86-64 code into basic blocks, and predict their cycles.")
 Input = Annotated[str, Parameter(name="INPUT", allow_leading_hyphen=True)]
 MemoryChoice = Literal["distinct", "bhive"]
-
-
-def respell_mca_options(words: Sequence[str]) -> list[str]:
-    return list(words)
 
 
 @app.command
@@ -45,7 +42,8 @@ def extract(
     path
         A folder, a compile_commands.json, a source or IR file, or an ELF file or archive.
     output
-        The table to write: .csv, .tsv, .jsonl or .parquet.
+        The table to write: .csv, .tsv, .jsonl or .parquet. A name without a suffix becomes a
+        Hugging Face data set of the distinct blocks, in the layout of skl_x86.
     """
     from llearn.blocks.extract import extract_binary, extract_blocks, is_binary
 
@@ -74,6 +72,7 @@ def predict(
     loop: bool = False,
     memory: MemoryChoice = "distinct",
     function: str | None = None,
+    explain: bool = False,
     jobs: JobCount = None,
     llvm: Llvm = None,
     as_json: Json = False,
@@ -86,27 +85,97 @@ def predict(
         Assembly, hex, a table or an ELF file. By default, standard input.
     output
         A table to write, with the input's rows and columns and cycles for 100 iterations.
+        Or an .html page that explains the blocks.
     loop
         Run every block as a loop. Otherwise only one that ends in a backward branch is.
     memory
         distinct, the default: different pointers point apart. bhive: as in BHive's harness.
     function
         Take only this function of an ELF file.
+    explain
+        Explain every block. One on its own always is.
     """
     from llearn.blocks import Predictor, find_model, predict_table, read_blocks
-    from llearn.cli.predictions import show_predictions
+    from llearn.cli.predictions import Screen
 
     predictor = Predictor(find_model(cpu, llvm), memory=memory, loop=loop)
     parts = read_blocks(source, function=function, llvm=llvm)
-    if output is None:
-        return show_predictions(parts, predictor, jobs, as_json)
+    if output is None or output.suffix == ".html":
+        screen = Screen(parts, predictor, jobs_of(jobs), explain or output is not None)
+        if output:
+            screen.write_page(output)
+            out.say_json({"page": output}) if as_json else out.say(str(output))
+        else:
+            screen.say_json() if as_json else screen.say_text()
+        return screen.status()
     with jobs_with_progress(jobs) as workers:
         summary = predict_table(parts, output, predictor, workers)
     for error, count in summary.errors.most_common(5):
         out.note(f"{out.counted(count, 'row')} failed: {error}")
     if as_json:
-        out.say_json(summary)
+        out.say_json({"cpu": predictor.model.cpu, "memory": memory, **vars(summary)})
     else:
-        blocks = out.counted(summary.predicted, "block")
-        out.say(f"{output}: {blocks} for {predictor.model.cpu}, memory {memory}")
+        blocks, unfitted = out.counted(summary.predicted, "block"), summary.not_fitted
+        ways = f"{summary.loops:,} as loops" + f", {unfitted:,} not fitted" * bool(unfitted)
+        out.say(f"{output}: {blocks} for {predictor.model.cpu}, memory {memory} ({ways})")
     return 0 if summary.predicted else 1
+
+
+@app.command(name="eval")
+def evaluate(
+    labels: Path,
+    /,
+    *,
+    cpu: Cpu = None,
+    output: OptionalOutput = None,
+    held_out: bool = False,
+    loop: bool = False,
+    memory: MemoryChoice = "bhive",
+    jobs: JobCount = None,
+    llvm: Llvm = None,
+    as_json: Json = False,
+) -> int:
+    """Score a model against measured blocks, beside llvm-mca on the same rows.
+
+    Parameters
+    ----------
+    labels
+        A table of blocks with a cycles column, such as BHive's.
+    output
+        An .html page to write, with plots.
+    held_out
+        Score only the tenth of the blocks that no shipped model was fitted on.
+    loop
+        The labels are of loops, where the table does not say.
+    memory
+        How the labels were measured, where the table does not say. By default, bhive.
+    """
+    from llearn.blocks import Labels, evaluation, find_model, read_blocks
+    from llearn.blocks.model import Setting
+
+    if output and output.suffix != ".html":
+        raise UserError(f"{output} is not the name of a page.", "End it in .html.")
+    model, toolchain = find_model(cpu, llvm), None
+    rows = Labels.from_tables(read_blocks(labels, llvm=llvm), Setting(memory, loop))
+    try:
+        toolchain = find_toolchain(llvm)
+    except UserError as error:
+        out.note(f"llvm-mca is left out. {error}")
+    with jobs_with_progress(jobs) as workers:
+        found = evaluation.evaluate(
+            rows[rows.held_out()] if held_out else rows, model, toolchain, workers
+        )
+    out.note(*found.notes)
+    if output:
+        evaluation.write_evaluation(found, output)
+    if as_json:
+        out.say_json({k: v for k, v in vars(found).items() if k not in ("measured", "predicted")})
+        return 0
+    table = [(f"Mean error on {found.cpu}", "blocks", *found.overall)]
+    for kind, scores in {"all": found.overall, **found.by_kind}.items():
+        errors = (f"{score.mape:.2f}%" for score in scores.values())
+        table.append((kind, f"{scores[evaluation.OURS].rows:,}", *errors))
+    table.append(("Kendall's tau", "", *(f"{s.tau or 0:.3f}" for s in found.overall.values())))
+    table.append(("blocks without an answer", "", *(f"{n:,}" for n in found.unanswered.values())))
+    out.say_table(table, "<" + ">" * (len(table[0]) - 1))
+    return 0

@@ -166,10 +166,8 @@ def export(
             validation=validation,
             seed=seed,
         )
-        left = (
-            f"{text.too_long:,} pairs were too long, and {text.left_for_balance:,} left for balance"
-        )
-        told = f"{text.lines['train']:,} lines to train on and {text.lines['validation']:,} to validate; {left}"
+        told = "{train:,} lines to train on and {validation:,} to validate; ".format(**text.lines)
+        told += f"{text.too_long:,} pairs too long, {text.left_for_balance:,} left for balance"
         summary, written = out.plain(text), sum(text.lines.values())
     else:
         split = corpus.layout.SIZE if goal == "size" else corpus.layout.SPEED

@@ -31,11 +31,16 @@ Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 OptionalOutput = Annotated[Path | None, Parameter(name=["--output", "-o"])]
 
 
+def jobs_of(count: int | None) -> Jobs:
+    """Work on `count` cores, or on all."""
+    return ALL_CORES if count is None else Jobs(count)
+
+
 @contextmanager
 def jobs_with_progress(count: int | None, cluster: str | None = None) -> Iterator[Jobs]:
     """Work on `count` cores, on all or on a cluster, and show the progress."""
     with progress_display() as progress:
-        yield Jobs(ALL_CORES.count if count is None else count, progress, cluster)
+        yield Jobs(jobs_of(count).count, progress, cluster)
 
 
 @Parameter(name="*", group="Compiling")

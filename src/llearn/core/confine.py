@@ -64,7 +64,7 @@ def require_confinement() -> None:
     """Stop unless compilers can be confined."""
     if not landlock_version():
         raise UserError(
-            "This system has no Landlock, so a source file could make its compiler read your files.",
+            "This system has no Landlock, so a source file could have a compiler read your files.",
             "Use Linux 5.13 or later with Landlock on or, for code that you trust, --unconfined.",
         )
 

@@ -48,7 +48,7 @@ class SourceTree:
         try:
             # Not blocking, since the name may be a pipe's.
             descriptor = os.open(self.root / path, os.O_RDONLY | os.O_NONBLOCK)
-            with open(descriptor, "rb") as file:
+            with os.fdopen(descriptor, "rb") as file:
                 return file.read(min(os.fstat(descriptor).st_size, _SCANNED_BYTES)) or b""
         except OSError:
             return b""

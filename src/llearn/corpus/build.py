@@ -70,7 +70,8 @@ def build_corpus(
         remember_roots(folder, [found.root for found in project.inputs])
     reasons = Counter(failure.reason for failure in Corpus(folder).failures())
     missing = (
-        f"Skipped {count:,} {name} file{'s' * (count > 1)}, for want of a compiler. {LANGUAGES[name].how_to_get}"
+        f"Skipped {count:,} {name} file{'s' * (count > 1)}, for want of a compiler. "
+        + LANGUAGES[name].how_to_get
         for name, count in plan.skipped.items()
     )
     return CorpusSummary(
@@ -118,9 +119,11 @@ class _Plan:
             self.duplicates[kind] += 1
             return False
         # Rows that a compiler made stay, also once that compiler is gone.
-        now = compiler and functools.partial(
-            fingerprint, module, compiler=compiler, toolchain=self.toolchain
-        )
+        now = None
+        if compiler:
+            now = functools.partial(
+                fingerprint, module, compiler=compiler, toolchain=self.toolchain
+            )
         if self.stored.keep(module, now):
             self.reused += 1
             return False

@@ -38,10 +38,10 @@ datasets.load_dataset(FOLDER, "{example}", split="Size_Optimized")
 |---|---|
 | `Source_Code`, `IR_Original` | The pair. |
 | `path`, `module` | The file, from the project's root. `module` adds `#2` to its second build. |
-| `compiler`, `flags`, `includes` | The compile, and the project's other files that it read. |
+| `compiler`, `flags`, `includes` | The compile, and the other files that it read. |
 | `script` | A shell script that, run in the project's root, prints the IR again. |
 | `repairs` | What had to change before the file compiled. |
-| `licence` | The file's SPDX tag or its table's word. The code remains under its authors' licence. |
+| `licence` | Its SPDX tag or its table's word. The code stays under its authors' licence. |
 | `fingerprint` | A digest of the compile's inputs. |
 
 Files that gave no pair are in `failures.parquet`, with the reason.

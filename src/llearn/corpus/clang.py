@@ -34,7 +34,7 @@ _TYPE = re.compile(r"\b(class|struct|union)\b|\bnamespace\s*$")
 
 @dataclass(frozen=True)
 class Addition:
-    """A repair that takes more than the module's flags. In its flags, `$work` is its files' folder."""
+    """A repair that takes flags and files. In its flags, `$work` is the files' folder."""
 
     name: str
     flags: tuple[str, ...]
@@ -59,13 +59,12 @@ class ClangLanguage(Language):
         redact = task.redact
         own = (redact.definition(flag) for flag in task.module.flags if not _DEBUG_FLAG.match(flag))
         module = replace(task.module, flags=(*self.base_flags(task.compiler), *own))
-        outcome = self._loose(task, module) if module.is_loose else _pair(task, module, [])
         # clang takes a file that it is not allowed to embed for an empty one.
-        embeds = re.search(r"#\s*embed\b", task.source)
-        if embeds and not all(map(module.can_read, outcome.includes)):
-            failure = Failure(module.path, "corpus", OUTSIDE, "It embeds a file from outside.")
-            return Outcome(failure)
-        return outcome
+        for name in re.findall(r'#\s*embed\s*["<]([^">\n]+)', task.source):
+            path = str(Path(module.path).parent / name)
+            if (module.root / path).exists() and not module.can_read(path):
+                return Outcome(Failure(module.path, "corpus", OUTSIDE, f"It embeds {name}."))
+        return self._loose(task, module) if module.is_loose else _pair(task, module, [])
 
     def _loose(self, task: Task, module: Module) -> Outcome:
         """Compile a file that no build vouches for, and make sure that its code is in the IR."""

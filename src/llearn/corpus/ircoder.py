@@ -160,4 +160,5 @@ def _token_counter(name: str | None) -> Callable[[str], int]:
             "Name a tokenizer.json or a model on the Hub.",
         ) from None
     tokenizer.truncation = None
-    return lambda text: len(tokenizer.encode(text, add_special_tokens=False))
+    compiled = tokenizer.compile()
+    return lambda text: len(compiled.encode(text, add_special_tokens=False).ids)

@@ -32,6 +32,8 @@ class Compiler:
     library: Path | None = None
     """Its standard library, where a command has to name that."""
     env: dict[str, str] = field(default_factory=dict)
+    has_our_llvm: bool = False
+    """Whether it is built on LLVM 22, so that its IR is sure to parse."""
 
 
 @dataclass(frozen=True)

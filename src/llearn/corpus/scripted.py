@@ -19,7 +19,6 @@ from llearn.corpus.language import (
     local_path,
     no_code,
 )
-from llearn.corpus.layout import SPLITS
 from llearn.corpus.scan import C_NOISE, Definition, Symbols, blank, braced_functions, uncalled
 from llearn.corpus.workspace import StepError, Workspace
 
@@ -92,7 +91,7 @@ class Scripted(Language):
             result: dict[str, Level] | Failure
             try:
                 self.emit(work)
-                result = {split: work.level(split) for split in SPLITS}
+                result = work.levels()
                 if missing := self._missing(code, [level.ir for level in result.values()]):
                     result = no_code(task.module, set(missing) - {""})
                 elif any(str(folder) in level.ir for level in result.values()):

@@ -122,15 +122,21 @@ class Workspace:
                 split=split,
             )
 
-    def level(self, split: str) -> Level:
-        """Collect a level's IR, once LLVM has parsed it."""
-        name = IR_FILES[split]
-        lines = [line for own, line in self._steps if own in (None, split)]
-        if name not in self._parsed:
-            self.llvm("llvm-as", name, "-o", "/dev/null", split=split)
-        script = ['set -e; root=$PWD; cd "$(mktemp -d)"', *lines, f"cat {name}\n"]
-        ir = (self.folder / name).read_bytes().decode(errors="backslashreplace")
-        return Level(ir, self._flags.get(split) or self._flags[None], "\n".join(script))
+    def levels(self) -> dict[str, Level]:
+        """Collect each level's IR, once LLVM has parsed it."""
+        steps = list(self._steps)
+        if not self.task.compiler.has_our_llvm and not self._parsed.issuperset(IR_FILES.values()):
+            # This parses and verifies both in one process, and links nothing.
+            self.llvm("llvm-link", "--only-needed", *IR_FILES.values(), "-o", "/dev/null")
+        levels = {}
+        for split, name in IR_FILES.items():
+            lines = [line for own, line in steps if own in (None, split)]
+            script = ['set -e; root=$PWD; cd "$(mktemp -d)"', *lines, f"cat {name}\n"]
+            ir = (self.folder / name).read_bytes().decode(errors="backslashreplace")
+            levels[split] = Level(
+                ir, self._flags.get(split) or self._flags[None], "\n".join(script)
+            )
+        return levels
 
     def _as_recorded(self, arguments: tuple[str, ...]) -> list[str]:
         return ["cache" if word == str(self._cache) else word for word in arguments]

@@ -71,7 +71,7 @@ def study(
         findings = Findings()
         with jobs.map(MachineCodeStage(ledger, plugin), modules, "machine code") as results:
             write_table(_predicted(results, model, findings), folder / "blocks.parquet")
-        failures = [*Corpus(corpus.folder).failures()] + findings.failures
+        failures = [*Corpus(corpus.folder).failures(), *findings.failures]
         write_failures(failures, folder / "failures.parquet")
         notes = corpus.notes + project.level_notes()
         write_report(report, project, corpus, findings, failures, toolchain, model, notes)

@@ -6,7 +6,8 @@ from enum import IntEnum
 import numpy as np
 
 from llearn.blocks.bounds import frontend
-from llearn.blocks.bounds.chain import ChainState, Event, chain_bound, chain_state
+from llearn.blocks.bounds.chain import ChainState, chain_bound, chain_state
+from llearn.blocks.bounds.events import Event
 from llearn.blocks.bounds.ports import PortSets, port_bound
 from llearn.blocks.bounds.timing import Timings
 from llearn.blocks.cpus import Pipeline
@@ -29,6 +30,10 @@ class Bound(IntEnum):
     PREDECODE = 4
     FORWARDING = 5
     """Loads that must wait for stores to reach the cache."""
+
+    def label(self, is_loop: bool) -> str:
+        """What reports call it."""
+        return "micro-op cache" if is_loop and self == Bound.DECODE else self.name.lower()
 
 
 class Count(IntEnum):
@@ -119,7 +124,7 @@ def _analyse(
     templates, timings, usage = tables
     all_bounds, busiest, group_loads, counts, families, events, outlines = results
     pressure = np.empty(len(sets.masks), np.float32)
-    all_ids = np.empty(len(state.finished), np.int32)
+    all_ids = np.empty(len(state.runs), np.int32)
     for index in range(len(starts) - 1):
         block = instructions[starts[index] : starts[index + 1]]
         ids, bounds, is_loop = all_ids[: len(block)], all_bounds[index], loops[index]
@@ -134,10 +139,10 @@ def _analyse(
         bounds[Bound.PORTS], busiest[index] = port_bound(group_loads[index], sets, pressure)
         chain = chain_bound(block, templates, timings, pipeline, bhive, is_loop, state)
         bounds[Bound.DEPENDENCIES] = chain
-        stalls = state.events[Event.FORWARD_FAILED]
+        stalls = state.memory.events[Event.FORWARD_FAILED]
         bounds[Bound.FORWARDING] = stalls * pipeline.failed_forward_cycles
-        for event in range(len(state.events)):
-            events[index, event] = state.events[event]
+        for event in range(len(state.memory.events)):
+            events[index, event] = state.memory.events[event]
 
 
 @step

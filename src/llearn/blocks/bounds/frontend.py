@@ -54,6 +54,13 @@ def _window_cycles(marked: int, stalls: int, previous: int, pipeline: Pipeline) 
 @step
 def decode_bound(ids: Array, templates: Array, timings: Array, pipeline: Pipeline) -> float:
     """Each cycle decodes a group, in which only the first instruction may be a complex one."""
+    simple = 0
+    for position in range(len(ids)):
+        if timings[ids[position]].decoded > 1:
+            break
+        simple += not is_fused_branch(ids, position, templates, timings)
+    else:
+        return simple / min(pipeline.decoders, pipeline.decode_width)
     settling, copies = 2, 12
     cycles = decoders = micro_ops = 0
     for copy in range(settling + copies):

@@ -50,7 +50,10 @@ class Timings:
 
     def __add__(self, more: "Timings") -> "Timings":
         return Timings(
-            *map(np.concatenate, zip(vars(self).values(), vars(more).values(), strict=True))
+            *(
+                np.concatenate(pair, dtype=pair[0].dtype)
+                for pair in zip(vars(self).values(), vars(more).values(), strict=True)
+            )
         )
 
 

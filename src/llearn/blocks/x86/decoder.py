@@ -7,11 +7,14 @@ import numpy as np
 
 from llearn.blocks.kernel import Array, kernel, step
 from llearn.blocks.x86.code import MachineCode
+from llearn.blocks.x86.common import Templates, load_common
 from llearn.blocks.x86.describe import describe
 from llearn.blocks.x86.template import TEMPLATE
 
 INSTRUCTION = np.dtype([("template", "i4"), ("displacement", "i4"), ("immediate", "i8")])
 _MAX_LENGTH = 15
+_ROOM_AT_FIRST = 256
+_WORTH_LOADING_COMMON = 3000
 # A template is decoded with these for constants, so that it does not depend on which instruction
 # showed it first: a shift by 0 would leave the flags alone.
 _TYPICAL_CONSTANT = b"\x02"
@@ -40,14 +43,25 @@ class Decoder:
     otherwise the complement of a template's index.
     """
 
-    def __init__(self) -> None:
-        self._nodes = np.zeros((1024, 256), np.int32)
+    def __init__(self, *, use_common: bool = True) -> None:
+        self._nodes = np.zeros((_ROOM_AT_FIRST, 256), np.int32)
         self._node_count = 1
-        self._templates = np.zeros(1024, TEMPLATE)
+        self._templates = np.zeros(_ROOM_AT_FIRST, TEMPLATE)
+        self._keys = np.zeros((_ROOM_AT_FIRST, 1 + _MAX_LENGTH), np.uint8)
         self._template_count = 0
+        self._lacks_common = use_common
+
+    def known(self) -> Templates:
+        """The templates met so far. They keep their indices."""
+        return Templates(
+            self._templates[: self._template_count], self._keys[: self._template_count]
+        )
 
     def decode(self, code: MachineCode) -> Decoded:
         """Split every block."""
+        if self._lacks_common and self._template_count + len(code) > _WORTH_LOADING_COMMON:
+            self._lacks_common = False
+            self._add(*load_common())
         instructions = np.empty(len(code.data), INSTRUCTION)
         starts = np.zeros(len(code) + 1, np.int64)
         errors = dict(code.errors)
@@ -63,8 +77,7 @@ class Decoder:
                 (block, position, count),
             )
             if block == len(code):
-                templates = self._templates[: self._template_count]
-                return Decoded(templates, instructions[:count], starts, errors)
+                return Decoded(self.known().records, instructions[:count], starts, errors)
             end = int(code.starts[block + 1])
             if problem := self._learn(code.data[position : min(end, position + 15)].tobytes()):
                 errors[block] = f"{problem} at byte {position - code.starts[block]}"
@@ -87,29 +100,41 @@ class Decoder:
         elif constants:
             code = key + _TYPICAL_CONSTANT * constants
             instruction = iced.Decoder(64, code).decode()
-        self._insert(key, describe(instruction, code, offsets))
+        padded = bytes([len(key)]) + key.ljust(_MAX_LENGTH, b"\0")
+        self._add([describe(instruction, code, offsets)], np.frombuffer(padded, np.uint8)[None])
         return None
 
-    def _insert(self, key: bytes, fields: tuple[object, ...]) -> None:
-        if self._template_count == len(self._templates):
-            self._templates = _doubled(self._templates)
-        if self._node_count + _MAX_LENGTH > len(self._nodes):
-            self._nodes = _doubled(self._nodes)
-        node = 0
-        for byte in key[:-1]:
-            if not self._nodes[node, byte]:
-                self._nodes[node, byte] = self._node_count
-                self._node_count += 1
-            node = self._nodes[node, byte]
-        self._nodes[node, key[-1]] = ~self._template_count
-        self._templates[self._template_count] = fields
-        self._template_count += 1
+    def _add(self, records: Array | list[tuple[object, ...]], keys: Array) -> None:
+        first, end = self._template_count, self._template_count + len(keys)
+        self._templates, self._keys = _with_room(self._templates, end), _with_room(self._keys, end)
+        self._templates[first:end], self._keys[first:end] = records, keys
+        while first < end:
+            self._nodes = _with_room(self._nodes, self._node_count + _MAX_LENGTH + len(keys) // 4)
+            first, self._node_count = _insert(self._nodes, self._node_count, self._keys, first, end)
+        self._template_count = end
 
 
-def _doubled(array: Array) -> Array:
-    larger = np.zeros((2 * len(array), *array.shape[1:]), array.dtype)
+def _with_room(array: Array, rows: int) -> Array:
+    if rows <= len(array):
+        return array
+    larger = np.zeros((2 * rows, *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger
+
+
+@kernel
+def _insert(nodes: Array, node_count: int, keys: Array, first: int, end: int) -> tuple[int, int]:
+    """Add keys to the trie while it has room. Give the next key and the number of nodes."""
+    while first < end and node_count + _MAX_LENGTH <= len(nodes):
+        key, node = keys[first], 0
+        for position in range(1, key[0]):
+            if not nodes[node, key[position]]:
+                nodes[node, key[position]] = node_count
+                node_count += 1
+            node = nodes[node, key[position]]
+        nodes[node, key[key[0]]] = ~first
+        first += 1
+    return first, node_count
 
 
 @kernel

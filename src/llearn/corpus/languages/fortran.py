@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 
 from llearn.core import Failure
 from llearn.core.module import SUFFIXES
+from llearn.core.toolchain import LLVM_MAJOR
 from llearn.core.tree import SourceTree
 from llearn.corpus.language import NO_CODE, Compiler
 from llearn.corpus.layout import SIZE, SPEED
@@ -18,6 +19,9 @@ from llearn.corpus.scripted import Scripted
 from llearn.corpus.workspace import IR_FILES, Workspace
 
 _FORMS = {"read as free form": "-ffree-form", "read as fixed form": "-ffixed-form"}
+# What the driver would pass on.
+_PIE = ("-mrelocation-model", "pic", "-pic-level", "2", "-pic-is-pie", "-mframe-pointer=none")
+_SPEED = ("-O3", "-vectorize-loops", "-vectorize-slp", "-fversion-loops-for-stride")
 _LONG_LINES = "read past column 72"
 _MODULE = re.compile(rb"^[ \t]*module[ \t]+(\w+)[ \t\r]*(?:!.*)?$", re.M | re.I)
 _USE = re.compile(rb"^[ \t]*use\b[ \t:]*(\w+)", re.M | re.I)
@@ -29,12 +33,16 @@ class Fortran(Scripted):
     programs = ("flang-22", "flang")
     packages = ("flang 22.*", "flang-rt_linux-64 22.*")
     noise = re.compile(
-        r"""![^\n]*|^[c*][^\na-z][^\n]*|'[^'\n]*'|"[^"\n]*"|^[ \t]*(?:abstract )?interface\b.*?end\s*interface""",
+        r"""![^\n]*|^[c*][^\na-z][^\n]*|'[^'\n]*'|"[^"\n]*"|"""
+        r"^[ \t]*(?:abstract )?interface\b.*?end\s*interface",
         re.M | re.I | re.S,
     )
 
     def complete(self, compiler: Compiler) -> Compiler | None:
-        return replace(compiler, folders=(*compiler.folders, compiler.program.resolve().parent))
+        folders = (*compiler.folders, compiler.program.resolve().parent)
+        return replace(
+            compiler, folders=folders, has_our_llvm=f" {LLVM_MAJOR}." in compiler.version
+        )
 
     def definitions(self, code: str) -> list[Definition]:
         # flang emits them all, but those that a program or a procedure contains may be inlined.
@@ -52,16 +60,17 @@ class Fortran(Scripted):
             yield from (_LONG_LINES, "read as free form") if is_fixed else ("read as fixed form",)
 
     def emit(self, work: Workspace) -> None:
-        options = [f"--target={platform.machine()}-linux-gnu", "--no-default-config", "-w"]
+        # The front end on its own saves starting a second process, which is a third of the time.
+        options = ["-fc1", "-triple", f"{platform.machine()}-unknown-linux-gnu", "-w", *_PIE]
         for path in _used_modules(work):
             work.copy(path, f"src/{path}")
             work.compile(*options, "-fsyntax-only", f"src/{path}")
         options += [flag for repair, flag in _FORMS.items() if repair in work.repairs]
         options += ["-ffixed-line-length=none"] * (_LONG_LINES in work.repairs)
         # flang writes the file's absolute path into the IR, and this one is the same everywhere.
-        options += ["-S", "-emit-llvm", f"/proc/self/cwd/{work.file}"]
-        work.compile("-O3", *options, "-o", IR_FILES[SPEED], split=SPEED)
-        work.compile("-O0", *options, "-o", "plain.ll", split=SIZE)
+        options += ["-emit-llvm", f"/proc/self/cwd/{work.file}"]
+        work.compile(*options, *_SPEED, "-o", IR_FILES[SPEED], split=SPEED)
+        work.compile(*options, "-O0", "-o", "plain.ll", split=SIZE)
         work.optimise("plain.ll", (SIZE,))
 
 
@@ -77,7 +86,7 @@ def _used_modules(work: Workspace) -> list[str]:
         for name in dict.fromkeys(name.lower() for name in _USE.findall(text)):
             homes = [] if name in own else _module_files(tree).get(name, [])
             nearest = max(
-                homes, key=lambda home: len(os.path.commonprefix([home, path])), default=None
+                homes, key=lambda home: len(os.path.commonpath([home, path])), default=None
             )
             if nearest and nearest not in seen and module.can_read(nearest):
                 seen.add(nearest)

@@ -58,7 +58,8 @@ class Go(Scripted):
             kept.append(
                 f"({receiver[1]}{receiver[2]}).{function.name}" if receiver else function.name
             )
-        keeper = f"//export llearnKeep\nfunc llearnKeep(all *[]any) {{ *all = []any{{{', '.join(kept)}}} }}"
+        body = f"*all = []any{{{', '.join(kept)}}}"
+        keeper = f"//export llearnKeep\nfunc llearnKeep(all *[]any) {{ {body} }}"
         work.write("go.mod", f"module file/{package}\n\ngo 1.22")
         work.write("keep.go", f"package {package}\n\n{keeper}")
         if package != "main":

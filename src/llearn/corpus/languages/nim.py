@@ -22,6 +22,11 @@ _PROCEDURE = re.compile(
 _NOT_CODE = re.compile(
     r"\b(Some[A-Z]\w*|auto|typedesc|static|importc|compileTime|Ordinal|type|or)\b|\||\b(seq|openArray|array|tuple|object|enum|set)\s*[,;)]"
 )
+_STATEMENT = re.compile(
+    r"^(?!(proc|func|method|converter|iterator|template|macro|type|const|import|from|export"
+    r"|runnableExamples)\b)[A-Za-z]",
+    re.M,
+)
 # Nim only emits a procedure that something uses, and a name may stand for several.
 _KEEPER = """
 import std/macros as llearnMacros
@@ -63,8 +68,7 @@ class Nim(Scripted):
 
     def is_program(self, code: str) -> bool:
         """Any statement at the top level is the program's."""
-        declarations = r"(proc|func|method|converter|iterator|template|macro|type|const|import|from|export|runnableExamples)\b"
-        return bool(re.search(rf"^(?!{declarations})[A-Za-z]", code, re.M))
+        return bool(_STATEMENT.search(code))
 
     def imports(self, source: str) -> Iterator[str]:
         for names in re.findall(r"^(?:import|from|include)\b(.*(?:\n[ \t]+.*)*)", source, re.M):

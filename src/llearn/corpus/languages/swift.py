@@ -16,7 +16,10 @@ from llearn.corpus.workspace import IR_FILES, Workspace
 _FOUNDATION = "import Foundation"
 _AS_TEXT = "write text IR, as writing bitcode crashes"
 _APPLES = re.compile(r"^[ \t]*import[ \t]+(UIKit|Cocoa|AppKit|Darwin(\.\w+)*)\b", re.M)
-_DECLARATIONS = r"(import|func|class|struct|enum|protocol|extension|typealias|public|private|final|internal|open|fileprivate|indirect|infix|prefix|postfix)\b"
+_DECLARATIONS = (
+    r"(import|func|class|struct|enum|protocol|extension|typealias|public|private|final|internal"
+    r"|open|fileprivate|indirect|infix|prefix|postfix)\b"
+)
 
 
 class Swift(Scripted):

@@ -77,7 +77,7 @@ class Zig(Scripted):
             work.patch(_with_tests_as_functions(work.source))
         if KEEP in work.repairs:
             exports = (
-                f"export const llearn_keep_{number}: *const anyopaque = @ptrCast(&{_path(function)});\n"
+                f"export const llearn_{number}: *const anyopaque = @ptrCast(&{_path(function)});\n"
                 for number, function in enumerate(self.concrete(work))
             )
             work.write(work.file, "\n" + "".join(exports), append=True)

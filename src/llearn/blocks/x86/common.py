@@ -1,0 +1,38 @@
+"""The templates of common instructions, decoded in advance.
+
+Decoding a template in Python takes as long as predicting ten blocks, and large inputs have tens of
+thousands. `benchmarks/common_templates.py` writes this file anew, and a test checks it.
+"""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from llearn.blocks.kernel import Array
+from llearn.blocks.x86.template import TEMPLATE
+
+COMMON_FILE = Path(__file__).with_name("common.npz")
+
+
+class Templates(NamedTuple):
+    """Templates with the bytes that lead to each."""
+
+    records: Array
+    keys: Array
+    """One row for each: the number of its bytes, and then those bytes."""
+
+
+def load_common() -> Templates:
+    """Read the file. It holds each array column by column, which compresses far better."""
+    with np.load(COMMON_FILE) as file:
+        records, keys = (np.ascontiguousarray(file[name].T) for name in Templates._fields)
+    return Templates(records.view(TEMPLATE)[:, 0], keys)
+
+
+def save_common(templates: Templates) -> None:
+    """Write the file."""
+    order = np.lexsort(templates.keys.T[::-1])
+    records = templates.records.view(np.uint8).reshape(len(order), -1)
+    columns = (np.ascontiguousarray(array[order].T) for array in (records, templates.keys))
+    np.savez_compressed(COMMON_FILE, records=next(columns), keys=next(columns))
