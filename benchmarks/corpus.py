@@ -1,14 +1,16 @@
 """Set `llearn corpus build` beside one plain compiler call for each file and level.
 
     python benchmarks/corpus.py yield FOLDER...     each folder holds files of one language
+    python benchmarks/corpus.py speed FOLDER...     the same
     python benchmarks/corpus.py contest FOLDER      C++ solutions; also compares the IR's bytes
     python benchmarks/corpus.py scale COUNT         small C files, made here
 
-Speed is compared on the files that the plain command compiles and that llearn does not repair.
-llearn's time is that of its whole process.
+Speed is compared on the files that the plain command compiles and that llearn does not repair,
+copied until they take 8 s. llearn's time is that of its whole process.
 """
 
 import itertools
+import math
 import os
 import random
 import shutil
@@ -18,7 +20,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from timing import CORES, LLEARN, cost_of, cost_of_all
+from timing import CORES, LLEARN, cost_of, seconds_for_all
 
 from llearn.core import Project, find_toolchain
 from llearn.corpus import Corpus
@@ -27,6 +29,7 @@ from llearn.corpus.languages import LANGUAGES
 
 TOOLCHAIN = find_toolchain()
 CLANG = " ".join([str(TOOLCHAIN.tool("clang")), *TOOLCHAIN.host_flags, *EMIT_IR, "-w"])
+LEAST_SECONDS = 8
 BOTH = ("-O3", "-Oz")
 # A shell command that compiles $F into the working folder with compiler $C at level $L.
 PLAIN = {
@@ -70,7 +73,7 @@ def plainly(language, root, paths, scratch):
         calls = [
             ["sh", "-c", script, "", path, level, folder] for (path, level), folder in jobs.items()
         ]
-    seconds = cost_of_all(calls, env=env | {"SOURCE_DATE_EPOCH": "0"}, cwd=root).seconds
+    seconds = seconds_for_all(calls, env=env | {"SOURCE_DATE_EPOCH": "0"}, cwd=root)
     files = {path: [jobs[path, level] / "out.ll" for level in levels] for path in paths}
     done = {path: both for path, both in files.items() if all(file.exists() for file in both)}
     return seconds, {
@@ -84,28 +87,37 @@ def built(root, scratch):
 
 
 def yields(folders, scratch):
-    print(f"{'':12} files  plain: exits 0  llearn  unrepaired files  speed on those")
+    print(f"{'':12} files  plain exits with 0  llearn")
     shares = []
-    for root in (Path(folder).resolve() for folder in folders):
+    for root in folders:
         modules = Project.open(root).modules
         language, paths = modules[0].language, [module.path for module in modules]
-        rows = list(built(root, scratch)[1].pairs())
         compiled = plainly(language, root, paths, scratch)[1]
-        easy = [row["path"] for row in rows if not row["repairs"] and row["path"] in compiled]
-        copy = shutil.copytree(root, Path(scratch, language))
-        for path in set(paths) - set(easy):
-            (copy / path).unlink()
-        speed = (
-            easy
-            and f"{plainly(language, copy, easy, scratch)[0] / built(copy, scratch)[0].seconds:.2f}"
-        )
-        shares.append(len(rows) / len(paths))
-        print(
-            f"{language:12} {len(paths):5} {len(compiled) / len(paths):15.0%} {shares[-1]:7.0%}",
-            end="",
-        )
-        print(f" {len(easy):17} {speed or '-':>15}", flush=True)
+        shares.append(len(list(built(root, scratch)[1].pairs())) / len(paths))
+        print(f"{language:12} {len(paths):5} {len(compiled) / len(paths):19.0%} {shares[-1]:7.0%}")
     print(f"mean yield {sum(shares) / len(shares):.1%}")
+
+
+def speeds(folders, scratch):
+    for root in folders:
+        rows = [row for row in built(root, scratch)[1].pairs() if not row["repairs"]]
+        language = rows[0]["language"]
+        seconds, easy = plainly(language, root, [row["path"] for row in rows], scratch)
+        copies = Path(scratch, language)
+        for number in range(math.ceil(LEAST_SECONDS / seconds)):
+            shutil.copytree(root, copies / str(number))
+        for module in Project.open(copies).modules:
+            if module.path.partition("/")[2] not in easy:
+                (copies / module.path).unlink()
+        paths = [module.path for module in Project.open(copies)]
+        plain, ours = (
+            plainly(language, copies, paths, scratch)[0],
+            built(copies, scratch)[0].seconds,
+        )
+        print(
+            f"{language:12} {len(paths):4} files: plain {plain:5.1f} s, llearn {ours:5.1f} s, {plain / ours:.2f} times as fast",
+            flush=True,
+        )
 
 
 def contest(root, scratch):
@@ -151,7 +163,9 @@ if __name__ == "__main__":
     mode, *arguments = sys.argv[1:]
     with tempfile.TemporaryDirectory() as folder:
         if mode == "yield":
-            yields(arguments, folder)
+            yields([Path(name).resolve() for name in arguments], folder)
+        elif mode == "speed":
+            speeds([Path(name).resolve() for name in arguments], folder)
         elif mode == "contest":
             contest(Path(arguments[0]), folder)
         else:

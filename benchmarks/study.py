@@ -4,11 +4,12 @@ python benchmarks/study.py PATH       a project whose files need no repairs, suc
 """
 
 import os
+import statistics
 import sys
 import tempfile
 from pathlib import Path
 
-from timing import CORES, LLEARN, cost_of, cost_of_all, median
+from timing import CORES, LLEARN, cost_of, median, seconds_for_all
 
 from llearn.core import Project, find_toolchain
 
@@ -24,7 +25,7 @@ def main(path: Path) -> None:
         for module in project.modules
         for extra in (("-O3", *AS_IR), ("-Oz", *AS_IR), ("-c",))
     ]
-    plain = median(cost_of_all(calls, cwd=project.root) for _ in range(RUNS))
+    plain = statistics.median(seconds_for_all(calls, cwd=project.root) for _ in range(RUNS))
     with tempfile.TemporaryDirectory() as scratch:
 
         def study(name, **options):
@@ -32,15 +33,15 @@ def main(path: Path) -> None:
 
         cold = study("cold", env=os.environ | {"XDG_CACHE_HOME": f"{scratch}/cache"})
         costs = {
-            f"{len(calls)} plain clang calls on {CORES} cores": plain,
             "study": median(study(run) for run in range(RUNS)),
             "study, again with nothing changed": study(0),
             "study, building the plugin and kernels": cold,
             "llearn --help": median(cost_of([LLEARN, "--help"]) for _ in range(11)),
         }
+    print(f"{len(calls)} plain clang calls on {CORES} cores take {plain:.2f} s")
     for name, cost in costs.items():
         print(f"{name:42} {cost.seconds:6.2f} s {cost.megabytes:6.0f} MB")
-    print(f"{'1.3 times plain, plus 5 s':42} {1.3 * plain.seconds + 5:6.2f} s")
+    print(f"{'1.3 times plain, plus 5 s':42} {1.3 * plain + 5:6.2f} s")
 
 
 if __name__ == "__main__":

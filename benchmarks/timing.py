@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,12 +23,15 @@ class Cost:
 
 
 def cost_of(command: Sequence[object], **options) -> Cost:
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL} | options
-    start = time.perf_counter()
-    process = subprocess.Popen(list(map(str, command)), **quiet)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = status
-    return Cost(time.perf_counter() - start, usage.ru_maxrss / 1024, status == 0)
+    """GNU time stands between, since a child of ours would start with our own peak memory."""
+    with tempfile.NamedTemporaryFile("r") as report:
+        timed = ["/usr/bin/time", "--format=%M", f"--output={report.name}", *map(str, command)]
+        start = time.perf_counter()
+        done = subprocess.run(
+            timed, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options
+        )
+        seconds = time.perf_counter() - start
+        return Cost(seconds, int(report.read().split()[-1]) / 1024, done.returncode == 0)
 
 
 def median(costs: Iterable[Cost]) -> Cost:
@@ -36,10 +40,10 @@ def median(costs: Iterable[Cost]) -> Cost:
     return ordered[len(ordered) // 2]
 
 
-def cost_of_all(commands: Iterable[Sequence[object]], **options) -> Cost:
+def seconds_for_all(commands: Iterable[Sequence[object]], **options) -> float:
     """Run commands on every core."""
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     start = time.perf_counter()
     with ThreadPoolExecutor(CORES) as pool:
-        costs = list(pool.map(lambda command: cost_of(command, **options), commands))
-    peak = max(cost.megabytes for cost in costs)
-    return Cost(time.perf_counter() - start, peak, all(cost.ok for cost in costs))
+        list(pool.map(lambda command: subprocess.run(command, **quiet, **options), commands))
+    return time.perf_counter() - start

@@ -22,8 +22,8 @@ from llearn.blocks.residual import Forest, features_of
 from llearn.core import UserError
 
 MIN_LABELS = 100
-_LEAVES = 64
-_MOST_TREES, _MOST_BORROWED_TREES = 500, 100
+_LEAVES = 128  # With its splits, as many nodes as a byte can number.
+_MOST_TREES, _MOST_BORROWED_TREES = 600, 60
 _LABELS_PER_TREE = 20
 # Labels further from the bounds than this are accidents of measurement, and are pulled in.
 _RESIDUAL_RANGE = (-2.0, 3.0)
@@ -113,8 +113,8 @@ def _train(examples: _Examples, seed: int, borrowed: bool) -> Forest:
     parameters = {
         "objective": relative_error,
         "num_leaves": _LEAVES,
-        "learning_rate": 0.12,
-        "min_data_in_leaf": 8,
+        "learning_rate": 0.08,
+        "min_data_in_leaf": 6,
         "feature_fraction": 0.5,
         "seed": seed,
         "deterministic": True,
@@ -122,7 +122,7 @@ def _train(examples: _Examples, seed: int, borrowed: bool) -> Forest:
         "verbose": -1,
     }
     trees = min(
-        _MOST_BORROWED_TREES if borrowed else _MOST_TREES, max(30, len(target) // _LABELS_PER_TREE)
+        _MOST_BORROWED_TREES if borrowed else _MOST_TREES, max(60, len(target) // _LABELS_PER_TREE)
     )
     data = lightgbm.Dataset(features_of(examples.analysis).T.astype(np.float32), target)
     return _as_forest(lightgbm.train(parameters, data, trees).dump_model()["tree_info"])
