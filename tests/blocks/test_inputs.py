@@ -82,6 +82,11 @@ def test_one_table_however_it_is_saved(read, text):
     assert read(text) == [{"hex": "0090", "cycles": 25}, {"hex": "1e10", "cycles": 1498}]
 
 
+def test_an_ambiguous_number_is_named(read):
+    with pytest.raises(UserError, match=r"1\.498"):
+        read("hex;cycles\n90;1.498\n")
+
+
 def test_a_paste_that_lost_its_newlines(read):
     cell = "cmpw $398, %bp # imm = 0x18E lock cmpxchgb %cl, 16(%rdi) cltq sarq %rbp"
     assert read(f"instructions\tcycles\n{cell}\t1\n")[0]["hex"] == "6681fd8e01f00fb04f10489848d1fd"

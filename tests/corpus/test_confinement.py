@@ -57,6 +57,7 @@ def test_a_file_cannot_read_a_secret(language, name, source, secret, needs, tree
         ("Nim", "a.nim", 'const s = staticExec("echo x > PATH; echo $((6*7))")\necho "<" & s & ">"'),
         ("Haskell", "a.hs", '{-# LANGUAGE TemplateHaskell #-}\nimport Language.Haskell.TH\nmain = $(runIO (writeFile "PATH" "") >> [|pure ()|])'),
         ("Haskell", "a.hs", "{-# OPTIONS_GHC -F -pgmF touch -optF PATH #-}\nmain = pure ()"),
+        ("Haskell", "a.hs", "{-# LANGUAGE CPP #-}\n{-# OPTIONS_GHC -/**/F -pg/**/mF touch -op/**/tF PATH #-}\nmain = pure ()"),
     ],
 )  # fmt: skip
 def test_a_file_cannot_run_a_program(language, name, source, needs, tree, build, tmp_path):
@@ -64,6 +65,7 @@ def test_a_file_cannot_run_a_program(language, name, source, needs, tree, build,
     summary, rows = build(tree({name: source.replace("PATH", str(tmp_path / "mark"))}))
     assert not (tmp_path / "mark").exists()
     assert "<42>" not in everything_in(summary, rows)
+    assert language != "Haskell" or summary.failures == {"runs code when compiled": 1}
 
 
 def test_a_source_that_links_out_of_the_project_is_not_read(secret, tree, build):

@@ -79,7 +79,11 @@ def read_text_table(file: BinaryIO, layout: TextLayout) -> Iterator[pa.Table]:
     """Stream a CSV or TSV file. Every column but `cycles` stays text."""
     text = io.TextIOWrapper(file, "utf-8-sig", newline="")
     lines = itertools.islice(text, layout.lines_above, None)
-    rows = (row for row in csv.reader(lines, delimiter=layout.separator) if "".join(row).strip())
+    rows = (
+        row
+        for row in csv.reader(lines, delimiter=layout.separator, skipinitialspace=True)
+        if "".join(row).strip()
+    )
     width = len(layout.columns)
     csv.field_size_limit(1 << 26)
     first = True
@@ -136,20 +140,20 @@ def with_numeric_cycles(table: pa.Table, decimal_comma: bool = False) -> pa.Tabl
     """Turn a `cycles` column of text into numbers. `1,498` is 1498, and `99,5` is 99.5."""
     if "cycles" not in table.column_names or not pa.types.is_string(table["cycles"].type):
         return table
-    try:
-        numbers = table["cycles"].cast(pa.float64())
-    except pa.ArrowInvalid:
-        cells = table["cycles"].to_pylist()
-        numbers = pa.array([_number(cell, decimal_comma) for cell in cells], pa.float64())
+    cells = table["cycles"].to_pylist()
+    numbers = pa.array([_number(cell, decimal_comma) for cell in cells], pa.float64())
     return table.set_column(table.column_names.index("cycles"), "cycles", numbers)
 
 
 def _number(cell: str | None, decimal_comma: bool) -> float | None:
-    text = re.sub(r"\s", "", cell or "")
+    text = "".join((cell or "").split())
+    if decimal_comma and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text):
+        cause = f"The cycles column holds {cell}, which with semicolons may be a whole number."
+        raise UserError(cause, "Write it without a thousands separator, or with a decimal comma.")
     if text.lower() in ("", "na", "n/a", "null", "none", "-"):
         return None
-    grouped = re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?", text) and not decimal_comma
     if "," in text:
+        grouped = re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?", text) and not decimal_comma
         text = text.replace(",", "") if grouped else text.replace(".", "").replace(",", ".")
     try:
         return float(text)

@@ -145,6 +145,8 @@ def failure_of(
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(scratch.parent))
     message = words.replace(f"{scratch}/", "")[:_MAX_MESSAGE_CHARACTERS].strip()
     reason = _reason(replace(finished, stderr=words))
+    if reason == OUTSIDE:
+        message += "\nTo allow that, name its folder with --flags=-IFOLDER, or pass --unconfined."
     return Failure(module.path, stage, reason, message, shlex.join(command))
 
 

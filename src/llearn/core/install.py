@@ -1,6 +1,5 @@
 """Install compilers from conda-forge for the user, without root."""
 
-import asyncio
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -34,6 +33,8 @@ def install_packages(specs: Sequence[str], prefix: Path, *, show_progress: bool 
         if (prefix / INSTALLED_MARKER).exists():
             return
         shutil.rmtree(prefix, ignore_errors=True)
+        import asyncio
+
         try:
             asyncio.run(_solve_and_install(specs, prefix, show_progress))
         except Exception as error:  # py-rattler's exceptions share no other base.

@@ -29,6 +29,7 @@ _FUNCTION = re.compile(
 )
 _TEMPLATE = re.compile(r"\btemplate\b|\(.*\bauto\b|=|\bconsteval\b|^\s*@", re.S)
 _MAY_VANISH = re.compile(r"\b(static|inline|constexpr)\b")
+_IN_A_VTABLE = re.compile(r"\b(virtual|override|final)\b")
 _TYPE = re.compile(r"\b(class|struct|union)\b|\bnamespace\s*$")
 
 
@@ -133,6 +134,7 @@ def _functions(source: str) -> tuple[list[Definition], list[Definition]]:
     ]
     # A macro may be what calls a function. A method may be called by nothing but its fellows.
     unseen = set(uncalled(definitions, C_NOISE.sub("", source))) & set(vanishing)
+    unseen = {d for d in unseen if not _IN_A_VTABLE.search(d.header)}
     all_vanish = len(vanishing) == sum(d.is_concrete for d in definitions)
     is_alone = not re.search(r"\b[A-Z_]{4,}\s*\(|=\s*\{", code)
     return definitions, vanishing if unseen or (all_vanish and is_alone) else []

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from llearn.core import Failure, Module, Toolchain
 from llearn.core.confine import installed_parts
+from llearn.core.install import install_packages
 from llearn.core.process import run
 from llearn.core.storage import data_home
 from llearn.core.toolchain import INSTALLED_MARKER
@@ -87,6 +88,10 @@ class Language(ABC):
     @property
     def how_to_get(self) -> str:
         return self.advice or f"Run `llearn setup {self.name.lower()}`."
+
+    def install(self, *, show_progress: bool = False) -> None:
+        """Install the compiler for this user, unless it is there already."""
+        install_packages(self.packages, self.prefix, show_progress=show_progress)
 
     def find_compiler(self, toolchain: Toolchain) -> Compiler | None:
         """Look in llearn's own install, and then on the PATH."""

@@ -10,7 +10,7 @@ from llearn.blocks import predict_blocks
 from llearn.blocks.model import FALLBACK_CPU, fitted_models, host_cpu
 from llearn.core import Toolchain, UserError, find_toolchain
 from llearn.core.confine import landlock_version, require_confinement
-from llearn.core.install import install_llvm, install_packages
+from llearn.core.install import install_llvm
 from llearn.core.module import language_called
 from llearn.core.process import run
 from llearn.corpus.language import Language
@@ -39,7 +39,7 @@ def set_up(languages: Sequence[str] = (), *, show_progress: bool = False) -> lis
     toolchain = _llvm(bool(chosen), show_progress)
     for language in chosen:
         if language.packages:
-            install_packages(language.packages, language.prefix, show_progress=show_progress)
+            language.install(show_progress=show_progress)
         elif not language.find_compiler(toolchain):
             raise UserError(f"conda-forge has nothing for {language.name}.", language.advice)
     if not chosen:

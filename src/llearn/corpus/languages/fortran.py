@@ -31,7 +31,7 @@ _PROCEDURE = re.compile(r"^(?![ \t]*end)[^\n!]*?\b(?:subroutine|function)[ \t]+(
 class Fortran(Scripted):
     name = "Fortran"
     programs = ("flang-22", "flang")
-    packages = ("flang 22.*", "flang-rt_linux-64 22.*")
+    packages = ("flang 22.*",)
     noise = re.compile(
         r"""![^\n]*|^[c*][^\na-z][^\n]*|'[^'\n]*'|"[^"\n]*"|"""
         r"^[ \t]*(?:abstract )?interface\b.*?end\s*interface",

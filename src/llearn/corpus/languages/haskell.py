@@ -18,6 +18,10 @@ _RUNS_CODE = re.compile(
     r"|\{-#\s*OPTIONS\w*\b(?:(?!#-\}).)*?\s[\"']?-(?:pgm|opt|F\b|fplugin|fth|package|B|.*interpreter)",
     re.S | re.I,
 )
+# The preprocessor could put such a pragma together out of pieces.
+_MAY_HIDE_THAT = re.compile(
+    r"^\s*#\s*(define|include|import)|-(pgm|opt[A-Za-z]|fplugin)|interpreter", re.M
+)
 _EXPORTS = re.compile(r"^\s*module\s+[\w.]+\s*(\(.*?\))?\s*where\b", re.M | re.S)
 _Z_CODES = str.maketrans({"z": "zz", "Z": "ZZ", "_": "zu", "'": "zq"})
 
@@ -28,6 +32,11 @@ class Haskell(Scripted):
     packages = ("ghc",)
     has_shell = True
     noise = re.compile(r'\{-.*?-\}|--[^\n]*|"(?:\\.|[^"\\\n])*"', re.S)
+
+    def install(self, *, show_progress: bool = False) -> None:
+        """conda-forge's GHC only indexes its packages when its environment is activated."""
+        super().install(show_progress=show_progress)
+        ask(self.prefix / "bin/ghc-pkg", "recache")
 
     def complete(self, compiler: Compiler) -> Compiler | None:
         library = Path(ask(compiler.program, "--print-libdir"))
@@ -71,7 +80,7 @@ class Haskell(Scripted):
         texts = (
             module.read(path).decode(errors="replace") for path in (module.path, *work.includes)
         )
-        if module.limits.confined and any(map(_RUNS_CODE.search, texts)):
+        if module.limits.confined and any(map(_runs_code, texts)):
             message = "GHC would run its code. For code that you trust, pass --unconfined."
             raise StepError(Failure(module.path, "corpus", "runs code when compiled", message))
         if KEEP in work.repairs or _AS_LIBRARY in work.repairs:
@@ -100,3 +109,11 @@ class Haskell(Scripted):
             return source[:start] + source[end:] if header[1] else source
         start = len(code) - len(code.lstrip())
         return f"{source[:start]}module Main where\n{source[start:]}"
+
+
+def _runs_code(source: str) -> bool:
+    if _RUNS_CODE.search(source):
+        return True
+    joined = re.sub(r"/\*.*?\*/", "", re.sub(r"\\\s*\n", "", source), flags=re.S)
+    is_preprocessed = re.search(r"CPP|-cpp", source)
+    return bool(is_preprocessed and (_RUNS_CODE.search(joined) or _MAY_HIDE_THAT.search(joined)))
