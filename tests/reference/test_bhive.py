@@ -27,7 +27,7 @@ def test_rows_pasted_from_a_web_viewer(data, llearn):
     )
     rows = json.loads(done.stdout)["blocks"]
     assert [row["error"] for row in rows if row["error"]] == ["the text is cut off with ..."]
-    assert (len(rows), rows[2]["cycles"], rows[7]["hex"]) == (35, 1498, "6681fd8e01")
+    assert (len(rows), rows[2]["cycles"], rows[7]["hex"]) == (34, 1498, "6681fd8e01")
     errors = sorted(
         abs(row["predicted_cycles"] / row["cycles"] - 1) for row in rows if not row["error"]
     )

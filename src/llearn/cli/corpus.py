@@ -140,7 +140,7 @@ def export(
     max_tokens
         Leave out longer pairs. By default, 4096.
     tokenizer
-        A tokenizer.json or a model's name. Without one, tokens are estimated from above.
+        A tokenizer.json or a model's name. Without one, tokens are estimated.
     balance
         Thin each language to the tokens of the median one.
     validation

@@ -26,7 +26,7 @@ from llearn.corpus.layout import SPLITS, Corpus
 
 IRCODER_FOLDER = FolderKind("ircoder export", 1)
 TO_IR, TO_SOURCE = "<source_to_llvm>", "<llvm_to_source>"
-# Code models' vocabularies do at least this well, so what fits by this count fits by theirs.
+# Roughly how a code model's vocabulary cuts text.
 _TOKEN = re.compile(r"[A-Za-z]{1,4}|\n *|[^ ]| {2,}")
 _MOST_CHARACTERS_IN_A_TOKEN = 32
 

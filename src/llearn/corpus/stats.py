@@ -71,7 +71,7 @@ def corpus_stats(folder: str | Path) -> CorpusStats:
 
 
 def _measure(dataset: Dataset, table: str) -> SplitStats:
-    import pyarrow.compute as pc
+    import pyarrow.compute as pc  # Only this needs it, and every build would wait for it.
 
     rows = source = ir = 0
     for part in dataset.parts(table, ["Source_Code", "IR_Original"]):
