@@ -102,7 +102,9 @@ def compile_module(
         if better is None:
             break
         best = better
-    failure = None if best.finished.ok else best.failure(action.stage, scratch)
+    failure = None
+    if not best.finished.ok:
+        failure = failure_of(best.module, action.stage, best.command, best.finished, scratch)
     return Compiled(best.module, scratch / "output", best.includes, failure)
 
 
@@ -131,9 +133,6 @@ class _Attempt:
         """Whether it compiled, or stopped only at a header that we can supply."""
         stopped_at_header = _reason(self.finished) == "missing header" and bool(self.cures())
         return self.finished.ok or stopped_at_header
-
-    def failure(self, stage: str, scratch: Path) -> Failure:
-        return failure_of(self.module, stage, self.command, self.finished, scratch)
 
 
 def failure_of(

@@ -17,6 +17,7 @@ from llearn.core.module import (
     DEFAULT_LEVEL,
     LANGUAGE_OF_SUFFIX,
     LLVM_IR,
+    LLVM_LANGUAGES,
     SOURCE_LANGUAGES,
     Module,
 )
@@ -114,7 +115,7 @@ class Project:
                     yield self._completed(module, printable(name), extra)
 
     def _completed(self, module: Module, name: str, extra: tuple[str, ...]) -> Module:
-        extra = extra if module.language in (*CLANG_LANGUAGES, LLVM_IR) else ()
+        extra = extra if module.language in LLVM_LANGUAGES else ()
         seconds = Limits.seconds if self.timeout is None else self.timeout
         if self.timeout is None and module.is_loose:
             seconds = _SECONDS_FOR_A_LOOSE_FILE + _MORE_SECONDS_PER_MEGABYTE * module.size() / 1e6
@@ -128,7 +129,7 @@ class Project:
 
     def llvm_modules(self) -> list[Module]:
         """The modules that clang or llc turns into machine code."""
-        return [m for m in self.modules if m.language in (*CLANG_LANGUAGES, LLVM_IR)]
+        return [m for m in self.modules if m.language in LLVM_LANGUAGES]
 
     def level_notes(self) -> tuple[str, ...]:
         """Say for how many modules the optimisation level is ours and not the project's."""

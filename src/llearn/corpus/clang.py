@@ -123,7 +123,8 @@ def compile_with(
 
 def _functions(source: str) -> tuple[list[Definition], list[Definition]]:
     """A file's functions, and those to keep because the optimiser would drop one unseen."""
-    if re.search(r"\bmain\s*\(", C_NOISE.sub("", source)):
+    with_macros = C_NOISE.sub("", source)
+    if re.search(r"\bmain\s*\(", with_macros):
         return [], []  # What a whole program does not use is dead.
     code = blank(_NOISE, source)
     definitions = list(braced_functions(code, _FUNCTION, _TEMPLATE))
@@ -133,7 +134,7 @@ def _functions(source: str) -> tuple[list[Definition], list[Definition]]:
         if d.is_concrete and (_MAY_VANISH.search(d.header) or any(map(_TYPE.search, d.scopes)))
     ]
     # A macro may be what calls a function. A method may be called by nothing but its fellows.
-    unseen = set(uncalled(definitions, C_NOISE.sub("", source))) & set(vanishing)
+    unseen = set(uncalled(definitions, with_macros)) & set(vanishing)
     unseen = {d for d in unseen if not _IN_A_VTABLE.search(d.header)}
     all_vanish = len(vanishing) == sum(d.is_concrete for d in definitions)
     is_alone = not re.search(r"\b[A-Z_]{4,}\s*\(|=\s*\{", code)
