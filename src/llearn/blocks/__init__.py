@@ -1,4 +1,4 @@
-"""Machine code to cycles: cut x86-64 code into basic blocks, and predict their throughput."""
+"""Machine code to cycles: cut x86-64 code into basic blocks, and predict or measure them."""
 
 import importlib
 from typing import TYPE_CHECKING
@@ -8,15 +8,19 @@ if TYPE_CHECKING:
     from llearn.blocks.evaluation import evaluate
     from llearn.blocks.explanation import explain
     from llearn.blocks.extract import extract_binary, extract_blocks
-    from llearn.blocks.fit import fit_model
+    from llearn.blocks.fit import fit_host, fit_labels
+    from llearn.blocks.fitting.trees import fit_model
     from llearn.blocks.inputs import read_blocks
     from llearn.blocks.labels import Labels
+    from llearn.blocks.measure import measure_blocks, measure_table
     from llearn.blocks.model import Model, find_model
     from llearn.blocks.predict import Predictions, Predictor, predict_blocks
+    from llearn.blocks.timer.machine import Machine
 
 # Each is imported when first used: prediction should not wait for what extraction needs.
 _MODULES = {
     "Labels": "labels",
+    "Machine": "timer.machine",
     "Model": "model",
     "Predictions": "predict",
     "Predictor": "predict",
@@ -25,13 +29,18 @@ _MODULES = {
     "extract_binary": "extract",
     "extract_blocks": "extract",
     "find_model": "model",
-    "fit_model": "fit",
+    "fit_host": "fit",
+    "fit_labels": "fit",
+    "fit_model": "fitting.trees",
+    "measure_blocks": "measure",
+    "measure_table": "measure",
     "predict_blocks": "predict",
     "predict_table": "annotate",
     "read_blocks": "inputs",
 }
 __all__ = [
     "Labels",
+    "Machine",
     "Model",
     "Predictions",
     "Predictor",
@@ -40,7 +49,11 @@ __all__ = [
     "extract_binary",
     "extract_blocks",
     "find_model",
+    "fit_host",
+    "fit_labels",
     "fit_model",
+    "measure_blocks",
+    "measure_table",
     "predict_blocks",
     "predict_table",
     "read_blocks",

@@ -15,6 +15,8 @@ class Pipeline(NamedTuple):
     """The predecoder's window."""
     predecode_width: int = 5
     """Instructions that the predecoder marks in a cycle."""
+    length_change_cycles: int = 3
+    """The predecoder's stall at a prefix that changes an instruction's length."""
     decoders: int = 4
     """The first takes instructions of several micro-ops, and the others only of one."""
     decode_width: int = 4
@@ -26,6 +28,10 @@ class Pipeline(NamedTuple):
     load_latency: int = 5
     chase_latency: int = 4
     """For a load from a small offset to a pointer that was itself loaded."""
+    index_latency: int = 0
+    """What an index register adds to a load."""
+    scaling_latency: int = 0
+    """What a scale or a third part adds to `lea`."""
     forward_latency: int = 5
     """From a store to a load of the same bytes."""
     address_forward_latency: int = 8
@@ -34,6 +40,12 @@ class Pipeline(NamedTuple):
     """From a store to a load that wants more than it wrote."""
     failed_forward_cycles: int = 13
     """Such loads also go one at a time."""
+    renames_memory: bool = False
+    """In a loop, a load of a whole register takes no time to get what a store of one wrote."""
+    commit_bytes: int = 0
+    """If not 0, two stores reach the cache in one cycle only if they are within so many."""
+    narrow_store_cycles: int = 0
+    """Between stores to a same byte or word, if a store to another line comes between."""
     has_cache_banks: bool = False
     """Two loads from the same four bytes of different lines cannot go in one cycle."""
     atomic_cycles: int = 18

@@ -46,6 +46,10 @@ class Evaluation:
     measured: Array
     predicted: dict[str, Array]
 
+    def figures(self) -> dict[str, object]:
+        """All but the arrays."""
+        return {k: v for k, v in vars(self).items() if k not in ("measured", "predicted")}
+
 
 def evaluate(
     labels: Labels, model: Model, toolchain: Toolchain | None = None, jobs: Jobs = ALL_CORES
@@ -61,7 +65,8 @@ def evaluate(
         low, high = found.interval.T
         measured = labels.cycles[rows]
         inside[rows] = np.where(np.isnan(low), np.nan, (low <= measured) & (measured <= high))
-        for kind, members in _kinds(found).items():
+        ways = {str(setting).replace(",", " memory, "): np.ones(len(found), np.bool_)}
+        for kind, members in (ways | _kinds(found)).items():
             kinds.setdefault(kind, np.zeros(len(labels), np.bool_))[rows] = members
     predicted = {OURS: ours}
     if toolchain:
@@ -75,11 +80,12 @@ def evaluate(
             tool: score(cycles[rows], labels.cycles[rows]) for tool, cycles in predicted.items()
         }
 
+    ordered = sorted(kinds.items(), key=lambda kind: " memory, " not in kind[0])
     return Evaluation(
         model.cpu,
         {tool: int(np.isnan(cycles).sum()) for tool, cycles in predicted.items()},
         scores(common),
-        {kind: scores(rows & common) for kind, rows in kinds.items() if (rows & common).any()},
+        {kind: scores(rows & common) for kind, rows in ordered if (rows & common).any()},
         None if np.isnan(inside).all() else float(np.nanmean(inside)),
         _notes(labels, model),
         labels.cycles[common],
@@ -106,6 +112,8 @@ def write_evaluation(found: Evaluation, path: Path) -> None:
 
 
 def _notes(labels: Labels, model: Model) -> tuple[str, ...]:
+    if others := labels.cpus - {model.cpu, model.llvm_cpu}:
+        return (f"The labels are from {', '.join(sorted(others))}, and the model is not.",)
     if "labels" not in model.provenance or labels.held_out().all():
         return ()
     return (

@@ -1,151 +1,189 @@
-"""Fit a model's residual to measured blocks."""
+"""Fit a model to this machine, or to a table of labels."""
 
+import datetime
+import re
+import shutil
+import time
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
-from llearn.blocks.bounds.analysis import Analysis
-from llearn.blocks.bounds.events import HARNESS_EVENTS
-from llearn.blocks.kernel import Array
+from llearn.blocks.bounds.analysis import Bound
+from llearn.blocks.evaluation import Evaluation, evaluate
+from llearn.blocks.fitting.pipeline import Misfit, fit_pipeline
+from llearn.blocks.fitting.tables import fit_tables
+from llearn.blocks.fitting.trees import fit_model
+from llearn.blocks.gather import gather_blocks
 from llearn.blocks.labels import Labels
+from llearn.blocks.measure import Meter, resuming
 from llearn.blocks.model import (
-    BORROWED_FACTORS,
-    INTERVAL_CLASSES,
-    Fitted,
+    SETTINGS,
+    SUFFIX,
     Model,
     Setting,
-    interval_classes,
+    find_model,
+    fitted_models,
+    host_cpu,
+    unfitted_model,
+    user_models,
 )
-from llearn.blocks.predict import Predictor
-from llearn.blocks.residual import Forest, features_of
-from llearn.core import UserError
+from llearn.blocks.predict import predict_blocks
+from llearn.blocks.timer.machine import Machine
+from llearn.core import Jobs, Toolchain, UserError
+from llearn.core.jobs import ALL_CORES
 
-MIN_LABELS = 100
-_LEAVES = 128  # With its splits, as many nodes as a byte can number.
-_MOST_TREES, _MOST_BORROWED_TREES = 600, 60
-_LABELS_PER_TREE = 20
-# Labels further from the bounds than this are accidents of measurement, and are pulled in.
-_RESIDUAL_RANGE = (-2.0, 3.0)
-_SMOOTH_BELOW = 0.03
-_CALIBRATION_SHARE = 0.1
-_FEWEST_FOR_AN_INTERVAL = 50
-_COVERED = (0.05, 0.95)
+MINUTES = 3.0
+_BLOCKS_A_MINUTE = 20_000
+# The settings take turns, so that each has its share whenever the time runs out.
+_TURNS = {
+    Setting("distinct", loop=False): 500,
+    Setting("distinct", loop=True): 400,
+    Setting("bhive", loop=False): 150,
+}
+_BELOW_ISSUE, _ABOVE_BOUNDS = 0.5, 100
+_MOST_SCORED = 5000
 
 
 @dataclass(frozen=True)
-class _Examples:
-    analysis: Analysis
-    cycles: Array
+class FitSummary:
+    """A model's file, and how it does on a tenth of the labels that it was not fitted on."""
 
-    def __getitem__(self, rows: Array) -> "_Examples":
-        return _Examples(self.analysis[rows], self.cycles[rows])
-
-
-def fit_model(model: Model, labels: Labels, seed: int = 0) -> Model:
-    """Fit a residual for each setting that the labels were measured in.
-
-    Labels from BHive's harness also teach the `distinct` setting, if it has none of its own: from
-    the blocks on which the harness's aliasing has no effect.
-    """
-    fitted = {}
-    for setting in labels.settings():
-        part = labels.measured_in(setting)
-        examples = _examples(model, part, setting)
-        if len(examples.cycles) < MIN_LABELS:
-            continue
-        fitted[setting] = _fit(examples, seed, borrowed=False)
-        twin = Setting("distinct", setting.loop)
-        if twin not in labels.settings():
-            plain = _examples(model, part, twin)
-            plain = plain[_unaffected(examples.analysis, plain.analysis)]
-            if len(plain.cycles) >= MIN_LABELS:
-                fitted[twin] = _fit(plain, seed, borrowed=True)
-    if not fitted:
-        raise UserError(
-            f"Fewer than {MIN_LABELS} of the labels are of blocks that {model.cpu} can run.",
-            "Give more labels, or name the right CPU.",
-        )
-    return replace(model, fitted=fitted)
+    cpu: str
+    path: Path
+    labels: int
+    impossible: int
+    """Labels that were left out, because no such CPU could have given them."""
+    held_out: Evaluation
 
 
-def _examples(model: Model, labels: Labels, setting: Setting) -> _Examples:
-    predictor = Predictor(model, memory=setting.memory, loop=setting.loop)
-    costed = predictor.decode(labels.code())
-    analysis, loops = predictor.analyse(costed)
-    usable = loops == setting.loop
-    usable[list(costed.errors(model.cpu))] = False
-    return _Examples(analysis, labels.cycles)[usable]
+def fit_host(
+    toolchain: Toolchain,
+    name: str | None = None,
+    *,
+    binaries: Sequence[Path] = (),
+    minutes: float = MINUTES,
+    output: Path | None = None,
+    seed: int = 0,
+    jobs: Jobs = ALL_CORES,
+) -> FitSummary:
+    """Time single instructions, then blocks of this machine's libraries for up to `minutes`."""
+    if not 0 < minutes <= 600:
+        raise UserError(f"Cannot measure for {minutes:g} minutes.", "Give --minutes up to 600.")
+    name = name or host_cpu()
+    path = _destination(name, output)
+    machine = Machine.prepare(toolchain)
+    model = unfitted_model(machine.cpu, toolchain)
+    model = replace(model, pipeline=model.pipeline._replace(issue_width=machine.issue_width))
+    blocks = gather_blocks(round(minutes * _BLOCKS_A_MINUTE), binaries, seed, jobs.progress)
+    with resuming(machine, path, jobs) as meter:
+        labels = _measured(blocks, meter, time.monotonic() + 60 * minutes)
+        misfit = Misfit(labels[~labels.held_out()], seed)
+        model = fit_pipeline(model, misfit, {"issue_width"})
+        model = min(fit_tables(model, meter), model, key=misfit)
+        provenance = {
+            "labels": "the libraries of the machine that it was fitted on",
+            "measured_on": machine.cpu,
+            "processor": _processor(),
+        }
+        model = replace(model, cpu=name, provenance=model.provenance | provenance)
+        return _finish(model, labels, {"issue_width"}, path, toolchain, seed, jobs)
 
 
-def _unaffected(in_harness: Analysis, apart: Analysis) -> Array:
-    same = (in_harness.events[:, HARNESS_EVENTS] < 0.05).all(axis=1)
-    return np.asarray(same & (in_harness.bounds == apart.bounds).all(axis=1))
+def fit_labels(
+    labels: Labels,
+    toolchain: Toolchain,
+    name: str | None = None,
+    *,
+    source: str = "a table",
+    output: Path | None = None,
+    seed: int = 0,
+    jobs: Jobs = ALL_CORES,
+) -> FitSummary:
+    """Start from the known CPU whose bounds suit the labels best. `source` is their credit."""
+    if len(labels.cpus) > 1:
+        cause = f"The labels are from several CPUs: {', '.join(sorted(labels.cpus))}."
+        raise UserError(cause, "Fit a model to the rows of each.")
+    name = name or next(iter(labels.cpus), output.stem if output else None)
+    if not name:
+        raise UserError("The labels do not say their CPU.", "Name the model with --cpu.")
+    path = _destination(name, output)
+    candidates = _starting_points(labels.cpus, name, toolchain)
+    model = min(candidates, key=Misfit(labels[~labels.held_out()], seed))
+    provenance = {"llvm": model.provenance["llvm"], "llvm_cpu": model.llvm_cpu, "labels": source}
+    provenance["measured_on"] = min(labels.cpus, default=None)
+    model = replace(model, cpu=name, fitted={}, provenance=provenance)
+    return _finish(model, labels, (), path, toolchain, seed, jobs)
 
 
-def _fit(examples: _Examples, seed: int, *, borrowed: bool) -> Fitted:
-    """Fit on most rows to see how far the others stray, and then on all."""
-    aside = np.random.default_rng(seed).random(len(examples.cycles)) < _CALIBRATION_SHARE
-    unseen = examples[aside]
-    draft = Fitted(_train(examples[~aside], seed, borrowed), np.empty(0), borrowed)
-    ratios = unseen.cycles / draft.cycles(unseen.analysis)
-    classes = interval_classes(unseen.analysis)
-    groups = (ratios[classes == number] for number in range(INTERVAL_CLASSES))
-    interval = [
-        np.quantile(group if len(group) >= _FEWEST_FOR_AN_INTERVAL else ratios, _COVERED)
-        for group in groups
-    ]
-    return Fitted(_train(examples, seed, borrowed), np.array(interval, np.float32), borrowed)
+def _destination(name: str, output: Path | None) -> Path:
+    if not re.fullmatch(r"\w[\w.+-]*", name) or name == "native" or name.endswith(SUFFIX):
+        raise UserError(f"{name!r} cannot name a model.", "Use letters, digits and dashes.")
+    if output and output.suffix != SUFFIX:
+        raise UserError(f"{output} is not the name of a model's file.", f"End it in {SUFFIX}.")
+    return output or user_models() / f"{name}{SUFFIX}"
 
 
-def _train(examples: _Examples, seed: int, borrowed: bool) -> Forest:
-    import lightgbm
-
-    limits = np.log(BORROWED_FACTORS) if borrowed else _RESIDUAL_RANGE
-    target = np.clip(np.log(examples.cycles / examples.analysis.bounds.max(axis=1)), *limits)
-
-    def relative_error(predicted: Array, _: object) -> tuple[Array, Array]:
-        """The absolute percentage error, as reweighted least squares."""
-        miss = predicted - target
-        weight = np.exp(np.clip(miss, -1.5, 1)) / np.hypot(miss, _SMOOTH_BELOW)
-        return miss * weight, weight
-
-    parameters = {
-        "objective": relative_error,
-        "num_leaves": _LEAVES,
-        "learning_rate": 0.08,
-        "min_data_in_leaf": 6,
-        "feature_fraction": 0.5,
-        "seed": seed,
-        "deterministic": True,
-        "force_col_wise": True,
-        "verbose": -1,
-    }
-    trees = min(
-        _MOST_BORROWED_TREES if borrowed else _MOST_TREES, max(60, len(target) // _LABELS_PER_TREE)
-    )
-    data = lightgbm.Dataset(features_of(examples.analysis).T.astype(np.float32), target)
-    return _as_forest(lightgbm.train(parameters, data, trees).dump_model()["tree_info"])
+def _measured(blocks: list[bytes], meter: Meter, deadline: float) -> Labels:
+    rows = []
+    while blocks and time.monotonic() < deadline:
+        for setting, count in _TURNS.items():
+            turn, blocks = blocks[:count], blocks[count:]
+            rows += [
+                (each.timed_hex or block.hex(), each.cycles, Setting(setting.memory, each.loop))
+                for block, each in zip(turn, meter.measure(turn, setting), strict=True)
+                if each.cycles
+            ]
+    if not rows:
+        raise UserError("This machine's libraries gave no blocks.", "Name programs with --binary.")
+    codes, cycles, settings = zip(*rows, strict=True)
+    numbers = np.array([SETTINGS.index(setting) for setting in settings])
+    return Labels(np.array(codes, object), np.array(cycles), numbers)
 
 
-def _as_forest(trees: list[dict[str, Any]]) -> Forest:
-    splits = _LEAVES - 1
-    feature, threshold, left, right = np.zeros((4, len(trees), splits), np.uint8)
-    forest = Forest(feature, threshold, left, right, np.zeros((len(trees), splits + _LEAVES), "f4"))
+def _starting_points(cpus: Collection[str], name: str, toolchain: Toolchain) -> list[Model]:
+    models = []
+    for wanted in (cpus, dict.fromkeys([name, *fitted_models(), host_cpu()])):
+        for cpu in wanted:
+            try:
+                models.append(find_model(cpu, toolchain))
+            except UserError:
+                continue  # It is a name of the user's own.
+        if models:
+            break
+    return models
 
-    def place(tree: int, node: dict[str, Any]) -> int:
-        if "split_index" not in node:
-            number = splits + int(node.get("leaf_index", 0))
-            forest.value[tree, number] = node["leaf_value"]
-            return number
-        number = int(node["split_index"])
-        forest.feature[tree, number] = node["split_feature"]
-        forest.threshold[tree, number] = int(node["threshold"])
-        forest.left[tree, number] = place(tree, node["left_child"])
-        forest.right[tree, number] = place(tree, node["right_child"])
-        return number
 
-    for tree, description in enumerate(trees):
-        if root := place(tree, description["tree_structure"]):  # It is a lone leaf.
-            forest.left[tree, 0] = forest.right[tree, 0] = root
-    return forest
+def _finish(
+    model: Model,
+    labels: Labels,
+    known: Collection[str],
+    path: Path,
+    toolchain: Toolchain,
+    seed: int,
+    jobs: Jobs,
+) -> FitSummary:
+    jobs.progress("fit", 0, 0)
+    possible = labels[_are_possible(labels, model)]
+    training, unseen = possible[~possible.held_out()], possible[possible.held_out()]
+    model = fit_model(fit_pipeline(model, Misfit(training, seed), known), training, seed)
+    provenance = {"rows": len(training), "date": datetime.date.today().isoformat()}
+    model = replace(model, provenance=model.provenance | provenance)
+    if path.is_file() and path.parent == user_models():
+        shutil.copyfile(path, path.with_suffix(".previous"))
+    model.save(path)
+    scored = unseen[np.random.default_rng(seed).permutation(len(unseen))[:_MOST_SCORED]]
+    found = evaluate(scored, model, toolchain, jobs)
+    return FitSummary(model.cpu, path, len(training), len(labels) - len(possible), found)
+
+
+def _are_possible(labels: Labels, model: Model) -> np.ndarray:
+    bounds = predict_blocks(labels.hex.tolist(), model).analysis.bounds
+    is_slow_enough = labels.cycles > _BELOW_ISSUE * bounds[:, Bound.ISSUE]
+    return np.asarray(is_slow_enough & (labels.cycles < _ABOVE_BOUNDS * bounds.max(axis=1)))
+
+
+def _processor() -> str:
+    named = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return named[1] if named else ""

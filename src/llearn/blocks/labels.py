@@ -14,6 +14,7 @@ from llearn.blocks.x86.code import MachineCode
 from llearn.core import UserError
 
 BHIVE = Setting("bhive", loop=False)
+_COLUMNS = ("hex", "timed_hex", "cycles", "cpu", "memory", "loop")
 
 
 @dataclass(frozen=True)
@@ -25,29 +26,32 @@ class Labels:
     """For one iteration."""
     setting: Array
     """An index into `SETTINGS`."""
+    cpus: frozenset[str] = frozenset()
+    """What their table says that they were measured on."""
 
     @classmethod
     def from_tables(cls, parts: Iterable[pa.Table], assumed: Setting = BHIVE) -> "Labels":
         """Take the rows with bytes and positive cycles. A table may name each row's setting."""
-        codes, cycles, settings = [], [], []
+        codes, cycles, settings, cpus = [], [], [], set()
         for part in parts:
             if "cycles" not in part.column_names:
                 raise UserError("The labels have no cycles column.", "Give measured blocks.")
-            wanted = [c for c in ("hex", "cycles", "memory", "loop") if c in part.column_names]
-            for row in part.select(wanted).to_pylist():
+            for row in part.select([c for c in _COLUMNS if c in part.column_names]).to_pylist():
                 if row["hex"] and 0 < (row["cycles"] or 0) < np.inf:
-                    codes.append(row["hex"].strip().lower())
+                    codes.append((row.get("timed_hex") or row["hex"]).strip().lower())
                     cycles.append(row["cycles"] / ITERATIONS_IN_TABLES)
                     settings.append(_setting_of(row, assumed))
+                    cpus.add(str(row.get("cpu") or ""))
         if not codes:
             raise UserError("No row has both a block and its cycles.", "Give measured blocks.")
-        return cls(np.array(codes, object), np.array(cycles), np.array(settings))
+        arrays = (np.array(codes, object), np.array(cycles), np.array(settings))
+        return cls(*arrays, frozenset(cpus - {""}))
 
     def __len__(self) -> int:
         return len(self.cycles)
 
     def __getitem__(self, rows: Array) -> "Labels":
-        return Labels(self.hex[rows], self.cycles[rows], self.setting[rows])
+        return Labels(self.hex[rows], self.cycles[rows], self.setting[rows], self.cpus)
 
     def code(self) -> MachineCode:
         """The blocks' bytes."""

@@ -6,6 +6,9 @@ The file is safetensors. The arrays are `schedule/FIELD` and, for each fitted se
 """
 
 import json
+import os
+import zlib
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -179,24 +182,41 @@ def host_cpu() -> str:
     return str(binding.get_host_cpu_name())
 
 
+def _host_model(models: dict[str, Path]) -> str | None:
+    """The name of the model that was last fitted on this CPU, whatever the user called it."""
+    host = host_cpu()
+    for path in sorted(user_models().glob(f"*{SUFFIX}"), key=os.path.getmtime, reverse=True):
+        with suppress(UserError):
+            if Model.load(path).provenance.get("measured_on") == host:
+                return path.stem
+    return host if host in models else None
+
+
 def find_model(cpu: str | None = None, llvm: Toolchain | Path | None = None) -> Model:
     """Get a model by a CPU's name or a file's. By default it is the host's, or else Skylake's.
 
     Only a CPU without a fitted model needs LLVM, which is then looked for.
     """
     models = fitted_models()
-    if cpu is None:
-        cpu = host_cpu() if host_cpu() in models else FALLBACK_CPU
+    if cpu is None or cpu == "native":
+        cpu = _host_model(models) or (host_cpu() if cpu else FALLBACK_CPU)
     if cpu.endswith(SUFFIX):
         if not Path(cpu).is_file():
             raise UserError(f"{cpu} does not exist.", "Give --cpu a model's file or a CPU's name.")
         return Model.load(Path(cpu))
     if cpu not in models:
-        cpu = host_cpu() if cpu == "native" else ALIASES.get(cpu.lower(), cpu.lower())
+        cpu = ALIASES.get(cpu.lower(), cpu.lower())
     if cpu in models:
         return Model.load(models[cpu])
     toolchain = llvm if isinstance(llvm, Toolchain) else find_toolchain(llvm)
-    cached = cache_home() / "schedules" / f"{toolchain.fingerprint}-{FORMAT}" / f"{cpu}{SUFFIX}"
+    return unfitted_model(cpu, toolchain)
+
+
+def unfitted_model(cpu: str, toolchain: Toolchain) -> Model:
+    """`Model.from_llvm`, by way of the cache."""
+    recipe = b"".join(SHIPPED.with_name(name).read_bytes() for name in ("schedule.py", "cpus.py"))
+    folder = cache_home() / "schedules" / f"{toolchain.fingerprint}-{zlib.crc32(recipe):08x}"
+    cached = folder / f"{cpu}{SUFFIX}"
     if not cached.is_file():
         Model.from_llvm(cpu, toolchain).save(cached)
     return Model.load(cached)

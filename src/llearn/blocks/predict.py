@@ -9,7 +9,7 @@ import numpy as np
 
 from llearn.blocks.bounds.analysis import Analysis, Bound, Count, analyse
 from llearn.blocks.bounds.ports import port_sets
-from llearn.blocks.bounds.timing import Timings, time_templates
+from llearn.blocks.bounds.timing import Timings, store_units, time_templates
 from llearn.blocks.kernel import Array
 from llearn.blocks.model import Memory, Model, Setting, find_model, interval_classes
 from llearn.blocks.schedule import FEATURE_NAMES, LACKED, features_of_code
@@ -67,7 +67,7 @@ class Predictor:
         self.memory = memory
         self._all_loops = loop
         self._decoder = Decoder()
-        self._port_sets = port_sets(model.schedule.groups)
+        self._port_sets = port_sets(model.schedule.groups, store_units(model.schedule))
         self._timings = time_templates(np.zeros(0, TEMPLATE), model.schedule, model.pipeline)
 
     def decode(self, code: MachineCode, listings: Mapping[int, str] | None = None) -> "Costed":
@@ -76,10 +76,14 @@ class Predictor:
         A block's listing, if given, says which symbols its unlinked addresses stand for.
         """
         decoded = self._decoder.decode(code)
-        if len(new := decoded.templates[len(self._timings.records) :]):
-            self._timings += time_templates(new, self.model.schedule, self.model.pipeline)
         for block, listing in (listings or {}).items():
             _link(decoded.block(block), decoded.templates, listing)
+        return self.cost(decoded)
+
+    def cost(self, decoded: Decoded) -> "Costed":
+        """Cost decoded instructions. All that one predictor sees must come from one decoder."""
+        if len(new := decoded.templates[len(self._timings.records) :]):
+            self._timings += time_templates(new, self.model.schedule, self.model.pipeline)
         return Costed(decoded, self._timings)
 
     def analyse(self, costed: "Costed") -> tuple[Analysis, Array]:

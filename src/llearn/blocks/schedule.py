@@ -1,5 +1,7 @@
 """Read a CPU's micro-ops, latencies and ports out of LLVM's scheduling model."""
 
+import functools
+import operator
 import re
 from dataclasses import dataclass
 
@@ -141,7 +143,8 @@ def _read_resources(text: str) -> tuple[list[str], dict[str, int]]:
             unit_names += [name] if count == "1" else [f"{name}.{n}" for n in range(int(count))]
     for name, _, members in resources:
         if members.strip():
-            masks[name] = sum(masks[member] for member in re.findall(r"\w+", members))
+            parts = (masks[member] for member in re.findall(r"\w+", members))
+            masks[name] = functools.reduce(operator.or_, parts)
     return unit_names, masks
 
 

@@ -1,18 +1,20 @@
 """`llearn blocks`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
 
-from cyclopts import App, Parameter
+from cyclopts import App
 
+from llearn.cli import measuring
 from llearn.cli import output as out
 from llearn.cli.options import (
     DEFAULT_COMPILING,
     Compiling,
     Cpu,
+    Input,
     JobCount,
     Json,
     Llvm,
+    MemoryChoice,
     OptionalOutput,
     Output,
     jobs_of,
@@ -21,9 +23,9 @@ from llearn.cli.options import (
 from llearn.core import UserError, find_toolchain
 from llearn.core.module import CXX, LLVM_IR, C
 
-app = App("blocks", help="Cut x86-64 code into basic blocks, and predict their cycles.")
-Input = Annotated[str, Parameter(name="INPUT", allow_leading_hyphen=True)]
-MemoryChoice = Literal["distinct", "bhive"]
+app = App("blocks", help="Cut x86-64 code into basic blocks, and predict or measure their cycles.")
+app.command(measuring.measure)
+app.command(measuring.fit)
 
 
 @app.command
@@ -110,8 +112,7 @@ def predict(
         return screen.status()
     with jobs_with_progress(jobs) as workers:
         summary = predict_table(parts, output, predictor, workers)
-    for error, count in summary.errors.most_common(5):
-        out.note(f"{out.counted(count, 'row')} failed: {error}")
+    out.note_errors(summary.errors)
     if as_json:
         out.say_json({"cpu": predictor.model.cpu, "memory": memory, **vars(summary)})
     else:
@@ -144,7 +145,7 @@ def evaluate(
     output
         An .html page to write, with plots.
     held_out
-        Score only the tenth of the blocks that no shipped model was fitted on.
+        Score only the tenth of the blocks that no model is fitted on.
     loop
         The labels are of loops, where the table does not say.
     memory
@@ -155,8 +156,8 @@ def evaluate(
 
     if output and output.suffix != ".html":
         raise UserError(f"{output} is not the name of a page.", "End it in .html.")
-    model, toolchain = find_model(cpu, llvm), None
     rows = Labels.from_tables(read_blocks(labels, llvm=llvm), Setting(memory, loop))
+    model, toolchain = find_model(cpu, llvm), None
     try:
         toolchain = find_toolchain(llvm)
     except UserError as error:
@@ -169,13 +170,7 @@ def evaluate(
     if output:
         evaluation.write_evaluation(found, output)
     if as_json:
-        out.say_json({k: v for k, v in vars(found).items() if k not in ("measured", "predicted")})
+        out.say_json(found.figures())
         return 0
-    table = [(f"Mean error on {found.cpu}", "blocks", *found.overall)]
-    for kind, scores in {"all": found.overall, **found.by_kind}.items():
-        errors = (f"{score.mape:.2f}%" for score in scores.values())
-        table.append((kind, f"{scores[evaluation.OURS].rows:,}", *errors))
-    table.append(("Kendall's tau", "", *(f"{s.tau or 0:.3f}" for s in found.overall.values())))
-    table.append(("blocks without an answer", "", *(f"{n:,}" for n in found.unanswered.values())))
-    out.say_table(table, "<" + ">" * (len(table[0]) - 1))
+    measuring.say_scores(found)
     return 0

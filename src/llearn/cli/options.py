@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -27,6 +27,9 @@ Cpu = Annotated[
     str | None,
     Parameter(help="A CPU's name or a model's file. By default the host, if it has a model."),
 ]
+Seed = Annotated[int, Parameter(help="The seed of every random choice.")]
+Input = Annotated[str, Parameter(name="INPUT", allow_leading_hyphen=True)]
+MemoryChoice = Literal["distinct", "bhive"]
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 OptionalOutput = Annotated[Path | None, Parameter(name=["--output", "-o"])]
 

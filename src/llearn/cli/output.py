@@ -74,6 +74,12 @@ def say_table(rows: Iterable[Sequence[str]], align: str) -> None:
         say("  ".join(padded).rstrip())
 
 
+def note_errors(errors: Counter[str]) -> None:
+    """Count the rows that failed, by the commonest reasons."""
+    for error, count in errors.most_common(5):
+        note(f"{counted(count, 'row')} failed: {error}")
+
+
 def note_failures(failures: Iterable[Failure], table: object = None) -> None:
     """Count failures by reason, with examples."""
     counts: Counter[str] = Counter()

@@ -1,4 +1,4 @@
-"""Show predictions on the screen, where cycles are for one iteration."""
+"""Show predictions and measurements on the screen, where cycles are for one iteration."""
 
 import itertools
 import json
@@ -93,6 +93,28 @@ class Screen:
         return row | {"explanation": explain(row["hex"], self._predictor, row.get("instructions"))}
 
 
+def say_measurements(rows: list[Row], cpu: str, memory: str, as_json: bool) -> None:
+    """Print the rows of a table of labels."""
+    for row in rows:
+        cycles = row["cycles"]
+        row["cycles_per_iteration"] = cycles and round(cycles / ITERATIONS_IN_TABLES, 3)
+    if as_json:
+        out.say_json({"cpu": cpu, "memory": memory, "blocks": rows})
+        return
+    out.say(f"Cycles per iteration, measured on {cpu}; {MEMORY_ASSUMPTIONS[memory]}.")
+    out.say(f"{'cycles':>8}  {'spread':>6}  samples  {'run as':8}  block")
+    for row in rows:
+        if row["error"]:
+            out.say(_line(row))
+            continue
+        figures = f"{row['cycles_per_iteration']:8.2f}  {row['spread'] / ITERATIONS_IN_TABLES:6.2f}"
+        out.say(f"{figures}  {row['samples']:7}  {_way(row):8}  {_label(row)}")
+
+
+def _way(row: Row) -> str:
+    return "loop" if row["loop"] else "unrolled"
+
+
 def _name(row: Row) -> str:
     return (
         f"{row['function']}+{row['offset']}"
@@ -101,14 +123,17 @@ def _name(row: Row) -> str:
     )
 
 
-def _line(row: Row) -> str:
+def _label(row: Row) -> str:
     code = "; ".join((row.get("instructions") or row["hex"] or "").splitlines())
     label = f"{_name(row)}: {code}" if _name(row) else code
-    label = label if len(label) <= _BLOCK_WIDTH else f"{label[: _BLOCK_WIDTH - 3]}..."
+    return label if len(label) <= _BLOCK_WIDTH else f"{label[: _BLOCK_WIDTH - 3]}..."
+
+
+def _line(row: Row) -> str:
     if row["error"]:
-        return f"{'error':>8}   {row['error']}  {label}"
-    mark, way = " " if row["fitted"] else "*", "loop" if row["loop"] else "unrolled"
-    return f"{row['cycles_per_iteration']:8.2f}{mark}  {way:8}  {row['bottleneck']:17}  {label}"
+        return f"{'error':>8}   {row['error']}  {_label(row)}"
+    cycles = f"{row['cycles_per_iteration']:8.2f}{' ' if row['fitted'] else '*'}"
+    return f"{cycles}  {_way(row):8}  {row['bottleneck']:17}  {_label(row)}"
 
 
 def _say_explanation(block: Explanation) -> None:

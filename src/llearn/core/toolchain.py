@@ -43,6 +43,12 @@ class Toolchain:
         """What its programs need to read and run."""
         return (*installed_parts(self.prefix), self.prefix / "bin")
 
+    @property
+    def linking_flags(self) -> tuple[str, ...]:
+        """What clang needs to build a native part of llearn, with LLVM's linker if it is there."""
+        linker = self.prefix / "bin/ld.lld"
+        return (*self.plugin_flags, *[f"--ld-path={linker}"] * linker.exists())
+
     def tool(self, name: str) -> Path:
         """Locate one of LLVM's programs."""
         path = self.prefix / "bin" / name

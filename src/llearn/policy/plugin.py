@@ -59,12 +59,10 @@ def _build(toolchain: Toolchain, library: Path) -> None:
             f"Install them (on Debian, llvm-{LLVM_MAJOR}-dev), or run `llearn setup`.",
         )
     rtti = "-frtti" if toolchain.ask("llvm-config", "--has-rtti").strip() == "YES" else "-fno-rtti"
-    command = [str(toolchain.tool("clang")), "--driver-mode=g++", *toolchain.plugin_flags]
+    command = [str(toolchain.tool("clang")), "--driver-mode=g++", *toolchain.linking_flags]
     # LLVM's symbols, and the C++ library's, come from the process that loads the plugin.
     shared = ["-shared", "-fPIC", "-nostdlib++", "-fno-exceptions", rtti]
     headers = ["-std=c++17", "-DNDEBUG", "-isystem", str(toolchain.prefix / "include")]
-    linker = toolchain.prefix / "bin/ld.lld"
-    shared += [f"--ld-path={linker}"] if linker.exists() else []
     built = run([*command, *shared, *headers, "-O1", _SOURCE, "-o", library])
     if not built.ok:
         raise UserError(f"The tracing plugin did not build:\n{built.stderr[:2000]}", _USE_OWN_LLVM)

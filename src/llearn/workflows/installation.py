@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from llearn.blocks import predict_blocks
-from llearn.blocks.model import FALLBACK_CPU, fitted_models, host_cpu
+from llearn.blocks.model import find_model, fitted_models, host_cpu
 from llearn.core import Toolchain, UserError, find_toolchain
 from llearn.core.confine import landlock_version, require_confinement
 from llearn.core.install import install_llvm
@@ -81,7 +81,7 @@ def diagnose(llvm: Path | None = None) -> list[Check]:
         ]
     models, host = fitted_models(), host_cpu()
     default = f"this {platform.machine()} CPU is {host}, and the default is "
-    default += host if host in models else FALLBACK_CPU
+    default += find_model().cpu
     return [*checks, Check("CPU models", bool(models), f"{', '.join(models)}; {default}")]
 
 

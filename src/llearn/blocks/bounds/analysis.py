@@ -63,6 +63,12 @@ class Count(IntEnum):
     IMMEDIATES = 20
     LOAD_AND_COMPUTE = 21
     STACK_ADDRESSES = 22
+    NARROW_STORES = 23
+    VECTOR_STORES = 24
+    VECTOR_LOADS = 25
+    CONSTANT_BYTES = 26
+    BRANCHES = 27
+    FUSED_BRANCHES = 28
 
 
 @dataclass(frozen=True)
@@ -139,6 +145,9 @@ def _analyse(
         bounds[Bound.PORTS], busiest[index] = port_bound(group_loads[index], sets, pressure)
         chain = chain_bound(block, templates, timings, pipeline, bhive, is_loop, state)
         bounds[Bound.DEPENDENCIES] = chain
+        commits = _commit_bound(state.memory.events, pipeline)
+        if commits > bounds[Bound.PORTS]:
+            bounds[Bound.PORTS], busiest[index] = commits, sets.store_units
         stalls = state.memory.events[Event.FORWARD_FAILED]
         bounds[Bound.FORWARDING] = stalls * pipeline.failed_forward_cycles
         for event in range(len(state.memory.events)):
@@ -166,6 +175,13 @@ def _front_end_bounds(
     else:
         bounds[Bound.DECODE] = frontend.decode_bound(ids, templates, timings, pipeline)
         bounds[Bound.PREDECODE] = frontend.predecode_bound(ids, templates, pipeline, is_loop)
+
+
+@step
+def _commit_bound(events: Array, pipeline: Pipeline) -> float:
+    narrow = pipeline.narrow_store_cycles * (events[Event.NARROW_STORE_LEFT] > 0.5)
+    is_limited = pipeline.commit_bytes > 0 and events[Event.STORE_MOVES_ON] > 0
+    return float(max(events[Event.COMMITS] * is_limited, narrow))
 
 
 @step
@@ -219,3 +235,10 @@ def _count(ids: Array, templates: Array, timings: Array, counts: Array, families
         counts[Count.IMMEDIATES] += template.immediate_size > 0
         counts[Count.LOAD_AND_COMPUTE] += template.loads and timing.latency > 0
         counts[Count.STACK_ADDRESSES] += template.base in (t.RSP, t.RBP)
+        is_vector = max(template.target, template.source) >= t.FIRST_VECTOR
+        counts[Count.NARROW_STORES] += template.stores and template.access_size < 4
+        counts[Count.VECTOR_STORES] += template.stores and is_vector
+        counts[Count.VECTOR_LOADS] += template.loads and is_vector
+        counts[Count.CONSTANT_BYTES] += template.displacement_size + template.immediate_size
+        counts[Count.BRANCHES] += template.op == Op.BRANCH
+    counts[Count.FUSED_BRANCHES] = frontend.is_fused_branch(ids, len(ids) - 1, templates, timings)

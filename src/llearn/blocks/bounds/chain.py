@@ -77,7 +77,7 @@ def chain_bound(
             events[:] = 0
             for run in runs:
                 run.finished_when_settled = run.finished
-        changed = _iterate(block, templates, timings, pipeline, bhive, position, state)
+        changed = _iterate(block, templates, timings, pipeline, (bhive, is_loop), position, state)
         position += stride
         if iteration == 0:
             for run in runs:
@@ -97,11 +97,12 @@ def _iterate(
     templates: Array,
     timings: Array,
     pipeline: Pipeline,
-    bhive: bool,
+    setting: tuple[bool, bool],
     next_byte: int,
     state: ChainState,
 ) -> bool:
     """Run the block once, and say whether any time or address differs from the run before."""
+    bhive, is_loop = setting
     registers, ready, changed = state.values, state.ready, False
     for position in range(len(block)):
         instruction, run = block[position], state.runs[position]
@@ -119,15 +120,14 @@ def _iterate(
             fast = _is_pointer_chase(template, instruction, state.was_loaded)
             arrival = addressed + (pipeline.chase_latency if fast else timing.load_latency)
             loaded, forwarded = memory.load(
-                address, template.access_size, pipeline, bhive, state.memory
+                address, template.access_size, pipeline, bhive, is_loop, state.memory
             )
-            start = max(start, arrival, forwarded)
+            start = max(start, ~forwarded) if forwarded < 0 else max(start, arrival, forwarded)
         finish = start + timing.latency
         result = values.execute(template, instruction.immediate, address, loaded, registers)
         _produce(template, timing, finish, state)
         if template.loads or template.stores:
-            if bhive:
-                memory.tally_access(address, run.address, template, state.memory.events)
+            memory.tally_access(address, run.address, template, state.memory.events)
             changed |= address != run.address
             run.address = address
         if template.op != Op.CALL:  # The callee's return puts the stack back.
@@ -135,8 +135,7 @@ def _iterate(
         if template.stores:
             if template.stack_step < 0:
                 address, addressed = registers[t.RSP], ready[t.RSP]
-            if bhive:
-                memory.tally_store(address, state.memory)
+            memory.tally_store(address, template.access_size, pipeline, bhive, state.memory)
             memory.store(address, template.access_size, result, (finish, addressed), state.memory)
             finish = max(finish, addressed)
         changed |= finish != run.finished

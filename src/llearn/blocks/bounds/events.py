@@ -4,7 +4,7 @@ from enum import IntEnum
 
 
 class Event(IntEnum):
-    """What happens in an iteration. Under `distinct`, none from ALIASED to NEAR_BANK does."""
+    """What happens in an iteration."""
 
     FORWARDED = 0
     """A load takes its data from a recent store."""
@@ -41,6 +41,18 @@ class Event(IntEnum):
     """Not a count, but the latency of one iteration on its own."""
     WAITS = 23
     """An instruction needs a result of its own iteration."""
+    COMMITS = 24
+    """A store, or two in a row that reach the cache together."""
+    NARROW_STORE_LEFT = 25
+    """A store of one or two bytes is followed by one to another line."""
+    RENAMED = 26
+    """A load takes a whole register from a store of one."""
+    FORWARDED_NARROW = 27
+    FORWARDED_VECTOR = 28
+    SPLIT_HALF_STORE = 29
+    """A store crosses the middle of a line."""
+    STORE_MOVES_ON = 30
+    """A store is too far from the one before to reach the cache with it."""
 
 
 HARNESS_EVENTS = [

@@ -7,7 +7,6 @@ from llearn.blocks.cpus import Pipeline
 from llearn.blocks.kernel import Array, step
 from llearn.blocks.x86.template import Op
 
-_LENGTH_CHANGE_STALL = 3
 _MOST_FROM_A_DECODER = 4
 _MICROCODE_SWITCH_CYCLES = 2
 
@@ -48,7 +47,7 @@ def predecode_bound(ids: Array, templates: Array, pipeline: Pipeline, is_loop: b
 def _window_cycles(marked: int, stalls: int, previous: int, pipeline: Pipeline) -> tuple[int, int]:
     """A window's cycles, without and with its stalls. Those overlap a slow window before it."""
     plain = (marked + pipeline.predecode_width - 1) // pipeline.predecode_width
-    return plain, plain + max(0, _LENGTH_CHANGE_STALL * stalls - max(previous - 1, 0))
+    return plain, plain + max(0, pipeline.length_change_cycles * stalls - max(previous - 1, 0))
 
 
 @step

@@ -15,7 +15,7 @@ _STORE = np.dtype(
     [(name, "i8") for name in ("address", "size", "value", "order", "ready", "addressed")]
 )
 _HISTORY = np.dtype(
-    [(name, "i8") for name in ("stores", "instructions", "last_load", "load_before")]
+    [(name, "i8") for name in ("stores", "instructions", "last_load", "load_before", "unpaired")]
 )
 
 
@@ -40,13 +40,14 @@ def reset(memory: Memory) -> None:
     """Forget the last block."""
     history = memory.history[0]
     history.stores = history.instructions = history.last_load = history.load_before = 0
+    history.unpaired = False
 
 
 @step
 def load(
-    address: int, size: int, pipeline: Pipeline, bhive: bool, memory: Memory
+    address: int, size: int, pipeline: Pipeline, bhive: bool, is_loop: bool, memory: Memory
 ) -> tuple[int, int]:
-    """Look for the latest store to the same bytes. Give the data, and when a store provides it."""
+    """Look for the latest store to the same bytes. Give the data, and `_forward`'s time for it."""
     history, events = memory.history[0], memory.events
     if bhive and pipeline.has_cache_banks:
         events[Event.SAME_BANK] += _share_a_bank(address, history.last_load)
@@ -68,7 +69,7 @@ def load(
         if nearest != offset:
             aliased = True
         elif not arrival:
-            arrival = _forward(earlier, offset, size, pipeline, events)
+            arrival = _forward(earlier, offset, size, pipeline, is_loop, events)
             events[Event.FORWARD_DISTANCE] += 1 / (history.instructions - earlier.order)
         if arrival and not emulation.truncated(unseen, size):
             break
@@ -107,33 +108,48 @@ def _overlay(value: int, unseen: int, store: Record, offset: int) -> tuple[int, 
 
 
 @step
-def _forward(store: Record, offset: int, size: int, pipeline: Pipeline, events: Array) -> int:
-    """When a load gets the data of a store that it overlaps."""
+def _forward(
+    store: Record, offset: int, size: int, pipeline: Pipeline, is_loop: bool, events: Array
+) -> int:
+    """When a load gets the data of a store that it overlaps. If it is renamed, the complement."""
     if offset < 0 or offset + size > store.size:
         events[Event.FORWARD_FAILED] += 1
         return int(max(store.ready, store.addressed) + pipeline.failed_forward_latency)
     events[Event.FORWARDED] += 1
+    is_whole = size == store.size and size in (4, 8)
+    events[Event.RENAMED] += is_whole
+    events[Event.FORWARDED_NARROW] += size < 4
+    events[Event.FORWARDED_VECTOR] += size > 8
+    if is_whole and is_loop and pipeline.renames_memory:
+        return ~int(store.ready)
     by_address = store.addressed + pipeline.address_forward_latency
     return int(max(store.ready + pipeline.forward_latency, by_address))
 
 
 @step
-def tally_store(address: int, memory: Memory) -> None:
-    """Count how a store in the harness lies to those before it."""
-    stored = memory.history[0].stores
-    aliased = False
-    for age in range(min(stored, _STORE_BUFFER)):
-        apart = address ^ memory.stores[(stored - 1 - age) % _STORE_BUFFER].address
-        aliased |= apart % _PAGE < _LINE and not 0 <= apart < _PAGE
+def tally_store(address: int, size: int, pipeline: Pipeline, bhive: bool, memory: Memory) -> None:
+    """Count how a store lies to those before it."""
+    history, events = memory.history[0], memory.events
+    is_near = aliased = False
+    for age in range(min(history.stores, _STORE_BUFFER if bhive else 1)):
+        earlier = memory.stores[(history.stores - 1 - age) % _STORE_BUFFER]
+        apart = address ^ earlier.address
+        aliased |= bhive and apart % _PAGE < _LINE and not 0 <= apart < _PAGE
         if age == 0:
-            memory.events[Event.STORE_CHANGES_LINE] += not 0 <= apart < _LINE
-            memory.events[Event.STORE_CHANGES_PAGE] += not 0 <= apart < _PAGE
-    memory.events[Event.STORE_ALIASED] += aliased
+            same_line, is_near = 0 <= apart < _LINE, 0 <= apart < pipeline.commit_bytes
+            events[Event.STORE_MOVES_ON] += not is_near
+            events[Event.STORE_CHANGES_LINE] += not same_line
+            events[Event.STORE_CHANGES_PAGE] += not 0 <= apart < _PAGE
+            events[Event.NARROW_STORE_LEFT] += earlier.size < 4 and not same_line
+    history.unpaired = not (history.unpaired and is_near)
+    events[Event.COMMITS] += history.unpaired
+    events[Event.STORE_ALIASED] += aliased
+    events[Event.SPLIT_HALF_STORE] += (address ^ (address + size - 1)) >= _LINE // 2
 
 
 @step
 def tally_access(address: int, before: int, template: Record, events: Array) -> None:
-    """Count how an access in the harness lies to lines, to pages, and to its last address."""
+    """Count how an access lies to lines, to pages, and to its last address."""
     crossed = address ^ (address + template.access_size - 1)
     split, moved = crossed >= _LINE, address != before
     new_pages = min(abs(address - before) / _PAGE, 1)

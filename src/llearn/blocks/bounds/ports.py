@@ -17,16 +17,17 @@ class PortSets(NamedTuple):
     masks: Array
     shares: Array
     """`shares[group, set]` is one over the set's size if the group lies in it, and else 0."""
+    store_units: int
 
 
-def port_sets(groups: Array) -> PortSets:
+def port_sets(groups: Array, store_units: int) -> PortSets:
     """Find every union of groups that overlap."""
     masks = set(groups.tolist())
     while grown := {a | b for a in masks for b in groups.tolist() if a & b} - masks:
         masks |= grown
     ordered = sorted(masks, key=lambda mask: (mask.bit_count(), mask))
     shares = [[(g & ~m == 0) / m.bit_count() for m in ordered] for g in groups.tolist()]
-    return PortSets(np.array(ordered, np.int64), np.array(shares, np.float32))
+    return PortSets(np.array(ordered, np.int64), np.array(shares, np.float32), store_units)
 
 
 @step

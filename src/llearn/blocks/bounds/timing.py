@@ -59,7 +59,7 @@ class Timings:
 
 def time_templates(templates: Array, schedule: Schedule, pipeline: Pipeline) -> Timings:
     """Cost every template."""
-    ports = _MemoryPorts(schedule)
+    ports = MemoryPorts(schedule)
     op, family = templates["op"], templates["family"]
     loads, stores = templates["loads"], templates["stores"]
     is_nop = op == Op.NOP
@@ -94,14 +94,18 @@ def time_templates(templates: Array, schedule: Schedule, pipeline: Pipeline) -> 
     records["issued"] = decoded + _unlaminated(templates, computing > 0, pipeline)
     atomic_latency = pipeline.atomic_cycles - pipeline.forward_latency
     records["latency"] = np.where(family == Family.ATOMIC, atomic_latency, latency)
-    records["load_latency"] = _load_latency(templates, pipeline)
+    indexed = templates["index"] != t.NONE
+    is_complex = indexed & ((templates["scale"] > 1) | (templates["displacement_size"] > 0))
+    records["latency"] += pipeline.scaling_latency * ((op == Op.LEA) & is_complex)
+    records["load_latency"] = _load_latency(templates, pipeline) + pipeline.index_latency * indexed
     records["is_eliminated"] = eliminated
     false_readers = _POPCNT * pipeline.popcnt_waits_for_target
     false_readers += _COUNTS * pipeline.count_waits_for_target
     records["waits_for_target"] = np.isin(templates["code"], false_readers)
     both_operands = templates["has_address"] & (templates["immediate_size"] > 0)
     can_fuse = (family == Family.INTEGER) & ~(stores | both_operands | (templates["base"] == t.RIP))
-    records["fuses_with"] = np.where(can_fuse, _FUSION[op], 0)
+    conditions = (_FUSION > 0) * _ANY if pipeline.counts_macro_ops else _FUSION
+    records["fuses_with"] = np.where(can_fuse, conditions[op], 0)
 
     usage = work + ports.usage_of(templates)
     usage[family == Family.ATOMIC] += pipeline.atomic_cycles * ports.store_data - ports.store_data
@@ -109,7 +113,12 @@ def time_templates(templates: Array, schedule: Schedule, pipeline: Pipeline) -> 
     return Timings(records, usage.astype(np.int16), np.minimum(schedule.latency[form], 0))
 
 
-class _MemoryPorts:
+def store_units(schedule: Schedule) -> int:
+    """The narrowest set of units that every store needs."""
+    return int([*schedule.groups[MemoryPorts(schedule).store > 0], 0][0])
+
+
+class MemoryPorts:
     """Tells a schedule's memory ports from those that compute, by what plain moves use."""
 
     def __init__(self, schedule: Schedule) -> None:
@@ -135,7 +144,7 @@ class _MemoryPorts:
 
 
 def _computation(
-    templates: Array, form: Array, schedule: Schedule, ports: _MemoryPorts, pipeline: Pipeline
+    templates: Array, form: Array, schedule: Schedule, ports: MemoryPorts, pipeline: Pipeline
 ) -> tuple[Array, Array]:
     """The ports and latency of each template, without those of its loads and stores."""
     work = schedule.usage[form] * ports.computes

@@ -14,8 +14,8 @@ from llearn.blocks.x86.template import Op
 # After the registers, the values hold what the last arithmetic left in the flags.
 _RESULT, _BELOW, _LESS = range(t.GENERAL_REGISTERS, t.GENERAL_REGISTERS + 3)
 VALUES = t.GENERAL_REGISTERS + 3
-_BHIVE_POINTER = 0x2324000
-_BHIVE_STACK = _BHIVE_POINTER + 2048
+BHIVE_POINTER = 0x2324000
+BHIVE_STACK = BHIVE_POINTER + 2048
 _CODE_ADDRESS = 0x400000
 _THREAD_ADDRESS = 0x7F0000000700
 _GOLDEN_RATIO = -0x61C8864680B583EB
@@ -27,10 +27,10 @@ _FIRST_CONDITION = int(ConditionCode.O)
 def reset(values: Array, bhive: bool) -> None:
     """Set the registers as they are before the first iteration."""
     for register in range(t.GENERAL_REGISTERS):
-        values[register] = _BHIVE_POINTER if bhive else scattered(register + 1)
+        values[register] = BHIVE_POINTER if bhive else scattered(register + 1)
     values[_RESULT], values[_BELOW], values[_LESS] = 1, 0, 0
     if bhive:
-        values[t.RSP], values[t.RBP] = _BHIVE_STACK, _BHIVE_STACK - 16
+        values[t.RSP], values[t.RBP] = BHIVE_STACK, BHIVE_STACK - 16
 
 
 @step
@@ -46,7 +46,7 @@ def unwritten(address: int, bhive: bool) -> int:
     if not bhive:
         return scattered(address)
     shift = 8 * (address & 7)
-    return _BHIVE_POINTER >> shift | (_BHIVE_POINTER << (64 - shift) if shift else 0)
+    return BHIVE_POINTER >> shift | (BHIVE_POINTER << (64 - shift) if shift else 0)
 
 
 @step

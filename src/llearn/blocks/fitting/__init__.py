@@ -1,0 +1,1 @@
+"""Fit a model's three parts to measurements: its tables, its pipeline and its residual."""

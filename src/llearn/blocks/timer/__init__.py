@@ -1,0 +1,1 @@
+"""Time blocks on this machine, without counters or privileges."""
