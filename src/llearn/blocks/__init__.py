@@ -1,7 +1,8 @@
 """Machine code to cycles: cut x86-64 code into basic blocks, and predict or measure them."""
 
-import importlib
 from typing import TYPE_CHECKING
+
+from llearn.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from llearn.blocks.annotate import predict_table
@@ -17,27 +18,6 @@ if TYPE_CHECKING:
     from llearn.blocks.predict import Predictions, Predictor, predict_blocks
     from llearn.blocks.timer.machine import Machine
 
-# Each is imported when first used: prediction should not wait for what extraction needs.
-_MODULES = {
-    "Labels": "labels",
-    "Machine": "timer.machine",
-    "Model": "model",
-    "Predictions": "predict",
-    "Predictor": "predict",
-    "evaluate": "evaluation",
-    "explain": "explanation",
-    "extract_binary": "extract",
-    "extract_blocks": "extract",
-    "find_model": "model",
-    "fit_host": "fit",
-    "fit_labels": "fit",
-    "fit_model": "fitting.trees",
-    "measure_blocks": "measure",
-    "measure_table": "measure",
-    "predict_blocks": "predict",
-    "predict_table": "annotate",
-    "read_blocks": "inputs",
-}
 __all__ = [
     "Labels",
     "Machine",
@@ -58,9 +38,4 @@ __all__ = [
     "predict_table",
     "read_blocks",
 ]
-
-
-def __getattr__(name: str) -> object:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+__getattr__ = lazy_exports(__name__)

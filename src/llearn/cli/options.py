@@ -1,7 +1,7 @@
 """The options that several commands share."""
 
 import shlex
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +27,7 @@ Cpu = Annotated[
     str | None,
     Parameter(help="A CPU's name or a model's file. By default the host, if it has a model."),
 ]
+Cluster = Annotated[str | None, Parameter(help="The address of a Dask scheduler to work on.")]
 Seed = Annotated[int, Parameter(help="The seed of every random choice.")]
 Input = Annotated[str, Parameter(name="INPUT", allow_leading_hyphen=True)]
 MemoryChoice = Literal["distinct", "bhive"]
@@ -73,6 +74,10 @@ class Compiling:
             timeout=self.timeout,
             confined=not self.unconfined,
         )
+
+    def projects(self, paths: Sequence[Path], languages: Collection[str]) -> list[Project]:
+        """Open each path as a project of its own."""
+        return [self.project(path, languages=languages) for path in paths] or [self.project()]
 
     def toolchain(self) -> Toolchain:
         """Find the LLVM that these options name."""

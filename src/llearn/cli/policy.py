@@ -6,14 +6,25 @@ from typing import TYPE_CHECKING, Any, Literal
 from cyclopts import App
 
 from llearn.cli import output as out
-from llearn.cli.options import DEFAULT_COMPILING, Compiling, Json, Output, jobs_with_progress
+from llearn.cli import tuning
+from llearn.cli.options import (
+    DEFAULT_COMPILING,
+    Compiling,
+    Json,
+    OptionalOutput,
+    Output,
+    jobs_with_progress,
+)
 from llearn.core import UserError
-from llearn.core.module import CXX, LLVM_IR, C
 
 if TYPE_CHECKING:
     from llearn.policy import Function
 
-app = App("policy", help="Record and read the compiler's decisions.")
+app = App("policy", help="Record the compiler's decisions, and find or learn better ones.")
+app.command(tuning.tune)
+app.command(tuning.train)
+app.command(tuning.evaluate, name="eval")
+app.command(tuning.flags)
 _FUNCTIONS_SHOWN = 30
 
 
@@ -23,30 +34,41 @@ def trace(
     /,
     *,
     output: Output,
-    advisor: Literal["priority"] = "priority",
+    advisor: Literal["priority", "eviction", "inlining"] = "priority",
+    policy: str | None = None,
     keep_objects: bool = False,
     as_json: Json = False,
     compiling: Compiling = DEFAULT_COMPILING,
 ) -> int:
-    """Log every register-allocation priority of LLVM's default policy, with LLVM's reward.
+    """Log every decision of one of LLVM's advisors, with its features and a reward.
 
     Parameters
     ----------
     path
-        A folder, a compile_commands.json, or a source, .ll or .bc file.
+        A folder, a compile_commands.json, a source, .ll or .bc file, or ml-compiler-opt's corpus.
     output
         The folder to write, with one log for each module.
     advisor
         Whose decisions to log.
+    policy
+        A policy to decide by, in place of LLVM's default.
     keep_objects
-        Also write each module's object, which is the one that stock clang makes.
+        Also write each module's object.
     """
-    project = compiling.project(path, languages=(C, CXX, LLVM_IR))
+    project = compiling.project(path, languages=tuning.LANGUAGES)
     toolchain = compiling.toolchain()
     from llearn.policy import trace_project
 
     with jobs_with_progress(compiling.jobs) as jobs:
-        summary = trace_project(project, output, toolchain, jobs, keep_objects=keep_objects)
+        summary = trace_project(
+            project,
+            output,
+            toolchain,
+            jobs,
+            advisor=advisor,
+            policy=policy,
+            keep_objects=keep_objects,
+        )
     out.note(*summary.notes)
     out.note_failures(summary.failures, output / "failures.parquet")
     if as_json:
@@ -62,22 +84,35 @@ def trace(
 
 
 @app.command
-def show(log: Path, /, *, function: str | None = None, as_json: Json = False) -> int:
-    """Summarise a training log, or list one function's decisions.
+def show(
+    log: Path,
+    /,
+    *,
+    output: OptionalOutput = None,
+    function: str | None = None,
+    as_json: Json = False,
+) -> int:
+    """Summarise a training log, list one function's decisions, or convert or plot it.
 
     Parameters
     ----------
     log
-        LLVM's binary log, what its log_reader.py prints, or a SequenceExample as text.
+        LLVM's binary log, what its log_reader.py prints, a SequenceExample as text, or Parquet.
+    output
+        The same log to write as .log, .txt, .pbtxt or .parquet. Or an .html page of plots.
     function
         List this function's decisions.
     """
-    from llearn.policy import read_log
+    from llearn.policy import Log, read_log, write_log
 
-    functions = [f for f in read_log(log).functions if function in (None, f.name)]
+    whole = read_log(log)
+    functions = [f for f in whole.functions if function in (None, f.name)]
     if function is not None and not functions:
         raise UserError(f"{log} has no function {function}.", "Leave --function out to list them.")
-    if as_json:
+    if output:
+        write_log(Log(functions, whole.header), output, log.name)
+        out.say_json({"output": output}) if as_json else out.say(str(output))
+    elif as_json:
         described = [
             {"name": f.name, "reward": f.reward, "decisions": f.decisions()} for f in functions
         ]

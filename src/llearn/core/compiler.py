@@ -13,7 +13,7 @@ from pathlib import Path
 from llearn.core.confine import Access
 from llearn.core.errors import Failure
 from llearn.core.llc import llc_flags
-from llearn.core.module import CXX, LLVM_IR, OBJECTIVE_C, C, Module
+from llearn.core.module import COMPILER_PROPER, CXX, LLVM_IR, OBJECTIVE_C, C, Module
 from llearn.core.process import Finished, run
 from llearn.core.repairs import guessed_repairs, sure_repairs
 from llearn.core.toolchain import Toolchain
@@ -23,6 +23,8 @@ _MAX_MESSAGE_CHARACTERS = 4000
 _LOW_ON_DISK_BYTES = 1 << 30
 OUTSIDE = "outside the project"
 X_OF_LANGUAGE = {C: "c", CXX: "c++", OBJECTIVE_C: "objective-c"}
+_FOR_THE_DRIVER = ("-Xclang", "-fno-crash-diagnostics", "-g0", "-funique-section-names")
+_PROPER = {"-c": "-emit-obj", "-emit-llvm": "-emit-llvm-bc"}
 # The first that matches the first error is the reason. They cover every language's compiler.
 _REASONS = {
     OUTSIDE: r"permission denied|accessdenied|cannot open file: /",
@@ -52,6 +54,11 @@ class Action:
     llc_flags: tuple[str, ...] = ()
     readable: tuple[Path, ...] = ()
     """Files of ours that those flags name."""
+    writable: tuple[Path, ...] = ()
+    bitcode: Path | None = None
+    """What to compile in place of the module's source."""
+    optimises: bool = False
+    """Whether a module that is IR goes through clang's optimiser too, and not just llc."""
 
     def __add__(self, other: "Action") -> "Action":
         return Action(
@@ -59,7 +66,16 @@ class Action:
             self.clang_flags + other.clang_flags,
             self.llc_flags + other.llc_flags,
             self.readable + other.readable,
+            self.writable + other.writable,
+            self.bitcode or other.bitcode,
+            self.optimises or other.optimises,
         )
+
+
+# The order of a value's uses decides ties, so without it the bitcode would give other code.
+UNOPTIMISED = Action(
+    "bitcode", ("-emit-llvm", "-Xclang", "-disable-llvm-passes", "-Xclang", "-emit-llvm-uselists")
+)
 
 
 @dataclass(frozen=True)
@@ -93,7 +109,7 @@ def compile_module(
 
     best = attempt(module.placed_in(scratch))
     for _ in range(_MAX_REPAIR_ROUNDS):
-        if best.finished.status != 1 or module.language == LLVM_IR:
+        if best.finished.status != 1 or module.language == LLVM_IR or action.bitcode:
             break
         guesses = (
             trial for trial in map(attempt, best.guesses() if guess else []) if trial.promising
@@ -152,29 +168,35 @@ def failure_of(
 def _attempt(
     module: Module, toolchain: Toolchain, action: Action, scratch: Path, env: Mapping[str, str]
 ) -> _Attempt:
-    source = module.argument
     dependencies = scratch / "dependencies"
     dependencies.unlink(missing_ok=True)
-    if module.language == LLVM_IR:
-        tool, flags = "llc", [*llc_flags(module, toolchain), source]
+    is_ir = module.language == LLVM_IR or action.bitcode
+    source = [
+        "-x",
+        "ir" if is_ir else X_OF_LANGUAGE[module.language],
+        str(action.bitcode or module.argument),
+    ]
+    tool, host, flags = "clang", toolchain.host_flags, [*module.arguments, *source]
+    ours = ["-c", "-w", "-fno-crash-diagnostics", *action.clang_flags]
+    if module.flags[:1] == (COMPILER_PROPER,):
+        host, ours = (), [_PROPER.get(word, word) for word in ours if word not in _FOR_THE_DRIVER]
+    elif module.language == LLVM_IR and not action.optimises:
+        tool, host, flags = "llc", (), [*llc_flags(module, toolchain), module.argument]
         ours = ["-filetype=obj", *action.llc_flags]
-    else:
-        tool, flags = "clang", [*module.arguments, "-x", X_OF_LANGUAGE[module.language], source]
-        ours = ["-c", "-w", "-fno-crash-diagnostics", "-MMD", "-MT", "x", "-MF", str(dependencies)]
-        ours += action.clang_flags
-    host = toolchain.host_flags if tool == "clang" else ()
+    elif not is_ir:
+        ours += ["-MMD", "-MT", "x", "-MF", str(dependencies)]
     finished = run(
         [toolchain.tool(tool), *host, *flags, *ours, "-o", scratch / "output"],
         cwd=module.root,
         env={"TMPDIR": str(scratch), "HOME": str(scratch), **env},
         limits=module.limits,
         access=Access(
-            read=(module.root, *module.readable, *action.readable),
+            read=(module.root, *module.readable, *action.readable, *filter(None, [action.bitcode])),
             execute=toolchain.folders,
-            write=(scratch,),
+            write=(scratch, *action.writable),
         ),
     )
-    shown = [tool, *(["-c"] if tool == "clang" else []), *flags]
+    shown = [tool, *["-c"] * ("-c" in ours), *flags]
     return _Attempt(module, shown, finished, _read_includes(dependencies))
 
 

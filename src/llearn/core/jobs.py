@@ -6,8 +6,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
 from llearn.core import process
@@ -17,7 +17,10 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 Progress = Callable[[str, int, int], None]
-"""Hears a stage's name, how many of its items are done, and how many there are, or 0."""
+"""Hears a stage's name, how many of its items are done, and how many there are, or 0.
+
+After a colon, the name may carry news.
+"""
 
 # Results come back in order, so the workers run this far ahead of a slow item.
 _ITEMS_AHEAD_PER_WORKER = 32
@@ -44,10 +47,29 @@ class Jobs:
     progress: Progress = _ignore_progress
     cluster: str | None = None
     """The address of a Dask scheduler, whose workers see the same paths as we do."""
+    _held: _Workers | None = None
 
     def __post_init__(self) -> None:
         if self.count < 1:
             raise UserError(f"{self.count} jobs can do no work.", "Give --jobs 1 or more.")
+
+    @contextmanager
+    def in_rounds(self) -> Iterator["Jobs"]:
+        """Jobs for many short maps, which share their workers and report no progress."""
+        with self._workers() as workers:
+            yield replace(self, progress=_ignore_progress, _held=workers)
+
+    def _workers(self) -> AbstractContextManager[_Workers]:
+        if self._held:
+            return nullcontext(self._held)
+        return _dask(self.cluster) if self.cluster else _threads(self.count)
+
+    def run(
+        self, work: Callable[[Item], Result], items: Iterable[Item], stage: str = ""
+    ) -> list[Result]:
+        """Give all the results of a `map`."""
+        with self.map(work, items, stage) as results:
+            return list(results)
 
     @contextmanager
     def map(
@@ -58,7 +80,7 @@ class Jobs:
         Leaving the `with` block, as on Ctrl-C, gives up whatever still runs.
         """
         total = len(items) if isinstance(items, Sized) else total
-        with _dask(self.cluster) if self.cluster else _threads(self.count) as workers:
+        with self._workers() as workers:
 
             def results() -> Iterator[Result]:
                 self.progress(stage, 0, total)

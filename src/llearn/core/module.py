@@ -38,6 +38,8 @@ MAX_SOURCE_BYTES = 64 << 20
 _SPELLINGS = {"cpp": CXX, "cxx": CXX, "objc": OBJECTIVE_C, "golang": "Go"} | {
     name.lower().replace("-", ""): name for name in SOURCE_LANGUAGES
 }
+COMPILER_PROPER = "-cc1"
+"""The first flag of a module whose flags are not for clang's driver."""
 DEFAULT_LEVEL = "-O2"
 _LEVEL = re.compile(r"-O(\d*|[gsz]|fast)")
 
@@ -135,9 +137,9 @@ class Module:
         flags = (flag for flag in self.flags if not _LEVEL.fullmatch(flag))
         return replace(self, flags=(*flags, level))
 
-    def with_default_level(self) -> "Module":
+    def with_default_level(self, level: str = DEFAULT_LEVEL) -> "Module":
         """The same module, optimised if its flags say nothing on the matter."""
-        return self if self.level else self.at_level(DEFAULT_LEVEL)
+        return self if self.level else self.at_level(level)
 
     def repaired(self, repairs: Iterable[str]) -> "Module":
         """The same module after some changes to its flags."""

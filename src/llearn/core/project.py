@@ -12,6 +12,7 @@ from llearn.core.confine import require_confinement
 from llearn.core.database import DATABASE_NAME, Entry, read_database
 from llearn.core.errors import UserError
 from llearn.core.flags import group_flags, named_paths, relevant_flags
+from llearn.core.mlgo import DESCRIPTION, read_mlgo_corpus
 from llearn.core.module import (
     CLANG_LANGUAGES,
     DEFAULT_LEVEL,
@@ -131,19 +132,23 @@ class Project:
         """The modules that clang or llc turns into machine code."""
         return [m for m in self.modules if m.language in LLVM_LANGUAGES]
 
-    def level_notes(self) -> tuple[str, ...]:
+    def level_notes(self, level: str = DEFAULT_LEVEL) -> tuple[str, ...]:
         """Say for how many modules the optimisation level is ours and not the project's."""
         compiled = self.llvm_modules()
         unnamed = sum(module.level is None for module in compiled)
         if not unnamed:
             return ()
         which = "" if unnamed == len(compiled) else f" for {unnamed} of the files"
-        return (f"No optimisation level is named{which}, so machine code is {DEFAULT_LEVEL}.",)
+        return (f"No optimisation level is named{which}, so machine code is {level}.",)
 
 
 def _locate(path: Path, languages: Collection[str]) -> _Input:
     if not path.exists():
         raise UserError(f"{path} does not exist.", _WHAT_TO_GIVE)
+    if LLVM_IR in languages and (path.name == DESCRIPTION or (path / DESCRIPTION).is_file()):
+        root = (path if path.is_dir() else path.parent).resolve()
+        modules = read_mlgo_corpus(root)
+        return _Input(root, lambda: iter(modules))
     if path.is_file() and path.suffix.lower() == ".json":
         return _from_database(path, None)
     if (path / DATABASE_NAME).is_file():

@@ -1,11 +1,4 @@
-"""Export a corpus as ml-compiler-opt's.
-
-    corpus_description.json   {"modules": [NAME...], "has_thinlto": false}
-    NAME.bc                   the module before optimisation
-    NAME.cmd                  the arguments of `clang -cc1` that compile it, separated by NULs
-
-So `clang $(tr '\\0' ' ' < NAME.cmd) -x ir NAME.bc -o NAME.o` makes the object.
-"""
+"""Export a corpus as ml-compiler-opt's, whose layout `core.mlgo` describes."""
 
 import json
 import os
@@ -15,11 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from llearn.core import Failure, Jobs, Limits, Module, Toolchain
-from llearn.core.compiler import Action
+from llearn.core.compiler import UNOPTIMISED
 from llearn.core.dataset import Row
 from llearn.core.flags import group_flags, named_paths, relevant_flags
 from llearn.core.jobs import ALL_CORES
 from llearn.core.ledger import Ledger, file_stem
+from llearn.core.mlgo import DESCRIPTION, without_local_arguments
 from llearn.core.process import run, scratch_folder
 from llearn.core.source_table import safe_path
 from llearn.core.storage import FolderKind, write_atomically
@@ -30,13 +24,7 @@ from llearn.corpus.origins import recall_roots
 from llearn.corpus.pairs import source_text
 
 MLGO_FOLDER = FolderKind("mlgo export", 1)
-_UNOPTIMISED = Action(
-    "export", ("-emit-llvm", "-Xclang", "-disable-llvm-passes", "-Xclang", "-emit-llvm-uselists")
-)
 _COLUMNS = ["Source_Code", "path", "module", "flags", "repairs", "includes"]
-# These name this machine's folders or this compile's files, and take the next word too.
-_LOCAL_PAIRS = ("-o", "-x", "-main-file-name", "-resource-dir", "-dumpdir")
-_LOCAL_PREFIXES = ("-fdebug-compilation-dir", "-fcoverage-compilation-dir")
 
 
 @dataclass(frozen=True)
@@ -71,7 +59,7 @@ def export_mlgo(
     rows = (row for row in source.pairs(split, _COLUMNS) if row["language"] not in others)
     modules = (_as_module(number, row, places, confined) for number, row in enumerate(rows))
     with MLGO_FOLDER.claim(folder):
-        description = folder / "corpus_description.json"
+        description = folder / DESCRIPTION
         description.unlink(missing_ok=True)
         ledger = Ledger(folder, toolchain)
         ledger.keep_only([])
@@ -123,9 +111,7 @@ class _Exporter:
         assert isinstance(language, ClangLanguage)
         additions = language.replay(module, source_text(module.read()), list(module.repairs))
         with scratch_folder() as scratch:
-            compiled = compile_with(
-                module, additions, _UNOPTIMISED, toolchain, scratch, guess=False
-            )
+            compiled = compile_with(module, additions, UNOPTIMISED, toolchain, scratch, guess=False)
             if compiled.failure:
                 hint = "\nName the project with --root." * (
                     compiled.failure.reason == "missing header"
@@ -146,11 +132,5 @@ def _cc1_arguments(module: Module, toolchain: Toolchain) -> list[str]:
     """Ask clang's driver what it would pass on to compile the module's bitcode."""
     host = [flag for flag in toolchain.host_flags if flag.startswith(("--target", "--no-default"))]
     asked = [*host, *module.arguments, "-w", "-###", "-c", "-x", "ir", "-"]
-    words = iter(shlex.split(run([toolchain.tool("clang"), *asked]).stderr.splitlines()[-1])[1:-1])
-    arguments = []
-    for word in words:
-        if word in _LOCAL_PAIRS:
-            next(words)
-        elif not word.startswith(_LOCAL_PREFIXES):
-            arguments.append(word)
-    return arguments
+    words = shlex.split(run([toolchain.tool("clang"), *asked]).stderr.splitlines()[-1])
+    return without_local_arguments(words[1:-1])

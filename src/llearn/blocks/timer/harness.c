@@ -29,7 +29,7 @@ enum { DONE, NOT_CONFINED, TOO_MANY_PAGES, BAD_ADDRESS, PROTECTED };
 #define THREAD_POINTER 0x300000000700
 
 typedef struct {
-  uint64_t registers[2][16]; // For the short run and the long one, by number.
+  uint64_t registers[2][16];       // For the short run and the long one, by number.
   uint32_t entries[2], entry_step; // Each round enters that many bytes earlier.
   uint32_t code_size, most_pages, unused;
   uint32_t has_one_page, uses_x87;
@@ -139,9 +139,8 @@ static void on_fault(int signal, siginfo_t *fault, void *context) {
     finish(PROTECTED);
   if (page_count == program.most_pages || page_count == MOST_PAGES)
     finish(TOO_MANY_PAGES);
-  if (page < 1 << 16 ||
-      gate(page, PAGE, PROT_READ | PROT_WRITE, kind | MAP_FIXED | MAP_POPULATE, shared_page,
-           SYS_mmap) != page)
+  if (page < 1 << 16 || gate(page, PAGE, PROT_READ | PROT_WRITE, kind | MAP_FIXED | MAP_POPULATE,
+                             shared_page, SYS_mmap) != page)
     finish(BAD_ADDRESS);
   pages[page_count++] = (char *)page;
   measure();
@@ -149,19 +148,26 @@ static void on_fault(int signal, siginfo_t *fault, void *context) {
 
 // From here on the process may map a page or exit, and only through `gate`.
 static int confine(void) {
-#define LOAD(field, offset) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field) + offset)
-#define KILL_UNLESS(value) BPF_JUMP(BPF_JMP | BPF_JEQ, value, 1, 0), BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS)
-  struct sock_filter rules[] = {
-      LOAD(arch, 0), KILL_UNLESS(AUDIT_ARCH_X86_64),
-      LOAD(instruction_pointer, 0), KILL_UNLESS((uintptr_t)gate_end),
-      LOAD(instruction_pointer, 4), KILL_UNLESS((uintptr_t)gate_end >> 32),
-      LOAD(nr, 0), BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_exit_group, 2, 0), KILL_UNLESS(SYS_mmap),
-      BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)};
+#define LOAD(field, offset)                                                                        \
+  BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field) + offset)
+#define KILL_UNLESS(value)                                                                         \
+  BPF_JUMP(BPF_JMP | BPF_JEQ, value, 1, 0), BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS)
+  struct sock_filter rules[] = {LOAD(arch, 0),
+                                KILL_UNLESS(AUDIT_ARCH_X86_64),
+                                LOAD(instruction_pointer, 0),
+                                KILL_UNLESS((uintptr_t)gate_end),
+                                LOAD(instruction_pointer, 4),
+                                KILL_UNLESS((uintptr_t)gate_end >> 32),
+                                LOAD(nr, 0),
+                                BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_exit_group, 2, 0),
+                                KILL_UNLESS(SYS_mmap),
+                                BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)};
   struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};
   // SIGKILL cannot be blocked, and the timer holds even if the parent is gone.
   struct sigevent kill = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
   struct itimerspec limit = {.it_value.tv_nsec = 500000000};
-  struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER};
+  struct sigaction action = {.sa_sigaction = on_fault,
+                             .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER};
   int timer;
   return close(STDIN_FILENO) || close(STDOUT_FILENO) || close(STDERR_FILENO) ||
          mprotect(code, CODE_BYTES, PROT_READ | PROT_EXEC) ||
@@ -171,15 +177,16 @@ static int confine(void) {
          syscall(SYS_timer_settime, timer, 0, &limit, NULL) ||
          gate(ARCH_SET_FS, THREAD_POINTER, 0, 0, 0, SYS_arch_prctl) ||
          // Without this flag, some kernels turn off speculative loads, and so change the timing.
-         gate(SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, (long)&filter, 0, 0, SYS_seccomp);
+         gate(SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, (long)&filter, 0, 0,
+              SYS_seccomp);
 }
 
 int main(void) {
   const int both = PROT_READ | PROT_WRITE;
   result = mmap(NULL, sizeof *result, both, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   shared_page = syscall(SYS_memfd_create, "page", 0);
-  if (result == MAP_FAILED || ftruncate(shared_page, PAGE) ||
-      prctl(PR_SET_DUMPABLE, 0) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+  if (result == MAP_FAILED || ftruncate(shared_page, PAGE) || prctl(PR_SET_DUMPABLE, 0) ||
+      prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
     return perror("harness"), 1;
   while (read(STDIN_FILENO, &program, sizeof program) == sizeof program) {
     void *back = timed_end; // The code ends in a jump through this.

@@ -10,6 +10,7 @@ the score's raw value
 
 import json
 import math
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -69,7 +70,8 @@ class _Cursor:
 def parse_binary(content: bytes) -> Log:
     """Parse a log, also one with contexts that are empty or outcomes that are missing."""
     cursor = _Cursor(content)
-    features, score = _read_header(cursor.line())
+    header = cursor.line()
+    features, score = read_header(header)
     contexts: list[_Context] = []
     while cursor.offset < len(content):
         event = cursor.line()
@@ -85,10 +87,38 @@ def parse_binary(content: bytes) -> Log:
     last = contexts[-1] if contexts else _Context("")
     if score is not None and last.observations and len(last.observations) - 1 not in last.outcomes:
         raise cursor.error("it is cut off before the reward")
-    return Log([_function(context, features, score) for context in contexts])
+    return Log([_function(context, features, score) for context in contexts], header)
 
 
-def _read_header(header: dict[str, Any]) -> tuple[np.dtype[Any], np.dtype[Any] | None]:
+def format_binary(log: Log) -> bytes:
+    """Write a log as LLVM does."""
+    features, score = read_header(log.full_header())
+    items = [_line(log.full_header())]
+    counts: Counter[str] = Counter()
+    for function in log.functions:
+        items.append(_line({"context": function.name}))
+        records = np.zeros(len(function), features)
+        for name, values in function.tensors.items():
+            records[name] = values
+        for index, record in enumerate(records):
+            # A context that comes again carries on with its numbers.
+            number = counts[function.name]
+            counts[function.name] += 1
+            items += [_line({"observation": number}), record.tobytes()]
+            if score is not None and function.rewards is not None:
+                items += [
+                    _line({"outcome": number}),
+                    function.rewards[index].astype(score).tobytes(),
+                ]
+    return b"\n".join([*items, b""])
+
+
+def _line(value: dict[str, Any]) -> bytes:
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False).encode()
+
+
+def read_header(header: dict[str, Any]) -> tuple[np.dtype[Any], np.dtype[Any] | None]:
+    """The layouts of an observation and of an outcome."""
     try:
         features = np.dtype([(spec["name"], _dtype(spec)) for spec in header["features"]])
         score = _dtype(header["score"]) if "score" in header else None

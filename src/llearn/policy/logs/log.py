@@ -33,9 +33,13 @@ class Function:
         """The total. For register allocation it is LLVM's score, a cost: lower is better."""
         return None if self.rewards is None else float(self.rewards.sum(dtype=np.float64))
 
+    def columns(self) -> Tensors:
+        """The tensors, and the rewards if there are any."""
+        return self.tensors if self.rewards is None else {**self.tensors, REWARD: self.rewards}
+
     def decisions(self) -> list[dict[str, Any]]:
         """Each decision's tensors, and its reward, as Python values."""
-        tensors = self.tensors if self.rewards is None else {**self.tensors, REWARD: self.rewards}
+        tensors = self.columns()
         columns = [values.tolist() for values in tensors.values()]
         return [dict(zip(tensors, row, strict=True)) for row in zip(*columns, strict=True)]
 
@@ -45,6 +49,29 @@ class Log:
     """The decisions of one compile."""
 
     functions: list[Function]
+    header: dict[str, Any] | None = None
+    """The binary form's, if the log came with one."""
+
+    def full_header(self) -> dict[str, Any]:
+        """The header, or else the one that LLVM would write for such values."""
+        return self.header or self.usual_header()
+
+    def usual_header(self) -> dict[str, Any]:
+        """Whole numbers are int64 and others float, and a row of several is one of slots."""
+        first = next((function for function in self.functions if len(function)), None)
+        specs = [
+            {
+                "name": name,
+                "type": "float"
+                if self.column(name).dtype.kind == "f" or name == REWARD
+                else "int64_t",
+                "port": 0,
+                "shape": [1, *values.shape[1:]],
+            }
+            for name, values in (first.columns() if first else {}).items()
+        ]
+        has_score = first is not None and first.rewards is not None
+        return {"features": specs[:-1], "score": specs[-1]} if has_score else {"features": specs}
 
     @property
     def decision_count(self) -> int:

@@ -3,17 +3,17 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-
-import numpy as np
+from typing import Literal
 
 from llearn.core import Toolchain, UserError
 from llearn.core.compiler import Action
 from llearn.core.process import run, scratch_folder
 from llearn.core.storage import cache_home, locked, replacing
 from llearn.core.toolchain import LLVM_MAJOR
-from llearn.policy.logs import read_log
 
+Advisor = Literal["priority", "eviction", "inlining"]
 _SOURCE = Path(__file__).with_name("plugin.cpp")
+SOURCES = (_SOURCE, *sorted(_SOURCE.parent.glob("*.h")))
 _HEADER = "include/llvm/CodeGen/RegAllocPriorityAdvisor.h"
 _STOCK_FEATURES = ("li_size", "stage", "weight")
 _USE_OWN_LLVM = "Run `llearn setup` for an LLVM that is known to work, and drop LLEARN_LLVM."
@@ -27,11 +27,31 @@ class Plugin:
 
     library: Path
 
-    def logging_to(self, log: Path) -> Action:
-        """What makes a compile log its priority decisions."""
-        option = f"-llearn-priority-log={log}"
-        clang_flags = (f"-fplugin={self.library}", "-mllvm", option)
-        return Action("trace", clang_flags, (f"-load={self.library}", option), (self.library,))
+    def loading(self, stage: str, *options: str, readable: tuple[Path, ...] = ()) -> Action:
+        """What makes a compile load the plugin, with some of its options or LLVM's.
+
+        Only clang's compiler proper hears of them, so they do no harm to a link.
+        """
+        words = ["-load", str(self.library), f"-fpass-plugin={self.library}"]
+        words += [word for option in options for word in ("-mllvm", option)]
+        clang_flags = tuple(passed for word in words for passed in ("-Xclang", word))
+        llc_flags = (f"-load={self.library}", *options)
+        return Action(stage, clang_flags, llc_flags, (self.library, *readable))
+
+    def logging_to(
+        self, log: Path, advisor: Advisor = "priority", policy: Path | None = None
+    ) -> Action:
+        """What makes a compile log an advisor's decisions, under a policy or LLVM's default."""
+        files = (policy,) if policy else ()
+        options = (*log_options(log, advisor), *(f"-llearn-policy={file}" for file in files))
+        return self.loading("trace", *options, readable=files) + Action(
+            "trace", optimises=advisor == "inlining"
+        )
+
+
+def log_options(log: Path, advisor: Advisor) -> tuple[str, ...]:
+    """The plugin's options for a log."""
+    return (f"-llearn-log={log}", f"-llearn-log-advisor={advisor}")
 
 
 def can_build_plugin(toolchain: Toolchain) -> bool:
@@ -41,7 +61,7 @@ def can_build_plugin(toolchain: Toolchain) -> bool:
 
 def load_plugin(toolchain: Toolchain) -> Plugin:
     """Get the plugin from the cache, building it first if it is not there."""
-    recipe = _SOURCE.read_bytes() + toolchain.fingerprint.encode()
+    recipe = b"".join(map(Path.read_bytes, SOURCES)) + toolchain.fingerprint.encode()
     library = cache_home() / "plugins" / f"{hashlib.sha256(recipe).hexdigest()[:16]}.so"
     if not library.exists():
         with locked(library.parent):
@@ -55,7 +75,7 @@ def load_plugin(toolchain: Toolchain) -> Plugin:
 def _build(toolchain: Toolchain, library: Path) -> None:
     if not can_build_plugin(toolchain):
         raise UserError(
-            f"The LLVM in {toolchain.prefix} lacks the headers that the tracing plugin needs.",
+            f"The LLVM in {toolchain.prefix} lacks the headers that the plugin needs.",
             f"Install them (on Debian, llvm-{LLVM_MAJOR}-dev), or run `llearn setup`.",
         )
     rtti = "-frtti" if toolchain.ask("llvm-config", "--has-rtti").strip() == "YES" else "-fno-rtti"
@@ -65,7 +85,7 @@ def _build(toolchain: Toolchain, library: Path) -> None:
     headers = ["-std=c++17", "-DNDEBUG", "-isystem", str(toolchain.prefix / "include")]
     built = run([*command, *shared, *headers, "-O1", _SOURCE, "-o", library])
     if not built.ok:
-        raise UserError(f"The tracing plugin did not build:\n{built.stderr[:2000]}", _USE_OWN_LLVM)
+        raise UserError(f"The plugin did not build:\n{built.stderr[:4000]}", _USE_OWN_LLVM)
 
 
 def _check(toolchain: Toolchain, plugin: Plugin) -> None:
@@ -74,6 +94,10 @@ def _check(toolchain: Toolchain, plugin: Plugin) -> None:
     The plugin relies on the layout of a private class, so a build that links may still be wrong.
     The channel's two ends are ordinary files here, with the replies written in advance.
     """
+    import numpy as np
+
+    from llearn.policy.logs import read_log
+
     with scratch_folder() as scratch:
         (scratch / "channel.in").write_bytes(np.arange(_PROBE_REPLIES, dtype="<f4").tobytes())
         command = [
@@ -84,14 +108,26 @@ def _check(toolchain: Toolchain, plugin: Plugin) -> None:
         probe = run([toolchain.tool("llc"), *command], stdin=_probe().encode())
         if probe.ok:
             ours, stock = (read_log(scratch / name) for name in ("ours", "channel.out"))
-            if ours.decision_count and all(
-                np.array_equal(ours.column(name), stock.column(name)) for name in _STOCK_FEATURES
+            same = (np.array_equal(ours.column(n), stock.column(n)) for n in _STOCK_FEATURES)
+            if (
+                ours.decision_count
+                and all(same)
+                and _evicts_as_llvm_does(toolchain, plugin, scratch)
             ):
                 return
     raise UserError(
-        f"The tracing plugin disagrees with the LLVM in {toolchain.prefix}.\n{probe.stderr[:2000]}",
+        f"The plugin disagrees with the LLVM in {toolchain.prefix}.\n{probe.stderr[:2000]}",
         _USE_OWN_LLVM,
     )
+
+
+def _evicts_as_llvm_does(toolchain: Toolchain, plugin: Plugin, scratch: Path) -> bool:
+    """Eviction leans on two more layouts. With them wrong, no slot would be logged as allowed."""
+    from llearn.policy.logs import read_log
+
+    flags = plugin.logging_to(scratch / "evictions", "eviction").llc_flags
+    ours, stock = (run([toolchain.tool("llc"), *f], stdin=_probe().encode()) for f in (flags, ()))
+    return ours.stdout == stock.stdout and read_log(scratch / "evictions").decision_count > 0
 
 
 def _probe() -> str:

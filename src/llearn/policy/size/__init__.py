@@ -1,0 +1,1 @@
+"""Smaller programs: search for decisions, and learn from what the search finds."""

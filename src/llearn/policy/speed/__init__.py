@@ -1,0 +1,1 @@
+"""Cheaper register allocation: search for recipes, and evolve one for all code."""
