@@ -5,6 +5,7 @@
 PROJECTS holds the sources of lua, leveldb, zlib, zstd and tinyxml2. No shipped policy saw them.
 """
 
+import itertools
 import json
 import os
 import resource
@@ -25,7 +26,6 @@ from llearn.core.process import scratch_folder
 from llearn.policy import Budget, drive, evaluate_policy, policy_flags, tune_policy
 from llearn.policy.comparison import means_of
 from llearn.policy.link import Linker
-from llearn.policy.objects import Elf
 from llearn.policy.plugin import load_plugin
 from llearn.policy.units import Builder
 from llearn.workflows.cycles import Cycles
@@ -50,7 +50,7 @@ PROGRAMS = {
     "leveldb": Program("leveldb", "db/*.cc table/*.cc util/*.cc",
         "-I. -Iinclude -DLEVELDB_PLATFORM_POSIX -DLEVELDB_HAS_PORT_CONFIG_H=0 -fno-exceptions -fno-rtti -ffunction-sections -fdata-sections",
         "g++ -Wl,--gc-sections -pthread", ("{program} SCRATCH/db 9000 1", "{program} SCRATCH/db 25000 2")),
-    "zlib": Program("zlib", "*.c test/minigzip.c", "-I. -ISCRATCH -DHAVE_UNISTD_H", "gcc",
+    "zlib": Program("zlib", "*.c test/minigzip.c", "-I. -DHAVE_UNISTD_H", "gcc",
         ("{program} -c /usr/bin/make", "{program} -c /usr/bin/perl")),
     "zstd": Program("zstd", "lib/common/*.c lib/compress/zstd_compress*.c", "", "", ("", "")),
 }  # fmt: skip
@@ -93,7 +93,7 @@ def plain_seconds(project: Project) -> float:
     clang = [TOOLCHAIN.tool("clang"), *TOOLCHAIN.host_flags, "-w", "-c", "-o", os.devnull]
     commands = [([*clang, *m.arguments, m.path], m.root) for m in project.modules]
     return processor_seconds(
-        lambda: [subprocess.run(c, cwd=root, check=True) for c, root in commands]
+        lambda: ALL_CORES.run(lambda c: subprocess.run(c[0], cwd=c[1], check=True), commands)
     )[0]
 
 
@@ -114,6 +114,7 @@ def judged(name: str, project: Project, policy: Path | str, run: bool = True) ->
     total = found.projects[0].total
     print(f"  {name}: allocated {total.allocated.saving:.2%} of {total.allocated.before:,}, .text {total.text.saving:.2%},",
           f"{found.projects[0].grown} modules grew, compile time {1 - found.compile_seconds.saving:.2f}")  # fmt: skip
+    print(f"  lost: {found.projects[0].lost}")
     if runs := found.runs:
         print(f"  same output {runs.same_output}; saved time {runs.saving[0]:.1%} to {runs.saving[1]:.1%},",
               f"instructions {runs.instructions.saving:.2%}, data {runs.data_references.saving:.2%}")  # fmt: skip
@@ -123,18 +124,6 @@ def size() -> None:
     for name, level in (("lua", "-Oz"), ("leveldb", "-Oz"), ("zlib", "-Oz"), ("lua", "-Os")):
         project, policy, _ = tuned(name, level, "size", link=PROGRAMS[name].link)
         judged(name, project, policy)
-        builder = Builder(TOOLCHAIN, load_plugin(TOOLCHAIN))
-        kept = (
-            [strong_symbols(builder, project, each) for each in (None, policy)]
-            if name != "leveldb"
-            else [set(), set()]
-        )
-        print(f"  exported symbols lost: {len(kept[0] - kept[1])}")
-
-
-def strong_symbols(builder: Builder, project: Project, policy: Path | None) -> set[str]:
-    objects = (Elf(builder.build(module, policy).output) for module in project.modules)
-    return {s.name for each in objects for s in each.symbols() if s.section and s.binding == 1}
 
 
 def shipped_size() -> None:
@@ -180,7 +169,7 @@ def tests() -> None:
 def speed() -> None:
     found = []
     for name in ("lua", "leveldb", "zlib"):
-        project, policy, comparison = tuned(name, "-O2", "speed")
+        _, policy, comparison = tuned(name, "-O2", "speed")
         found.append(comparison)
         print(" ", comparison.means())
         judged(name, project_of(name, "-O2 -mllvm -verify-machineinstrs"), policy)
@@ -212,7 +201,9 @@ def profile() -> None:
             command.split(), env={"LLVM_PROFILE_FILE": raw}, check=True, capture_output=True
         )
         TOOLCHAIN.ask("llvm-profdata", "merge", raw, "-o", raw.with_suffix(".profdata"))
-        for objective in (None, Cycles(Predictor(find_model()), TOOLCHAIN)):
+        for objective in (None, Cycles(Predictor(find_model()), TOOLCHAIN))[
+            : 1 + (name != "leveldb")
+        ]:
             flags = f"-O2 -fprofile-use={raw.with_suffix('.profdata')}"
             print("cycles" if objective else "score", end=": ")
             judged(name, *tuned(name, flags, "speed", objective=objective)[:2])
@@ -242,7 +233,7 @@ def overheads() -> None:
         lambda seen: moments.append(time.perf_counter()) or seen["li_size"],
         TOOLCHAIN,
     )
-    gaps = sorted(b - a for a, b in zip(moments, moments[1:], strict=False))
+    gaps = sorted(b - a for a, b in itertools.pairwise(moments))
     print(f"driver: {len(moments):,} decisions, {1 / gaps[len(gaps) // 2]:,.0f} a second at the median gap,",
           f"{len(moments) / (moments[-1] - moments[0]):,.0f} with LLVM's own work")  # fmt: skip
 
@@ -250,6 +241,4 @@ def overheads() -> None:
 if __name__ == "__main__":
     PROJECTS = Path(sys.argv[2]).resolve()
     with scratch_folder() as SCRATCH:
-        (SCRATCH / "zlib").mkdir()
-        shutil.copy(PROJECTS / "zlib/zconf.h.in", SCRATCH / "zlib/zconf.h")
         globals()[sys.argv[1].replace("-", "_")]()

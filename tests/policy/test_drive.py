@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from llearn.core import Project, UserError
-from llearn.policy import drive, read_log, trace_project, write_log
+from llearn.policy import Policy, drive, read_log, trace_project, write_log
 
 ADVISORS = ["priority", "eviction", "inlining"]
 DEFAULTS = {
@@ -74,7 +74,17 @@ def test_a_policy_and_an_mlgo_corpus_can_be_traced_and_plotted(llearn, source, t
     llearn("corpus", "export", tmp_path / "corpus", "--as=mlgo", "-o", tmp_path / "mlgo")
     trace = ("policy", "trace", tmp_path / "mlgo", "--advisor=inlining", "--json", "-o")
     assert json.loads(llearn(*trace, tmp_path / "a").stdout)["decisions"] > 20
-    llearn("policy", "trace", source, "--policy=speed", "--advisor=eviction", "-o", tmp_path / "b")
+    Policy("speed", "22.1.0", [{"allocate": {"*": {"eviction": [-1]}}}]).save(tmp_path / "contrary")
+    llearn(
+        "policy",
+        "trace",
+        source,
+        "--policy",
+        tmp_path / "contrary",
+        "--advisor=eviction",
+        "-o",
+        tmp_path / "b",
+    )
     log = read_log(tmp_path / "b/library.c.log")
     assert (log.column("default_index") != log.column("index_to_evict")).any()
     llearn("policy", "show", tmp_path / "b/library.c.log", "-o", tmp_path / "page.html")

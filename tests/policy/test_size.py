@@ -28,6 +28,7 @@ def test_a_tuned_program_is_smaller_by_what_is_reported_and_does_the_same(llearn
     sizes = [allocated(small / name) for name in ("plain", "tuned")]
     assert sizes == list(found["linked"]["allocated"].values())
     assert sizes[1] < sizes[0]
+    assert found["lost"] == []
     assert shell("./plain", small).stdout == shell("./tuned", small).stdout
     frames = shell("readelf --debug-dump=frames library.o | grep -c FDE", small).stdout
     assert int(frames) == len(Elf((small / "library.o").read_bytes()).function_sizes()) >= 12

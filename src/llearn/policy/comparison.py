@@ -96,10 +96,13 @@ class Comparison:
     modules: list[ModuleChange] = field(default_factory=list)
     functions: list[FunctionChange] = field(default_factory=list)
     linked: ModuleChange | None = None
+    lost: list[str] = field(default_factory=list)
+    """Exported symbols that are not weak, and unwind tables, that the policy's objects lack."""
 
     def add(self, name: str, before: Build, after: Build) -> None:
         """Take in one module."""
         self.modules.append(ModuleChange.of(name, before.output, after.output))
+        self.lost += sorted(Elf(before.output).promises() - Elf(after.output).promises())
         old, new = (Elf(build.output).function_sizes() for build in (before, after))
         for function in dict.fromkeys([*old, *new]):
             text = Pair(old.get(function, 0), new.get(function, 0))

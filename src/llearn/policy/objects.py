@@ -13,7 +13,7 @@ from llearn.core import UserError
 _SYMBOLS, _RELA, _NO_BITS, _REL, _DYNAMIC_SYMBOLS = 2, 4, 8, 9, 11
 _ALLOCATED, _EXECUTABLE, _LINK_ORDER = 2, 4, 0x80
 _FUNCTION, _OBJECT, _THREAD_OBJECT = 2, 1, 6
-_LOCAL, _WEAK = 0, 2
+_LOCAL, _GLOBAL, _WEAK = 0, 1, 2
 _INDEX_ENTRY_BYTES = 8  # In .eh_frame_hdr, which the linker adds.
 _OUTLINED = "OUTLINED_FUNCTION_"
 _FOR_A_FUNCTION = (".rodata.", ".gcc_except_table.", ".ARM.extab.text.")
@@ -100,6 +100,14 @@ class Elf:
     def function_sizes(self) -> dict[str, int]:
         """The bytes of each function's code."""
         return {s.name: s.size for s in self.symbols() if s.type == _FUNCTION and s.section}
+
+    def promises(self) -> set[str]:
+        """What others rely on: symbols that are exported and not weak, and their unwind tables."""
+        exported = {s.name for s in self.symbols() if s.section and s.binding == _GLOBAL}
+        tables = {
+            s.name for s in self._sections if s.name in (".eh_frame", ".ARM.exidx") and s.size
+        }
+        return exported | tables if exported else set()
 
     def atoms(self) -> dict[str, Atom]:
         """Split an object with a section for each function and variable. `""` has the rest."""
