@@ -27,6 +27,12 @@ def test_no_function_gets_worse_and_a_real_build_gains_the_same(
     check_against_plain(shell, tangled, policy)
 
 
+def test_a_modules_first_function_is_searched_too(tangled, toolchain, tmp_path):
+    project = Project.open(tangled / "tangle.c")
+    tune_policy(project, "speed", tmp_path / "p", toolchain, budget=Budget(compiles=9))
+    assert "tangle0" in Policy.load(tmp_path / "p").plans[0]["allocate"]
+
+
 def test_cycles_can_be_the_objective(llearn, tangled, shell, tmp_path):
     options = ("--goal=speed", "--objective=cycles", "--cpu=skylake", "--builds=30")
     llearn("policy", "tune", tangled, *options, "-o", tmp_path / "p.json")

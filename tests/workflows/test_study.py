@@ -109,6 +109,42 @@ def test_another_target_is_traced_without_blocks(tree, llearn, tmp_path):
     assert [failure["reason"] for failure in summary["failures"]] == ["not x86-64"]
 
 
+def test_another_language_gets_blocks_and_traces_from_its_ir(tree, llearn, tmp_path):
+    source = "@interface Counter\n@end\nint total(int *p, int n) { int s = 0; while (n--) s += *p++; return s; }"
+    files = {"total.m": source} | (
+        {"sum.rs": "pub fn sum(v: &[u32]) -> u32 { v.iter().sum() }"}
+        if shutil.which("rustc")
+        else {}
+    )
+    llearn("study", tree(files), "-o", tmp_path / "out")
+    blocks = pq.read_table(tmp_path / "out/blocks.parquet")
+    assert set(blocks["module"].to_pylist()) == files.keys()
+    assert {log.name for log in (tmp_path / "out/traces").iterdir()} == {
+        f"{name}.log" for name in files
+    }
+
+
+@pytest.mark.parametrize("goal", ["size", "speed"])
+def test_tuning_adds_a_policy_and_its_saving(example, llearn, tmp_path, goal):
+    found = json.loads(
+        llearn(
+            "study",
+            example / "src/stir.c",
+            "--flags=-I" + str(example / "include"),
+            "--tune",
+            goal,
+            "-o",
+            tmp_path,
+            "--json",
+        ).stdout
+    )
+    assert json.loads((tmp_path / "policy.json").read_text())["goal"] == goal
+    before, after = found["tuned"]["total"]["allocated"].values()
+    page = (tmp_path / "report.html").read_text()
+    assert f"What tuning for {goal} saves" in page
+    assert f"{after / before - 1:+.1%}" in page
+
+
 def test_a_request_to_stop_leaves_no_report_and_no_scratch(tree, tmp_path):
     doubling = "".join(f"#define M{n} M{n - 1} M{n - 1}\n" for n in range(1, 60))
     root, scratch = tree({"slow.c": f"#define M0\n{doubling}M59"}), tmp_path / "scratch"

@@ -13,7 +13,8 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
-ELF_MAGIC, ARCHIVE_MAGIC = b"\x7fELF", b"!<arch>\n"
+from llearn.core.compiler import ARCHIVE_MAGIC, ELF_MAGIC
+
 # pyelftools takes 30 microseconds an entry, so these two long tables are read as arrays.
 _SYMBOL = np.dtype(
     [("name", "<u4"), ("info", "u1"), ("_", "u1"), ("in", "<u2"), ("at", "<u8"), ("size", "<u8")]

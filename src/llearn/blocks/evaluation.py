@@ -8,13 +8,13 @@ import numpy as np
 
 from llearn.blocks.bounds.analysis import Bound, Count
 from llearn.blocks.bounds.events import Event
-from llearn.blocks.kernel import Array
 from llearn.blocks.labels import Labels
 from llearn.blocks.mca import mca_cycles
 from llearn.blocks.model import SETTINGS, Model
 from llearn.blocks.predict import Predictions, Predictor
 from llearn.core import Jobs, Toolchain, UserError
 from llearn.core.jobs import ALL_CORES
+from llearn.core.kernel import Array
 
 OURS, MCA = "llearn", "llvm-mca"
 _MOST_POINTS = 4000

@@ -7,12 +7,12 @@ import numpy as np
 
 from llearn.blocks.bounds.analysis import Bound
 from llearn.blocks.bounds.timing import Timings
-from llearn.blocks.kernel import Array
 from llearn.blocks.model import MEMORY_ASSUMPTIONS, Memory
 from llearn.blocks.predict import Costed, Predictor
 from llearn.blocks.x86.code import MachineCode
 from llearn.blocks.x86.text import disassemble
 from llearn.core import UserError
+from llearn.core.kernel import Array
 
 MAX_INSTRUCTIONS = 1000
 _BALANCING_ROUNDS = 300

@@ -11,10 +11,10 @@ import pyarrow as pa
 from llearn.blocks.annotations import ANNOTATE, BlockMap, source_lines
 from llearn.blocks.cut import Block, cut_function
 from llearn.blocks.dataset import write_dataset
-from llearn.blocks.elf import ARCHIVE_MAGIC, ELF_MAGIC, NotX86Error, members, read_binary
+from llearn.blocks.elf import NotX86Error, members, read_binary
 from llearn.blocks.tables import write_table
 from llearn.core import Failure, Jobs, Module, Project, Toolchain, UserError
-from llearn.core.compiler import compile_module
+from llearn.core.compiler import ARCHIVE_MAGIC, ELF_MAGIC, compile_module
 from llearn.core.flags import path_from
 from llearn.core.jobs import ALL_CORES
 from llearn.core.process import scratch_folder

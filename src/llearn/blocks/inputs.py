@@ -16,10 +16,10 @@ import pyarrow as pa
 
 from llearn.blocks import tables
 from llearn.core import Toolchain, UserError, find_toolchain
+from llearn.core.compiler import ARCHIVE_MAGIC, ELF_MAGIC
 
 INPUT_ERROR = "\0error"
 """A column, for our own use, of why a row has no bytes."""
-_BINARY_MAGIC = (b"\x7fELF", b"!<arch>\n")
 _HEAD_BYTES = 1 << 16
 _HEAD_LINES = 30
 _MAX_ASSEMBLY_BYTES = 256 << 20
@@ -68,7 +68,7 @@ def _open(source: str | Path, stack: ExitStack) -> tuple[BinaryIO, str]:
 def _read(file: BinaryIO, name: str, function: str | None) -> Iterator[pa.Table]:
     head = file.read(_HEAD_BYTES)
     file.seek(0)
-    if head.startswith(_BINARY_MAGIC):
+    if head.startswith((ELF_MAGIC, ARCHIVE_MAGIC)):
         from llearn.blocks.extract import binary_blocks
 
         return binary_blocks(Path(name), function, file.read())

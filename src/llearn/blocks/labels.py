@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from llearn.blocks.annotate import ITERATIONS_IN_TABLES
-from llearn.blocks.kernel import Array
 from llearn.blocks.model import SETTINGS, Setting
 from llearn.blocks.x86.code import MachineCode
 from llearn.core import UserError
+from llearn.core.kernel import Array
 
 BHIVE = Setting("bhive", loop=False)
 _COLUMNS = ("hex", "timed_hex", "cycles", "cpu", "memory", "loop")

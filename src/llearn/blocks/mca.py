@@ -5,10 +5,10 @@ import re
 
 import numpy as np
 
-from llearn.blocks.kernel import Array
 from llearn.blocks.x86.code import MachineCode
 from llearn.blocks.x86.text import disassemble
 from llearn.core import Jobs, Toolchain
+from llearn.core.kernel import Array
 from llearn.core.process import run
 
 _ITERATIONS = 100

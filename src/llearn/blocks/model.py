@@ -18,11 +18,11 @@ import safetensors.numpy
 
 from llearn.blocks.bounds.analysis import Analysis, Bound, Count
 from llearn.blocks.cpus import ALIASES, Pipeline, pipeline_of
-from llearn.blocks.kernel import Array
 from llearn.blocks.residual import Forest, feature_names, features_of
 from llearn.blocks.schedule import Schedule, read_dispatch_width, read_schedule
 from llearn.blocks.x86.forms import FORM_COUNT
 from llearn.core import Toolchain, UserError, find_toolchain
+from llearn.core.kernel import Array
 from llearn.core.storage import cache_home, data_home, write_atomically
 
 Memory = Literal["distinct", "bhive"]

@@ -10,7 +10,6 @@ import numpy as np
 from llearn.blocks.bounds.analysis import Analysis, Bound, Count, analyse
 from llearn.blocks.bounds.ports import port_sets
 from llearn.blocks.bounds.timing import Timings, store_units, time_templates
-from llearn.blocks.kernel import Array
 from llearn.blocks.model import Memory, Model, Setting, find_model, interval_classes
 from llearn.blocks.schedule import FEATURE_NAMES, LACKED, features_of_code
 from llearn.blocks.x86 import template as t
@@ -18,6 +17,7 @@ from llearn.blocks.x86.code import MachineCode
 from llearn.blocks.x86.decoder import Decoded, Decoder
 from llearn.blocks.x86.template import TEMPLATE, Op
 from llearn.blocks.x86.text import mnemonic_of
+from llearn.core.kernel import Array
 
 # A symbol as a memory operand, as in `counter+4(%rip)` or `%fs:errno@TPOFF`.
 _SYMBOL = re.compile(r'[\s:*]("[^"]+"|[A-Za-z_.][\w.$]*)(@\w+)?([+-]\d+)?(?=[(,]|$)')

@@ -10,8 +10,8 @@ import numpy as np
 
 from llearn.blocks.bounds.analysis import OUTLINED, Analysis, Bound, Count
 from llearn.blocks.bounds.events import Event
-from llearn.blocks.kernel import Array, kernel, step
 from llearn.blocks.x86.template import Family
+from llearn.core.kernel import Array, kernel, step
 
 _BLOCKS_AT_ONCE = 1024
 # A float's top bits are its logarithm. These keep 16 steps to an octave, from 2**-8 to 2**8.

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import iced_x86 as iced
 import numpy as np
 
-from llearn.blocks.kernel import Array
 from llearn.blocks.x86 import forms
 from llearn.blocks.x86.describe import names_in
 from llearn.core import Toolchain, UserError
+from llearn.core.kernel import Array
 from llearn.core.process import run
 
 UNKNOWN = -1

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from llearn import __version__
-from llearn.cli import blocks, corpus, mca_options, policy, setup, study
+from llearn.cli import backend, blocks, corpus, mca_options, policy, setup, study
 from llearn.cli.output import complain
 from llearn.cli.startup import start_lean
 from llearn.core.errors import UserError
@@ -27,7 +27,7 @@ app = App(
 app.command(study.study, sort_key=1)
 app.command(setup.setup, sort_key=2)
 app.command(setup.doctor, sort_key=3)
-for _group in (corpus.app, blocks.app, policy.app):
+for _group in (corpus.app, blocks.app, policy.app, backend.app):
     app.command(_group)
 
 

@@ -31,6 +31,12 @@ Cluster = Annotated[str | None, Parameter(help="The address of a Dask scheduler 
 Seed = Annotated[int, Parameter(help="The seed of every random choice.")]
 Input = Annotated[str, Parameter(name="INPUT", allow_leading_hyphen=True)]
 MemoryChoice = Literal["distinct", "bhive"]
+IndexFile = Annotated[
+    Path, Parameter(env_var="LLEARN_INDEX", help="What `llearn backend index` wrote.")
+]
+Model = Annotated[
+    Path | None, Parameter(help="A completion model, in place of the one that ships.")
+]
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 OptionalOutput = Annotated[Path | None, Parameter(name=["--output", "-o"])]
 

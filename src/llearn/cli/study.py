@@ -1,10 +1,11 @@
 """`llearn study`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from llearn.cli import output as out
 from llearn.cli.options import DEFAULT_COMPILING, Compiling, Cpu, Json, Output, jobs_with_progress
+from llearn.cli.tuning import Link
 
 if TYPE_CHECKING:
     from llearn.workflows import StudySummary
@@ -16,6 +17,8 @@ def study(
     *,
     output: Output,
     cpu: Cpu = None,
+    tune: Literal["size", "speed"] | None = None,
+    link: Link = None,
     as_json: Json = False,
     compiling: Compiling = DEFAULT_COMPILING,
 ) -> int:
@@ -27,13 +30,17 @@ def study(
         A folder, a source file or a compile_commands.json.
     output
         The folder to write. An earlier study there is brought up to date.
+    tune
+        Also search for a policy, and report what it saves.
     """
     project, toolchain = compiling.project(path), compiling.toolchain()
     from llearn import blocks, workflows
 
     model = blocks.find_model(cpu, toolchain)
     with jobs_with_progress(compiling.jobs) as jobs:
-        summary = workflows.study(project, output, toolchain, jobs, model=model)
+        summary = workflows.study(
+            project, output, toolchain, jobs, model=model, tune=tune, link=link
+        )
     out.note(*summary.notes)
     out.note_failures(summary.failures, output / "failures.parquet")
     if as_json:
@@ -54,6 +61,10 @@ def _say_contents(summary: "StudySummary") -> None:
         (f"{folder}/corpus/", f"pairs for {sum(summary.pairs.values()):,} of {files}"),
         (f"{folder}/blocks.parquet", f"{blocks} in {functions}, costed for {summary.cpu}"),
         (f"{folder}/traces/", f"{decisions} in {logs}"),
-        (str(summary.report), "open this one"),
     ]
+    if tuned := summary.tuned:
+        cost = tuned.means.get("spill_cost")
+        saving, what = (cost, "spill and copy cost") if cost else (tuned.total.allocated, "bytes")
+        rows.append((str(tuned.policy), f"saves {saving.saving:.1%} of the {what}"))
+    rows.append((str(summary.report), "open this one"))
     out.say_table(rows, "<<")

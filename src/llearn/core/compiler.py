@@ -21,6 +21,7 @@ from llearn.core.toolchain import Toolchain
 _MAX_REPAIR_ROUNDS = 24
 _MAX_MESSAGE_CHARACTERS = 4000
 _LOW_ON_DISK_BYTES = 1 << 30
+ELF_MAGIC, ARCHIVE_MAGIC = b"\x7fELF", b"!<arch>\n"
 OUTSIDE = "outside the project"
 X_OF_LANGUAGE = {C: "c", CXX: "c++", OBJECTIVE_C: "objective-c"}
 _FOR_THE_DRIVER = ("-Xclang", "-fno-crash-diagnostics", "-g0", "-funique-section-names")

@@ -10,8 +10,10 @@ from pathlib import Path
 
 from llearn.core.errors import UserError
 from llearn.core.flags import language_of, split_command, target_flags
+from llearn.core.text import read_text
 
 DATABASE_NAME = "compile_commands.json"
+_LARGEST_BYTES = 2 << 30
 _REMEDY = "Make it again, with `cmake -DCMAKE_EXPORT_COMPILE_COMMANDS=ON` or `bear -- make`."
 
 
@@ -29,7 +31,7 @@ class Entry:
 def read_database(path: Path) -> list[Entry]:
     """Read every entry, or say what is wrong with the first bad one."""
     try:
-        entries = json.loads(path.read_bytes())
+        entries = json.loads(read_text(path, _LARGEST_BYTES))
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path} is not valid JSON: {error}.", _REMEDY) from None
     if not isinstance(entries, list):

@@ -31,6 +31,11 @@ class Failure:
     """The command that failed, to be run in the project's root."""
 
     @property
+    def met_a_limit(self) -> bool:
+        """Whether time or memory ran out, so that no repair is worth trying."""
+        return self.reason in ("time limit", "memory limit")
+
+    @property
     def headline(self) -> str:
         """The line of the message that says most."""
         lines = self.message.splitlines() or [self.reason]

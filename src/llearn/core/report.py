@@ -94,6 +94,7 @@ def write_page(path: Path, package: str, template: str, **values: object) -> Non
         "percent": lambda share: (
             f"{100 * share:.{1 if 0 < share < 0.1 or 0.99 < share < 1 else 0}f}%"
         ),
+        "change": lambda saving: f"{0 - saving:+.1%}",
         "log": math.log,
         "wrappable": _wrappable,
     }

@@ -72,7 +72,7 @@ class ClangLanguage(Language):
         definitions, vanishing = _functions(task.source)
         keeping = [_keeping(module, task.source, vanishing)] if vanishing else []
         outcome = _pair(task, module, keeping)
-        if isinstance(failure := outcome.levels, Failure) and "limit" not in failure.reason:
+        if isinstance(failure := outcome.levels, Failure) and not failure.met_a_limit:
             outcome = self._retried(task, module, keeping, failure) or outcome
         if isinstance(levels := outcome.levels, Failure):
             return outcome
@@ -169,22 +169,17 @@ def _compile(task: Task, module: Module, additions: list[Addition], scratch: Pat
     action = Action("corpus", EMIT_IR)
     prelude = next((a.files["prelude.h"] for a in additions if "prelude.h" in a.files), None)
     runs = headers.leading_includes(module, prelude or task.source)
-    if text := next((run for run in reversed(runs) if prelude or run in task.common_headers), None):
-        for instantiate in (
-            (False,) if "string" in task.source.partition("namespace")[2] else (True, False)
-        ):
-            if not (header := headers.precompiled(text, module.arguments, instantiate, task)):
-                break
-            with_header = action + header.action(scratch)
-            compiled = compile_with(
-                module, additions, with_header, task.toolchain, scratch, guess=False
-            )
-            if compiled.failure and "limit" not in compiled.failure.reason:
-                break
-            if compiled.failure or header.left_no_mark(scratch):
-                return replace(
-                    compiled, includes=tuple(p for p in compiled.includes if p[0] != "/")
-                )
+    text = next((run for run in reversed(runs) if prelude or run in task.common_headers), "")
+    may_instantiate = "string" not in task.source.partition("namespace")[2]
+    for instantiate in [True] * may_instantiate + [False] if text else []:
+        if not (header := headers.precompiled(text, module.arguments, instantiate, task)):
+            break
+        with_header = action + header.action(scratch)
+        found = compile_with(module, additions, with_header, task.toolchain, scratch, guess=False)
+        if found.failure and not found.failure.met_a_limit:
+            break
+        if found.failure or header.left_no_mark(scratch):
+            return replace(found, includes=tuple(p for p in found.includes if p[0] != "/"))
     return compile_with(module, additions, action, task.toolchain, scratch)
 
 

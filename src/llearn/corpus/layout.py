@@ -6,7 +6,7 @@ C++/Size_Optimized-00000.parquet  pairs for size, row for row the same files
 failures.parquet                  one row for each file that gave no pair
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -85,9 +85,14 @@ class Corpus:
         shards = (shard for split in SPLITS for shard in self.folder.glob(f"*/{split}-*.parquet"))
         return sorted({shard.parent.name for shard in shards})
 
-    def pairs(self, split: str = SPEED, columns: list[str] | None = None) -> Iterator[Row]:
-        """Stream the rows of one split, over all languages, each with its `language`."""
-        for language in self.languages():
+    def pairs(
+        self,
+        split: str = SPEED,
+        columns: list[str] | None = None,
+        languages: Collection[str] | None = None,
+    ) -> Iterator[Row]:
+        """Stream the rows of one split, in some languages or all, each with its `language`."""
+        for language in self.languages() if languages is None else sorted(languages):
             for row in Dataset(self.folder).rows(table_name(language, split), columns):
                 yield {**row, "language": language}
 

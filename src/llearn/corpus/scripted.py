@@ -23,7 +23,6 @@ from llearn.corpus.scan import C_NOISE, Definition, Symbols, blank, braced_funct
 from llearn.corpus.workspace import StepError, Workspace
 
 _MOST_IMPORTS = 200
-_LIMITS = ("time limit", "memory limit")
 
 
 class Scripted(Language):
@@ -73,7 +72,7 @@ class Scripted(Language):
         kept = self.drops_libraries and not self.is_program(code)
         outcome = first = self._attempt(task, code, (KEEP,) * kept)
         tried = set(outcome.repairs)
-        while isinstance(failure := outcome.levels, Failure) and failure.reason not in _LIMITS:
+        while isinstance(failure := outcome.levels, Failure) and not failure.met_a_limit:
             repair = next(
                 (r for r in self.repairs_for(failure, task.source) if r not in tried), None
             )
@@ -98,7 +97,7 @@ class Scripted(Language):
                     result = local_path(task.module)
             except StepError as error:
                 result = error.failure
-                if result.command.startswith(("llvm-", "opt ")) and result.reason not in _LIMITS:
+                if result.command.startswith(("llvm-", "opt ")) and not result.met_a_limit:
                     result = replace(result, reason="IR that LLVM rejects")
             return Outcome(result, repairs, tuple(work.includes))
 

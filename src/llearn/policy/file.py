@@ -35,6 +35,7 @@ from typing import Any, Literal, get_args
 
 from llearn.core import Module, UserError
 from llearn.core.storage import write_atomically
+from llearn.core.text import read_text
 from llearn.core.toolchain import LLVM_MAJOR
 
 Goal = Literal["size", "speed"]
@@ -72,9 +73,7 @@ class Policy:
         """Read and check a file, or a shipped policy."""
         path = find_policy(name)
         try:
-            if path.stat().st_size > _MAX_BYTES:
-                raise ValueError("it is over 256 MB")
-            found = json.loads(path.read_bytes().decode("utf-8-sig"))
+            found = json.loads(read_text(path, _MAX_BYTES))
             if found["format"] != FORMAT:
                 raise UserError(f"{path} is in format {found['format']}.", "Upgrade llearn.")
             policy = cls(found["goal"], found["llvm"], found["plans"], found["provenance"])

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from llearn.core import UserError
+from llearn.core.compiler import ELF_MAGIC
 
 _SYMBOLS, _RELA, _NO_BITS, _REL, _DYNAMIC_SYMBOLS = 2, 4, 8, 9, 11
 _ALLOCATED, _EXECUTABLE, _LINK_ORDER = 2, 4, 0x80
@@ -64,7 +65,7 @@ class Elf:
     """An object or a linked file."""
 
     def __init__(self, content: bytes) -> None:
-        if not content.startswith(b"\x7fELF"):
+        if not content.startswith(ELF_MAGIC):
             raise UserError("The compiler or linker made no ELF file.", "Use an ELF target.")
         self._content, self._is_wide = content, content[4] == 2
         self._order = "<" if content[5] == 1 else ">"

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from llearn.backend.completion.warm_up import build_kernels
 from llearn.blocks import predict_blocks
 from llearn.blocks.model import find_model, fitted_models, host_cpu
 from llearn.core import Toolchain, UserError, find_toolchain
@@ -45,6 +46,7 @@ def set_up(languages: Sequence[str] = (), *, show_progress: bool = False) -> lis
     if not chosen:
         load_plugin(toolchain)
         predict_blocks([b"\x90"])
+        build_kernels()
     return [Check("LLVM", True, _describe(toolchain)), *(_compiler(c, toolchain) for c in chosen)]
 
 

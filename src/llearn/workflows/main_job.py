@@ -2,7 +2,8 @@
 
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,19 +12,32 @@ from llearn.blocks import Model, Predictor, find_model
 from llearn.blocks.annotate import with_predictions
 from llearn.blocks.extract import BLOCK_SCHEMA
 from llearn.blocks.tables import write_table
-from llearn.core import Failure, Jobs, Module, Project, Toolchain
+from llearn.core import Failure, Jobs, Module, Project, Toolchain, UserError
 from llearn.core.failures import write_failures
 from llearn.core.jobs import ALL_CORES
 from llearn.core.ledger import Ledger
-from llearn.core.module import CXX, C
+from llearn.core.module import CXX, LLVM_IR, C
 from llearn.core.storage import FolderKind
 from llearn.corpus import Corpus, build_corpus
+from llearn.policy.comparison import Mean, ModuleChange
+from llearn.policy.file import Goal
 from llearn.policy.plugin import load_plugin
+from llearn.policy.tune import tune_policy
+from llearn.policy.units import modules_for
 from llearn.workflows.findings import Findings
 from llearn.workflows.machine_code import MachineCode, MachineCodeStage
 from llearn.workflows.report import write_report
 
 STUDY_FOLDER = FolderKind("study", 1)
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """What a policy for the project saves."""
+
+    policy: Path
+    total: ModuleChange
+    means: dict[str, Mean]
 
 
 @dataclass(frozen=True)
@@ -42,6 +56,7 @@ class StudySummary:
     decisions: int
     failures: list[Failure]
     notes: tuple[str, ...]
+    tuned: Tuned | None
 
 
 def study(
@@ -51,13 +66,22 @@ def study(
     jobs: Jobs = ALL_CORES,
     *,
     model: Model | None = None,
+    tune: Goal | None = None,
+    link: str | None = None,
 ) -> StudySummary:
     """Write `corpus/`, `blocks.parquet`, `traces/`, `failures.parquet` and `report.html`.
 
-    In a folder that an earlier study wrote, only what has changed is compiled again.
+    In a folder that an earlier study wrote, only what has changed is compiled again. With
+    `tune`, `policy.json` is searched for too, as by `tune_policy`.
     """
     folder, model = Path(output), model or find_model()
     STUDY_FOLDER.check(folder)
+    if link and tune != "size":
+        raise UserError("--link is for --tune size.", "Add that, or drop --link.")
+    if tune and not project.llvm_modules():
+        raise UserError("--tune is for C and C++, and there is none.", "Drop it.")
+    if tune:
+        modules_for(project, tune)  # It refuses -O0, and had better do so before the work.
     plugin = load_plugin(toolchain)
     with STUDY_FOLDER.claim(folder):
         report = folder / "report.html"
@@ -65,16 +89,21 @@ def study(
         report.unlink(missing_ok=True)
         (folder / "traces").mkdir(exist_ok=True)
         corpus = build_corpus(project, folder / "corpus", toolchain, jobs, dedup=False)
-        modules = _modules_that_compile(project, Corpus(corpus.folder))
+        modules = partial(_modules_that_compile, project, Corpus(corpus.folder))
         ledger = Ledger(folder, toolchain)
-        ledger.keep_only(modules)
+        ledger.keep_only(modules())
         findings = Findings()
-        with jobs.map(MachineCodeStage(ledger, plugin), modules, "machine code") as results:
+        stage, count = MachineCodeStage(ledger, plugin), sum(corpus.pairs.values())
+        with jobs.map(stage, modules(), "machine code", count) as results:
             write_table(_predicted(results, model, findings), folder / "blocks.parquet")
         failures = [*Corpus(corpus.folder).failures(), *findings.failures]
+        tuned = tune and tune_policy(
+            project, tune, folder / "policy.json", toolchain, jobs, link=link
+        )
+        tuned = tuned if tuned and tuned.comparison.modules else None
         write_failures(failures, folder / "failures.parquet")
         notes = corpus.notes + project.level_notes()
-        write_report(report, project, corpus, findings, failures, toolchain, model, notes)
+        write_report(report, project, corpus, findings, failures, toolchain, model, notes, tuned)
     return StudySummary(
         folder,
         report,
@@ -87,14 +116,22 @@ def study(
         findings.decisions,
         failures,
         notes,
+        Tuned(tuned.policy, tuned.comparison.total, tuned.comparison.means()) if tuned else None,
     )
 
 
-def _modules_that_compile(project: Project, corpus: Corpus) -> list[Module]:
-    """The modules that gave pairs, with the repairs that the corpus has already found."""
+def _modules_that_compile(project: Project, corpus: Corpus) -> Iterator[Module]:
+    """The modules that gave pairs, with the repairs that the corpus has already found.
+
+    Another compiler cannot load the plugin, so its IR for speed stands in for the source.
+    """
     repairs = {row["module"]: row["repairs"] for row in corpus.pairs(columns=["module", "repairs"])}
-    paired = (m for m in project.modules if m.name in repairs and m.language in (C, CXX))
-    return [module.repaired(repairs[module.name]) for module in paired]
+    paired = {module.name: module for module in project.modules if module.name in repairs}
+    yield from (m.repaired(repairs[m.name]) for m in paired.values() if m.language in (C, CXX))
+    others = {module.language for module in paired.values()} - {C, CXX}
+    for row in corpus.pairs(columns=["module", "IR_Original"], languages=others):
+        as_ir = {"language": LLVM_IR, "text": row["IR_Original"].encode(), "tree": None}
+        yield replace(paired[row["module"]], flags=(), **as_ir)
 
 
 def _predicted(

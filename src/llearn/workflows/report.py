@@ -11,6 +11,8 @@ from llearn.core import Failure, Project, Toolchain
 from llearn.core.report import ACCENT, GREY, WARM, Plot, write_page
 from llearn.corpus import Corpus, CorpusSummary
 from llearn.corpus.layout import SIZE, SPEED
+from llearn.policy.comparison import CAPTIONS, curve_plot
+from llearn.policy.tune import TuneSummary
 from llearn.workflows.excerpts import CorpusSurvey, survey
 from llearn.workflows.findings import Findings
 
@@ -26,6 +28,7 @@ def write_report(
     toolchain: Toolchain,
     model: Model,
     notes: tuple[str, ...],
+    tuned: TuneSummary | None,
 ) -> None:
     """Write a study's page."""
     listed = {(f.module, f.name): f for f in findings.costliest_functions + findings.worst_spillers}
@@ -41,6 +44,9 @@ def write_report(
         llvm=toolchain.version,
         cpu=model.cpu,
         notes=notes,
+        tuned=tuned and tuned.comparison,
+        captions=CAPTIONS,
+        tuning_plot=curve_plot(tuned.curve if tuned else [], "round of the search"),
         pairs=corpus.pairs,
         failures=_by_cause(failures),
         findings=findings,

@@ -11,10 +11,10 @@ from llearn.blocks.bounds.events import Event
 from llearn.blocks.bounds.ports import PortSets, port_bound
 from llearn.blocks.bounds.timing import Timings
 from llearn.blocks.cpus import Pipeline
-from llearn.blocks.kernel import Array, kernel, step
 from llearn.blocks.x86 import template as t
 from llearn.blocks.x86.decoder import Decoded
 from llearn.blocks.x86.template import Family, Op
+from llearn.core.kernel import Array, kernel, step
 
 OUTLINED = 5
 

@@ -13,9 +13,9 @@ from llearn.blocks.bounds import memory, values
 from llearn.blocks.bounds.events import Event
 from llearn.blocks.bounds.memory import Memory, new_memory
 from llearn.blocks.cpus import Pipeline
-from llearn.blocks.kernel import Array, Record, step
 from llearn.blocks.x86 import template as t
 from llearn.blocks.x86.template import Op
+from llearn.core.kernel import Array, Record, step
 
 _SETTLING, _COUNTED = 4, 4
 # A pointer that steps through memory soon leaves the addresses that it started beside.

@@ -4,8 +4,8 @@ Each takes one block as `ids`, its instructions' indices into `templates` and `t
 """
 
 from llearn.blocks.cpus import Pipeline
-from llearn.blocks.kernel import Array, step
 from llearn.blocks.x86.template import Op
+from llearn.core.kernel import Array, step
 
 _MOST_FROM_A_DECODER = 4
 _MICROCODE_SWITCH_CYCLES = 2

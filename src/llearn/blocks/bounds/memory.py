@@ -7,7 +7,7 @@ import numpy as np
 from llearn.blocks.bounds import values as emulation
 from llearn.blocks.bounds.events import Event
 from llearn.blocks.cpus import Pipeline
-from llearn.blocks.kernel import Array, Record, step
+from llearn.core.kernel import Array, Record, step
 
 _STORE_BUFFER = 32
 _PAGE, _LINE = 4096, 64

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from llearn.blocks.kernel import Array, step
+from llearn.core.kernel import Array, step
 
 
 class PortSets(NamedTuple):

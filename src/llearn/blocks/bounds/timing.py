@@ -7,10 +7,10 @@ import numpy as np
 from iced_x86 import Code
 
 from llearn.blocks.cpus import Pipeline
-from llearn.blocks.kernel import Array
 from llearn.blocks.schedule import Schedule
 from llearn.blocks.x86 import template as t
 from llearn.blocks.x86.template import Family, Op
+from llearn.core.kernel import Array
 
 TIMING = np.dtype(
     [

@@ -7,9 +7,9 @@ word of memory points somewhere else.
 
 from iced_x86 import ConditionCode
 
-from llearn.blocks.kernel import Array, Record, step
 from llearn.blocks.x86 import template as t
 from llearn.blocks.x86.template import Op
+from llearn.core.kernel import Array, Record, step
 
 # After the registers, the values hold what the last arithmetic left in the flags.
 _RESULT, _BELOW, _LESS = range(t.GENERAL_REGISTERS, t.GENERAL_REGISTERS + 3)

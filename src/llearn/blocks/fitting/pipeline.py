@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from llearn.blocks.kernel import Array
 from llearn.blocks.labels import Labels
 from llearn.blocks.model import Model
 from llearn.blocks.predict import Predictor
 from llearn.blocks.x86.decoder import Decoder
+from llearn.core.kernel import Array
 
 _CHOICES: dict[str, Sequence[Any]] = {
     "fetch_bytes": (16, 32, 64),

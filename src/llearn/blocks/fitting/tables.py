@@ -8,10 +8,10 @@ from iced_x86 import Code
 from llearn.blocks.bounds.analysis import Bound
 from llearn.blocks.bounds.timing import MemoryPorts
 from llearn.blocks.fitting.probes import probes
-from llearn.blocks.kernel import Array
 from llearn.blocks.measure import Meter
 from llearn.blocks.model import Model, Setting
 from llearn.blocks.predict import predict_blocks
+from llearn.core.kernel import Array
 
 _TOLERANCE = 1.15
 # Every other form's memory ports are worked out from these two.

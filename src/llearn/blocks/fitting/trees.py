@@ -7,7 +7,6 @@ import numpy as np
 
 from llearn.blocks.bounds.analysis import Analysis
 from llearn.blocks.bounds.events import HARNESS_EVENTS
-from llearn.blocks.kernel import Array
 from llearn.blocks.labels import Labels
 from llearn.blocks.model import (
     BORROWED_FACTORS,
@@ -20,6 +19,7 @@ from llearn.blocks.model import (
 from llearn.blocks.predict import Predictor
 from llearn.blocks.residual import Forest, features_of
 from llearn.core import UserError
+from llearn.core.kernel import Array
 
 MIN_LABELS = 100
 _LEAVES = 128  # With its splits, as many nodes as a byte can number.

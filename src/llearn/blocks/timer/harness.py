@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from llearn.blocks.kernel import Array
 from llearn.core import Toolchain, UserError
+from llearn.core.kernel import Array
 from llearn.core.process import run
 from llearn.core.storage import cache_home, replacing
 

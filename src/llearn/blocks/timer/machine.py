@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from llearn.blocks.kernel import Array
 from llearn.blocks.model import Setting, host_cpu, unfitted_model
 from llearn.blocks.timer.harness import REASONS, Exit, Harness
 from llearn.blocks.timer.program import Body, CannotRunError, Program
 from llearn.blocks.timer.samples import are_enough, canary_widths, estimate, samples_of
 from llearn.core import Toolchain, UserError
+from llearn.core.kernel import Array
 
 TOO_NOISY = "the machine was too busy for a steady measurement"
 _FEWEST_SAMPLES, _MOST_TRIES = 5, 60

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from llearn.blocks.kernel import Array
 from llearn.blocks.timer.harness import (
     CANARY_INSTRUCTIONS,
     CLOCK_CYCLES,
@@ -12,6 +11,7 @@ from llearn.blocks.timer.harness import (
     SHORT_CHAIN_CYCLES,
     Run,
 )
+from llearn.core.kernel import Array
 
 _WARMING_ROUNDS = 2
 _FEWEST_ROUNDS = 6

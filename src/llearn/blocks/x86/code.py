@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from llearn.blocks.kernel import Array
+from llearn.core.kernel import Array
 
 MAX_BLOCK_BYTES = 1 << 20
 _DECORATION = re.compile(r"0x|\\x|[,\s]", re.I)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from llearn.blocks.kernel import Array
 from llearn.blocks.x86.template import TEMPLATE
+from llearn.core.kernel import Array
 
 COMMON_FILE = Path(__file__).with_name("common.npz")
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import iced_x86 as iced
 import numpy as np
 
-from llearn.blocks.kernel import Array, kernel, step
 from llearn.blocks.x86.code import MachineCode
 from llearn.blocks.x86.common import Templates, load_common
 from llearn.blocks.x86.describe import describe
 from llearn.blocks.x86.template import TEMPLATE
+from llearn.core.kernel import Array, kernel, step
 
 INSTRUCTION = np.dtype([("template", "i4"), ("displacement", "i4"), ("immediate", "i8")])
 _MAX_LENGTH = 15

@@ -75,7 +75,8 @@ void report(std::initializer_list<json::Value> Line) {
   if (ReportPath.empty())
     return;
   static std::error_code Error;
-  static raw_fd_ostream Stream(ReportPath, Error);
+  // A trial's process may be the first to open it, and must not be the last to empty it.
+  static raw_fd_ostream Stream(ReportPath, Error, sys::fs::OF_Append);
   (Stream << json::Value(Line) << '\n').flush();
 }
 

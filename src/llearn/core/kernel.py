@@ -15,15 +15,21 @@ Function = TypeVar("Function", bound=Callable[..., object])
 Record = Any
 """One element of a structured array. In a kernel, its fields are attributes."""
 Array = NDArray[Any]
+_SOURCES = {
+    "blocks": ("cpus.py", "x86/template.py", "x86/decoder.py", "bounds/*.py"),
+    "backend": tuple(f"completion/{name}.py" for name in ("corpus", "votes", "ballot", "words")),
+}
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, *, fastmath: bool = False) -> Function:
     """Compile a function that Python calls. It runs without the GIL."""
     # numba picks the folder as it wraps a function, so others' use of numba is left alone.
     config: Any = numba.config
-    theirs, config.CACHE_DIR = config.CACHE_DIR, str(_cache_folder())
+    folder = _cache_folder(function.__module__.split(".")[1])
+    theirs, config.CACHE_DIR = config.CACHE_DIR, str(folder)
     try:
-        return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+        wrap = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=fastmath)
+        return cast(Function, wrap(function))
     finally:
         config.CACHE_DIR = theirs
 
@@ -42,10 +48,9 @@ def step(function: Function) -> Function:
 
 
 @functools.cache
-def _cache_folder() -> Path:
+def _cache_folder(part: str) -> Path:
     """numba only watches a kernel's own file, and ours call into others. So watch them all."""
-    package = Path(__file__).parent
-    patterns = ("kernel.py", "cpus.py", "x86/template.py", "x86/decoder.py", "bounds/*.py")
-    sources = sorted(source for pattern in patterns for source in package.glob(pattern))
-    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
+    package = Path(__file__).parents[1] / part
+    sources = sorted(source for pattern in _SOURCES[part] for source in package.glob(pattern))
+    digest = hashlib.sha256(b"".join(map(Path.read_bytes, [Path(__file__), *sources])))
     return cache_home() / "kernels" / digest.hexdigest()[:16]

@@ -1,0 +1,44 @@
+"""What a developer has in view beside the function: the file so far, and its own header."""
+
+import bisect
+from functools import cache
+from pathlib import Path, PurePath
+
+from llearn.backend.masks import masker_for
+from llearn.backend.source.lexer import Lexed
+from llearn.backend.source.reading import Reading
+from llearn.backend.source.targets import Target
+
+_HEADER_TOKENS, _PRECEDING_TOKENS = 3000, 6000
+
+
+def header_of(path: PurePath) -> PurePath | None:
+    """The header that goes with a source file, by its name."""
+    return None if path.suffix in (".h", ".hpp") else path.with_suffix(".h")
+
+
+def in_view(header: Lexed | None, source: Lexed, first: int) -> list[str]:
+    """The tokens before a function that starts at token `first`, not yet masked."""
+    declared = header.tokens[:_HEADER_TOKENS] if header else []
+    return declared + source.tokens[max(first - _PRECEDING_TOKENS, 0) : first]
+
+
+class Files:
+    """Reads a target's files as they are asked for."""
+
+    def __init__(self, target: Target) -> None:
+        self._target, self.source = target, cache(self._source)
+
+    def _source(self, path: PurePath | None) -> Lexed | None:
+        reading = Reading()
+        if path and Path(self._target.folder, path).is_file():
+            reading.add(self._target.folder, str(path), "")
+        return next((found.source for found in reading.files.values()), None)
+
+    def before(self, path: str, line: int) -> list[str]:
+        """The masked tokens in view of the function on a line."""
+        if not (source := self.source(PurePath(path))):
+            return []
+        first = bisect.bisect_left(range(len(source.tokens)), line, key=source.line)
+        tokens = in_view(self.source(header_of(PurePath(path))), source, first)
+        return masker_for(self._target.name).mask(tokens)[0]

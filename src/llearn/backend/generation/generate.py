@@ -1,0 +1,252 @@
+"""Choose a hook, a class and a signature, and the sibling's body that serves best."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from llearn.backend.backend import Backend
+from llearn.backend.bleu import Consensus
+from llearn.backend.descriptions import Descriptions
+from llearn.backend.generation.checker import Checker, Complaint
+from llearn.backend.generation.drafts import Draft, draft_from, parts_of, without
+from llearn.backend.masks import masker_for
+from llearn.backend.siblings import hooks_named, no_such_hook
+from llearn.backend.source.hooks import Hook, Method, split_name, types_of
+from llearn.backend.source.lexer import lex
+from llearn.backend.source.reading import Function
+from llearn.backend.source.targets import prefix_of
+from llearn.backend.spelling import signature_of, spell_type
+from llearn.core import Toolchain, UserError
+from llearn.core.process import scratch_folder
+
+_DRAFTS, _ROUNDS, _LONGEST_CHARACTERS = 16, 5, 12_000
+_LEAST_KEPT = 0.5
+"""A draft that loses more of its tokens is no implementation, though it may compile."""
+_UNKNOWN = re.compile(
+    r"(?:incomplete type|undeclared identifier|unknown type name|incomplete .*? to)"
+    r" '(?:const )?(?:llvm::)?(\w+)"
+)
+_HOMES = {"BuildMI": "llvm/CodeGen/MachineInstrBuilder.h", "dbgs": "llvm/Support/Debug.h"}
+_HOMES |= {"RegState": _HOMES["BuildMI"], "LLVM_DEBUG": _HOMES["dbgs"]}
+_HOMES |= dict.fromkeys(["getKillRegState", "getDefRegState"], _HOMES["BuildMI"])
+
+
+@dataclass(frozen=True)
+class Generated:
+    """A hook for a target."""
+
+    hook: str
+    owner: str
+    declaration: str
+    """For the class or, for GCC, the macro that sets the hook."""
+    code: str
+    includes: list[str]
+    """The headers that it needs beyond those of the class's file."""
+    sibling: str
+    """The target that it came from, and below, where."""
+    origin: str
+    guesses: dict[str, str]
+    left_out: int
+    compiles: bool | None
+    """None if it was not checked."""
+    errors: list[str]
+
+
+@contextmanager
+def checker_for(backend: Backend, toolchain: Toolchain) -> Iterator[Checker | None]:
+    """Get ready to compile hooks. GCC's need the headers that a build of GCC makes."""
+    with scratch_folder() as scratch:
+        yield Checker(backend, toolchain, scratch) if backend.target.compiler == "LLVM" else None
+
+
+def generate_hook(wanted: str, backend: Backend, checker: Checker | None = None) -> Generated:
+    """Write the hook that a name, `Class::name` or a description means.
+
+    The backend's own implementation, if it has one, plays no part.
+    """
+    hook = _hook_for(wanted, backend)
+    found = backend.index.functions(backend.target.compiler, hook=[hook.name])
+    siblings = [
+        f for f in found if f.target in backend.siblings and len(f.text) < _LONGEST_CHARACTERS
+    ]
+    if not siblings:
+        raise UserError(
+            f"No other target in the index implements {hook.name}.",
+            f"`llearn backend siblings {hook.name}` gives its signature and its documentation.",
+        )
+    owner = _owner_for(wanted, hook, backend, siblings)
+    method, siblings = _overload(backend.hooks[owner][hook.declarations[0].name], siblings)
+    names = checker.tables.names if checker else {}
+    drafts = [draft_from(sibling, backend, owner, method, names) for sibling in siblings]
+    consensus = Consensus(
+        [lex(draft.body).tokens for draft in drafts],
+        [backend.siblings[draft.sibling.target] ** 4 for draft in drafts],
+    )
+
+    def merit(draft: Draft) -> float:
+        return consensus.expected_bleu(lex(draft.body).tokens) * 0.97 ** len(draft.guesses)
+
+    drafts = sorted(drafts, key=merit, reverse=True)[:_DRAFTS]
+    draft, includes, errors = drafts[0], list[str](), list[str]()
+    if checker:
+        trial = _Trial(backend, checker, owner, method)
+        draft = max(trial.compiling(drafts), key=merit, default=draft)
+        includes, errors = trial.verdict(draft)
+    return Generated(
+        hook.name,
+        owner,
+        *_written(method, owner, draft, backend),
+        includes,
+        draft.sibling.target,
+        f"{draft.sibling.target}/{draft.sibling.path}:{draft.sibling.line}",
+        draft.guesses,
+        draft.left_out,
+        not errors if checker else None,
+        errors,
+    )
+
+
+def _hook_for(wanted: str, backend: Backend) -> Hook:
+    hooks = {hook.name: hook for own in backend.hooks.values() for hook in own.values()}
+    users = Counter(
+        h for own in backend.index.implemented(backend.target.compiler).values() for _, h in own
+    )
+    if len(wanted.split()) > 1:
+        texts = {
+            name: f"{hook.declarations[0].name} " * 3 + hook.doc[:400]
+            for name, hook in hooks.items()
+            if users[name]
+        }
+        ranked = Descriptions(texts).search(wanted, 10)
+        if not ranked:
+            raise UserError(f"No hook is described by {wanted!r}.", "Try other words, or a name.")
+        return hooks[max(ranked, key=lambda pair: pair[1] * users[pair[0]] ** 0.1)[0]]
+    own_class = backend.hooks.get(wanted.rpartition("::")[0])
+    if found := hooks_named(
+        wanted, {h.name: h for h in own_class.values()} if own_class else hooks
+    ):
+        return max(found, key=lambda hook: users[hook.name])
+    if found := hooks_named(wanted, backend.catalogue.hooks):
+        base = found[0].name.partition("::")[0]
+        raise UserError(f"{backend.target.name} has no class that derives from {base}.", "Add one.")
+    raise no_such_hook(wanted, hooks)
+
+
+def _owner_for(wanted: str, hook: Hook, backend: Backend, siblings: list[Function]) -> str:
+    """The class that is named or, of those that inherit the hook, the one that siblings use."""
+    usual = Counter(masker_for(sibling.target)[sibling.owner] for sibling in siblings)
+    owners = [
+        name
+        for name, own in backend.hooks.items()
+        if any(h.name == hook.name for h in own.values())
+    ]
+    masker = masker_for(backend.target.name)
+    return max(owners, key=lambda name: (wanted.startswith(f"{name}::"), usual[masker[name]]))
+
+
+def _overload(hook: Hook, siblings: list[Function]) -> tuple[Method, list[Function]]:
+    """The declaration that most siblings implement, with a name for each parameter, and those."""
+    declared = [(sibling, parts_of(sibling)[0]) for sibling in siblings]
+
+    def implementing(method: Method) -> list[tuple[Function, Method]]:
+        return [pair for pair in declared if types_of(pair[1])[:-1] == types_of(method)[:-1]]
+
+    method = max(hook.declarations, key=lambda method: len(implementing(method)))
+    chosen, parameters = implementing(method) or declared, []
+    for number, parameter in enumerate(method.parameters):
+        theirs = (split_name(p)[1] for _, m in chosen for p in m.parameters[number : number + 1])
+        usual = Counter(filter(None, theirs)).most_common(1)
+        parameters.append(
+            parameter if split_name(parameter)[1] or not usual else f"{parameter} {usual[0][0]}"
+        )
+    return method._replace(parameters=parameters), [sibling for sibling, _ in chosen]
+
+
+def _written(method: Method, owner: str, draft: Draft, backend: Backend) -> tuple[str, str]:
+    """The declaration and the definition."""
+    if backend.target.compiler == "GCC":
+        name = f"{prefix_of(backend.target.name)}_{method.name.removeprefix('TARGET_').lower()}"
+        parameters = ", ".join(map(spell_type, method.parameters)) or "void"
+        head = f"static {spell_type(method.returns)}\n{name} ({parameters})\n"
+        return f"#undef {method.name}\n#define {method.name} {name}", head + draft.body
+    # Outside its class, a nested type needs its scope in front of the method's name.
+    outside = Counter(
+        parts_of(f)[0].returns for f in [draft.sibling] if "::" in f.text.partition("(")[0]
+    )
+    qualified = next(
+        (
+            r
+            for r in outside
+            if r.endswith(f":: {method.returns}") and draft.sibling.target not in r
+        ),
+        method.returns,
+    )
+    head = signature_of(method._replace(returns=qualified), owner, wrapped=True)
+    return f"{signature_of(method, wrapped=True)} override;", f"{head} {draft.body}"
+
+
+@dataclass
+class _Trial:
+    backend: Backend
+    checker: Checker
+    owner: str
+    method: Method
+
+    def __post_init__(self) -> None:
+        self._includes: list[str] = []
+
+    def _check(self, drafts: list[Draft], includes: list[str]) -> list[list[Complaint]]:
+        bodies = [draft.body for draft in drafts]
+        return self.checker.check(
+            self.owner, self.method.name, signature_of(self.method), bodies, includes
+        )
+
+    def compiling(self, drafts: list[Draft]) -> Iterator[Draft]:
+        """Mend drafts round by round: by a header, by `->` for `.`, or by dropping a statement."""
+        sizes = {draft.sibling.text: len(lex(draft.body).tokens) for draft in drafts}
+        for _ in range(_ROUNDS):
+            complaints = self._check(drafts, self._includes) if drafts else []
+            known, waiting = set(self._includes), []
+            for draft, own in zip(drafts, complaints, strict=True):
+                if not own:
+                    yield draft
+                elif headers := [h for h in self._headers(own) if h not in known]:
+                    self._includes += [h for h in headers if h not in self._includes]
+                    waiting.append(draft)
+                elif (mended := _mended(draft, own)).body != draft.body:
+                    kept = len(lex(mended.body).tokens) / sizes[draft.sibling.text]
+                    waiting += [mended] * (kept >= _LEAST_KEPT)
+            drafts = waiting
+
+    def _headers(self, complaints: list[Complaint]) -> list[str]:
+        found = []
+        for name in dict.fromkeys(n for each in complaints for n in _UNKNOWN.findall(each.message)):
+            known = self.backend.classes.get(name) or self.backend.catalogue.classes.get(name)
+            named = f"llvm/IR/{name}.h" * (self.checker.headers / f"llvm/IR/{name}.h").exists()
+            found.append(known.path if known else _HOMES.get(name, named))
+        return [header for header in found if header.endswith(".h")]
+
+    def verdict(self, draft: Draft) -> tuple[list[str], list[str]]:
+        """Compile one draft alone, with the headers that it needs. Gives those, and its errors."""
+        includes: list[str] = []
+        while complaints := self._check([draft], includes)[0]:
+            if not (
+                more := [
+                    h for h in self._headers(complaints) or self._includes if h not in includes
+                ]
+            ):
+                break
+            includes += more
+        return includes, [complaint.message for complaint in complaints]
+
+
+def _mended(draft: Draft, complaints: list[Complaint]) -> Draft:
+    body = draft.body
+    for offset, message in sorted(set(complaints), reverse=True):
+        if found := re.search(r"did you mean to use '(\.|->)'", message):
+            body = body[:offset] + re.sub(r"^(\w*)(\.|->)", rf"\1{found[1]}", body[offset:])
+    if body != draft.body:
+        return replace(draft, body=body)
+    return without(draft, (complaint.offset for complaint in complaints))

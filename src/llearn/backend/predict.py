@@ -1,0 +1,98 @@
+"""Answer rows of all three tasks."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property, partial
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING
+
+from llearn.backend.context import Files
+from llearn.backend.index import Index
+from llearn.backend.masks import masker_for
+from llearn.backend.rows import DESCRIPTION, Row, bare, check_row, cost_of_length, unfinished
+from llearn.backend.source.outline import outline
+from llearn.backend.source.targets import Compiler, Target, find_targets, named
+from llearn.backend.transplant import Transplanter
+from llearn.core import Jobs, UserError
+from llearn.core.jobs import ALL_CORES
+
+if TYPE_CHECKING:
+    from llearn.backend.completion.search import Completer
+
+
+def predict_rows(
+    rows: Sequence[Row],
+    index: Index,
+    jobs: Jobs = ALL_CORES,
+    *,
+    context: Sequence[str | Path] = (),
+    model: str | Path | None = None,
+) -> Iterator[Row]:
+    """Give `{"Idx", "prediction"}` for each row, from its question alone.
+
+    With `context`, the sources that the rows came from, a completion also sees its file up to the
+    cut, and that file's header. Its answer then says `"setting": "file context"`.
+    """
+    answerer = _Answerer(index, find_targets(context) if context else [], model)
+    for done, row in enumerate(rows, 1):
+        try:
+            check_row(row)
+        except ValueError as error:
+            raise UserError(f"A row {error}.", "Give it ComBack's keys.") from None
+        yield {"Idx": row["Idx"], **answerer.answer(row)}
+        jobs.progress("predict", done, len(rows))
+
+
+class _Answerer:
+    def __init__(self, index: Index, sources: list[Target], model: str | Path | None) -> None:
+        self._index, self._sources, self._model = index, sources, model
+        self._transplanter, self._places = cache(self._described), cache(self._functions_of)
+        self._files = cache(Files)
+
+    @cached_property
+    def _completer(self) -> "Completer":
+        return self._index.completer(self._model)
+
+    def _described(self, compiler: Compiler) -> Transplanter:
+        self._index.catalogue(compiler)
+        return Transplanter(self._index.functions(compiler, described=True))
+
+    def answer(self, row: Row) -> Row:
+        compiler: Compiler = "GCC" if row["Compiler_Type"].upper() == "GCC" else "LLVM"
+        if "Template_token" not in row:
+            question = row[DESCRIPTION], row["TS_V_token"], row["Target"]
+            return {"prediction": self._transplanter(compiler).write(*question)}
+        given = bare(row["Template_token"])
+        function, file = self._in_its_file(row, compiler, given) if self._sources else (given, [])
+        cost = partial(cost_of_length, unfinished(given))
+        tokens = self._completer.complete(function, file, length_cost=cost).tokens
+        return {"prediction": tokens} | ({"setting": "file context"} if self._sources else {})
+
+    def _functions_of(self, target: Target, stem: str) -> list[tuple[str, str, int, list[str]]]:
+        found, masker = [], masker_for(target.name)
+        for path in (path for path in target.files() if PurePath(path).stem == stem):
+            if source := self._files(target).source(PurePath(path)):
+                found += [
+                    (
+                        f.name,
+                        path,
+                        source.line(f.first),
+                        masker.mask(source.tokens[f.first : f.stop])[0],
+                    )
+                    for f in outline(source).functions
+                    if f.defined
+                ]
+        return found
+
+    def _in_its_file(
+        self, row: Row, compiler: Compiler, given: list[str]
+    ) -> tuple[list[str], list[str]]:
+        """Find the row's tokens. The first place that has them cannot lie past the answer."""
+        target = named(row["Target"], [t for t in self._sources if t.compiler == compiler])[0]
+        for name, path, line, tokens in self._places(target, str(row.get("File"))):
+            for at in range(len(tokens)) if name == row.get("Func") else ():
+                if tokens[at : at + len(given)] == given:
+                    return tokens[: at + len(given)], self._files(target).before(path, line)
+        raise UserError(
+            f"The row with Idx {row['Idx']} is not in {target.folder}, by its File and Func.",
+            "Give --context the sources that the rows were made from.",
+        )

@@ -1,0 +1,1 @@
+"""Read backends' sources: tokens, functions, classes, and the hooks that they implement."""
