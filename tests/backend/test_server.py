@@ -10,7 +10,7 @@ from lsprotocol import types
 
 from llearn.backend import Editor
 
-START = """void ToyInstrInfo::insertNoop(MachineBasicBlock &MBB, MachineBasicBlock::iterator Here) const {
+START = """void ToyInstrInfo::insertNoop(MachineBasicBlock &MBB, MachineBasicBlock::iterator I) const {
   /* é 😀 */ DebugLoc DL = MBB.findDebu"""
 
 
@@ -63,7 +63,7 @@ async def test_a_session_follows_unsaved_text(client, source):
     )
     (edit,) = (item.text_edit for item in found.items)
     assert (edit.new_text, edit.range.start.character, edit.range.end.character) == (
-        "findDebugLoc(Here);",
+        "findDebugLoc(I);",
         end - 8,
         end,
     )
@@ -84,7 +84,7 @@ async def test_a_session_follows_unsaved_text(client, source):
 
 
 def test_values_are_filled_in_and_comments_are_left_alone(editor, source):
-    begun = f"{START}gLoc(Here);\n  BuildMI(MBB, Here, DL, get(Toy::MOVrr), Toy::SP).addImm("
+    begun = f"{START}gLoc(I);\n  BuildMI(MBB, I, DL, get(Toy::MOVrr), Toy::SP).addImm("
     assert editor.complete(source, begun, least=0.3).text == "0);"
     for unwanted in ("// MBB.", "/* a\n MBB.", 'f("MBB.', "\n#include <"):
         assert editor.complete(source, f"{START};{unwanted}", least=0) is None
@@ -110,4 +110,4 @@ def test_neovim_gets_a_completion(command, source, tmp_path):
         vim.cmd("write")""")
     session = ["nvim", "--clean", "--headless", source, "-c", "luafile try.lua", "-c", "qall!"]
     subprocess.run(session, cwd=tmp_path, check=True, timeout=240, stdin=subprocess.DEVNULL)
-    assert source.read_text() == START + "gLoc(Here); \n"
+    assert source.read_text() == START + "gLoc(I); \n"

@@ -19,9 +19,11 @@ from llearn.backend.source.lexer import is_number, is_string
 from llearn.backend.source.reading import Function
 from llearn.backend.source.targets import prefix_of
 
-_DESCRIPTIONS, _GUESSES, _LONGEST, _MOST_EDITS = 6, 14, 700, 24
+_DESCRIPTIONS, _GUESSES, _LONGEST, _MOST_EDITS = 6, 28, 700, 24
 _ANY_TARGET = "Toy"
-P = dict(desc=14, kinds=7, exact=5, count=1.5, length=0.0, default=0.0, names=0.5, repeat=0.3)
+# How much the logarithm of a sibling's weight gains from each thing.
+_FOR_DESCRIPTION, _FOR_KINDS, _FOR_VALUES = 14, 3, 2.5
+_FOR_COUNT, _FOR_PLACE, _FOR_REPEATS, _FOR_A_DEFAULT = -1.5, -2, -0.3, -0.5
 
 
 class _Sibling(NamedTuple):
@@ -71,16 +73,18 @@ class Transplanter:
         for key, score in likeness.items():
             siblings = self._siblings(key)
             repeats = Counter(sibling.target for sibling in siblings)
-            scored += [
-                (P["desc"] * score + _fit(s, wanted) - P["repeat"] * math.log(repeats[s.target]), s)
-                for s in siblings
-            ]
+            for sibling in siblings:
+                prior = _FOR_DESCRIPTION * score + _FOR_REPEATS * math.log(repeats[sibling.target])
+                scored.append((prior + _fit(sibling, wanted), sibling))
         best = sorted(scored, key=lambda pair: -pair[0])[:_GUESSES]
         if not best:
             return []
         guesses = [_filled(sibling, wanted, name) for _, sibling in best]
         consensus = Consensus(guesses, [math.exp(score - best[0][0]) for score, _ in best])
-        return _trimmed(max(guesses, key=consensus.expected_bleu), consensus)
+        favourite = max(guesses, key=consensus.expected_bleu)
+        body = favourite[favourite.index("{") :]
+        headed = (guess[: guess.index("{")] + body for guess in guesses)
+        return _trimmed(max(headed, key=consensus.expected_bleu), consensus)
 
 
 def _as_an_override(tokens: list[str], default: Function) -> list[str]:
@@ -93,13 +97,9 @@ def _as_an_override(tokens: list[str], default: Function) -> list[str]:
 
 
 def _kind(value: str) -> str:
-    return (
-        NUMBER
-        if is_number(value)
-        else STRING
-        if is_string(value)
-        else value.partition("::")[0] + "::" * ("::" in value)
-    )
+    if is_number(value) or is_string(value):
+        return NUMBER if is_number(value) else STRING
+    return "".join(value.partition("::")[:2])
 
 
 def _fit(sibling: _Sibling, wanted: list[str]) -> float:
@@ -108,15 +108,9 @@ def _fit(sibling: _Sibling, wanted: list[str]) -> float:
     kinds = Indel.normalized_similarity(["", *map(_kind, theirs)], ["", *map(_kind, wanted)])
     exact = Indel.normalized_similarity(["", *theirs], ["", *wanted])
     sizes = abs(math.log((len(theirs) + 1) / (len(wanted) + 1)))
-    in_class = (theirs[:1] == [NAME]) != (wanted[:1] == [NAME])
-    return (
-        P["kinds"] * kinds
-        + P["exact"] * exact
-        - P["count"] * sizes
-        - P["names"] * in_class
-        - P["length"] * math.log(len(sibling.masked))
-        + P["default"] * (not sibling.target)
-    )
+    elsewhere = (theirs[:1] == [NAME]) != (wanted[:1] == [NAME])
+    fit = _FOR_KINDS * kinds + _FOR_VALUES * exact + _FOR_COUNT * sizes + _FOR_PLACE * elsewhere
+    return fit + _FOR_A_DEFAULT * (not sibling.target)
 
 
 def _filled(sibling: _Sibling, wanted: list[str], name: str) -> list[str]:
@@ -138,13 +132,7 @@ def _filled(sibling: _Sibling, wanted: list[str], name: str) -> list[str]:
 def _placed(tokens: list[str], outside: bool, name: str) -> list[str]:
     """With no name at the head of its values, a function is defined inside its class."""
     bracket = tokens.index("(")
-    if (
-        outside
-        or bracket < 3
-        or tokens[bracket - 2] != "::"
-        or name not in tokens[bracket - 3]
-        or "{" not in tokens
-    ):
+    if outside or bracket < 3 or tokens[bracket - 2] != "::" or name not in tokens[bracket - 3]:
         return tokens
     brace = tokens.index("{")
     return [*tokens[: bracket - 3], *tokens[bracket - 1 : brace], "override", *tokens[brace:]]
@@ -162,7 +150,7 @@ def _trimmed(tokens: list[str], consensus: Consensus) -> list[str]:
 
 def _whole_statements(tokens: list[str]) -> Iterator[tuple[int, int]]:
     """Those of a body's own level, but for the last."""
-    first, depth = tokens.index("{") + 1 if "{" in tokens else len(tokens), 0
+    first, depth = tokens.index("{") + 1, 0
     for at in range(first, len(tokens) - 2):
         depth += (tokens[at] in ("{", "(")) - (tokens[at] in ("}", ")"))
         if not depth and tokens[at] in (";", "}") and tokens[at + 1] not in ("else", ";"):

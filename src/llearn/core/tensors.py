@@ -1,5 +1,6 @@
-"""Files of named arrays, with a kind and a version."""
+"""Files of named arrays, with a kind, a version and a checksum."""
 
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ class TensorFile:
     def write(self, path: Path, tensors: Tensors, notes: dict[str, str]) -> None:
         """Replace a file."""
         metadata = notes | {"kind": self.kind, "format": str(self.format)}
+        metadata["checksum"] = _checksum(tensors, metadata)
         with replacing(path) as partial:
             partial.write_bytes(safetensors.numpy.save(tensors, metadata))
 
@@ -45,8 +47,20 @@ class TensorFile:
                         f"{path} is in format {notes['format']}.",
                         "Upgrade llearn.",
                     )
-                yield {name: file.get_tensor(name) for name in file.keys()}, notes  # noqa: SIM118
+                tensors = file.get_tensors()
+            if notes.pop("checksum") != _checksum(tensors, notes):
+                raise ValueError("its checksum is wrong")
+            yield tensors, notes
         except (safetensors.SafetensorError, LookupError, ValueError, TypeError) as error:
             raise UserError(
                 f"{path} is no {self.kind}, or is damaged: {error}.", self.remedy
             ) from None
+
+
+def _checksum(tensors: Tensors, notes: dict[str, str]) -> str:
+    """Kernels index by these arrays, and check no bounds."""
+    layout = [(name, each.shape, each.dtype.str) for name, each in sorted(tensors.items())]
+    total = zlib.crc32(ascii((layout, sorted(notes.items()))).encode())
+    for name in sorted(tensors):
+        total = zlib.crc32(tensors[name].data, total)
+    return f"{total:08x}"

@@ -73,4 +73,4 @@ class Literals:
                 weights[value] += np.exp(0.5 * (score - top))
             values.append(max(weights, key=weights.__getitem__))
             chance *= weights[values[-1]] / (sum(weights.values()) + _DOUBT)
-        return values[count:], chance
+        return values[count:], float(chance)
