@@ -84,7 +84,8 @@ def generate(backend: Backend) -> list[float]:
 
 
 def cuts(backend: Backend):
-    """A statement of each function, cut as ComBack cuts them: the text before, and the rest."""
+    """A statement of each function, cut as ComBack cuts them: the text before, the rest, and
+    the file after the function."""
     chance, masker = random.Random(0), masker_for(backend.target.name)
     functions = [
         (p, file, f)
@@ -104,15 +105,16 @@ def cuts(backend: Backend):
             backend.target.folder / path,
             file.source.text[: file.source.starts[at]],
             "".join(plain[cut : ends[last]]),
+            "\n}\n" + file.source.text[file.source.end(f.stop - 1) :],
         )
 
 
 def editor(backend: Backend) -> list[float]:
     served, right, seconds = Editor(backend.index), [], []
     served.warm_up()
-    for path, before, rest in cuts(backend):
+    for path, before, rest, after in cuts(backend):
         start = time.perf_counter()
-        found = served.complete(path, before)
+        found = served.complete(path, before, after)
         seconds.append(time.perf_counter() - start)
         if found:
             right.append("".join(lex(found.text[found.replaces :]).tokens) == rest)

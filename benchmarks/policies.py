@@ -134,7 +134,7 @@ def shipped_size() -> None:
 def tests() -> None:
     """Record a build, tune it, build again and run the project's own tests."""
     builds = {
-        "zlib": ("cmake . && make -j2 example minigzip", "ctest -R '^example$'"),
+        "zlib": ("./configure --static && make -j2", "make test"),
         "tinyxml2": ("cmake . && make -j2", "ctest"),
         "zstd": (
             "make -C tests -j2 fuzzer DEBUGLEVEL=0 DEBUGFLAGS=",

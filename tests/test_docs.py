@@ -11,7 +11,9 @@ import pytest
 DOCS = Path(__file__).parents[1] / "docs"
 
 
-@pytest.mark.parametrize("page", ["study", "corpus", "blocks", "measuring", "policy", "traces", "python"])
+@pytest.mark.parametrize(
+    "page", ["study", "corpus", "blocks", "measuring", "policy", "traces", "python"]
+)
 def test_the_examples_of_a_page_run_in_order(page, example, tmp_path):
     (tmp_path / "examples").symlink_to(example.parent)
     env = os.environ | {

@@ -56,6 +56,17 @@ def test_a_policy_holds_elsewhere_and_after_an_edit(shell, small, toolchain, tmp
     assert sizes(other, **applied).items() > tuned.items()
 
 
+def test_a_tuned_policy_is_for_its_files_and_its_level_alone(small, shell, toolchain, tmp_path):
+    tune_policy(Project.open(small), "size", policy := tmp_path / "p", toolchain, budget=FEW)
+    assert [plan["file"] for plan in Policy.load(policy).plans] == ["library.c", "main.c"]
+    assert (
+        "-Oz, and does nothing"
+        in shell("llearn-cc -Os -c library.c", small, LLEARN_POLICY=str(policy)).stderr
+    )
+    shell("cp library.c other.c && llearn-cc -Oz -c other.c -o plain.o", small)
+    shell("llearn-cc -Oz -c other.c && cmp other.o plain.o", small, LLEARN_POLICY=str(policy))
+
+
 def test_a_seed_and_a_number_of_compiles_give_one_policy(small, toolchain, tmp_path):
     for name, jobs in (("a", 1), ("b", 2)):
         tune_policy(Project.open(small), "size", tmp_path / name, toolchain, Jobs(jobs), budget=FEW)

@@ -21,7 +21,7 @@ from llearn.backend.spelling import spell
 from llearn.core import UserError
 from llearn.core.text import read_text
 
-CONFIDENT = 0.7
+CONFIDENT = 0.75
 """The least confidence at which a completion is offered."""
 _CHARACTERS_IN_VIEW = 32_000
 _IN_NO_CODE = re.compile(r"(//|#)[^\n]*\Z|/\*(?!.*\*/)", re.S)
@@ -78,7 +78,9 @@ class Editor:
         files = {path: self.outline_of(target.folder / path) for path in target.files()}
         return Backend(target, Reading(files), self.index)
 
-    def complete(self, path: Path, before: str, least: float = CONFIDENT) -> Suggestion | None:
+    def complete(
+        self, path: Path, before: str, after: str = "", least: float = CONFIDENT
+    ) -> Suggestion | None:
         """Finish the statement that the text before the cursor ends in, or write the next."""
         target, before = self.target_of(path), _recent(before)
         name, begun = target.name if target else "", re.findall(r"\w*\Z", before[-200:])[0]
@@ -94,7 +96,7 @@ class Editor:
             return None
         first, header = _function_start(source), header_of(path)
         declared = self.outline_of(Path(header)).source if header else None
-        file, known = masked_with_literals(in_view(declared, source, first), name)
+        file, known = masked_with_literals(_later(after) + in_view(declared, source, first), name)
         function, own = masked_with_literals(source.tokens[first:], name)
         masker, prefix = masker_for(name), prefix_of(name)
 
@@ -133,6 +135,12 @@ def _recent(text: str) -> str:
         if (found := re.search(r"\n\}\r?\n", recent) or re.search(r";\r?\n", recent))
         else recent
     )
+
+
+def _later(text: str) -> list[str]:
+    """The tokens of some functions that follow the one with the cursor."""
+    following = re.split(r"\n\}\r?\n", text, maxsplit=1)[1:]
+    return lex("".join(following)[: _CHARACTERS_IN_VIEW // 2]).tokens
 
 
 def _function_start(source: Lexed) -> int:

@@ -82,14 +82,10 @@ class Index:
     def functions(
         self,
         compiler: Compiler | None = None,
-        *,
-        described: bool = False,
         **wanted: Collection[str],
     ) -> list[Function]:
         """The functions with one of some values in each column named, without masked tokens."""
         table = self._texts
-        if described:
-            table = table.filter(pc.not_equal(table["description"], ""))
         for column, values in (wanted | ({"compiler": [compiler]} if compiler else {})).items():
             table = table.filter(pc.is_in(table[column], pa.array(list(values), pa.string())))
         return [Function(**row, masked=[], literals=[]) for row in table.to_pylist()]

@@ -53,8 +53,10 @@ class _Answerer:
         return self._index.completer(self._model)
 
     def _described(self, compiler: Compiler) -> Transplanter:
-        self._index.catalogue(compiler)
-        return Transplanter(self._index.functions(compiler, described=True))
+        hooks = self._index.catalogue(compiler).hooks
+        return Transplanter(
+            [f for f in self._index.functions(compiler) if f.description or f.hook], hooks
+        )
 
     def answer(self, row: Row) -> Row:
         compiler: Compiler = "GCC" if row["Compiler_Type"].upper() == "GCC" else "LLVM"

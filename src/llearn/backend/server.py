@@ -50,14 +50,18 @@ class Server:
         return re.sub(r"\r\n?", "\n", document.source) if document else None
 
     def _around(self, uri: str, position: types.Position) -> tuple[Path, str, str]:
-        """A document's path, its text before a position, and the rest of that line."""
+        """A document's path, its text before a position, and its text after."""
         document = self.lsp.workspace.get_text_document(uri)
         lines = _LINE.findall(document.source)
         line = "".join(lines[position.line : position.line + 1]).rstrip("\r\n")
         column = next(
             (n for n in range(len(line)) if self._units(line[:n]) >= position.character), len(line)
         )
-        return Path(document.path), "".join(lines[: position.line]) + line[:column], line[column:]
+        return (
+            Path(document.path),
+            "".join(lines[: position.line]) + line[:column],
+            "\n".join([line[column:], "".join(lines[position.line + 1 :])]),
+        )
 
     def _units(self, text: str) -> int:
         return int(self.lsp.workspace.position_codec.client_num_units(text))
@@ -65,8 +69,8 @@ class Server:
     def complete(self, params: types.CompletionParams) -> types.CompletionList:
         """Offer the rest of the statement, if nothing but closing brackets follows the cursor."""
         path, before, after = self._around(params.text_document.uri, params.position)
-        closers = re.fullmatch(r"([)\];]*)\s*(//.*)?", after)
-        if not closers or not (found := self._editor.complete(path, before)):
+        closers = re.match(r"([)\];]*)[ \t]*(//|\n)", after)
+        if not closers or not (found := self._editor.complete(path, before, after)):
             return types.CompletionList(is_incomplete=True, items=[])
         line, column = params.position.line, params.position.character
         begun = before[len(before) - found.replaces :]

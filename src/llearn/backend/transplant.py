@@ -6,7 +6,7 @@ how well its own values line up with the row's, and the answer is what agrees mo
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -15,7 +15,8 @@ from rapidfuzz.distance import Indel
 from llearn.backend.bleu import Consensus
 from llearn.backend.descriptions import Descriptions
 from llearn.backend.masks import NAME, NUMBER, STRING, masker_for
-from llearn.backend.source.lexer import is_number, is_string
+from llearn.backend.source.hooks import Hook
+from llearn.backend.source.lexer import is_number, is_string, is_word
 from llearn.backend.source.reading import Function
 from llearn.backend.source.targets import prefix_of
 
@@ -35,9 +36,9 @@ class _Sibling(NamedTuple):
 
 
 class Transplanter:
-    """Answers generation rows from one compiler's described functions."""
+    """Answers generation rows from one compiler's hooks and described functions."""
 
-    def __init__(self, functions: Sequence[Function]) -> None:
+    def __init__(self, functions: Sequence[Function], hooks: Mapping[str, Hook]) -> None:
         self._groups: dict[tuple[str, str], list[Function]] = defaultdict(list)
         for function in functions:
             self._groups[function.hook or function.name, function.description].append(function)
@@ -52,6 +53,8 @@ class Transplanter:
         found = []
         for function in self._groups[key]:
             masker, tokens = masker_for(function.target or _ANY_TARGET), function.tokens()
+            if tokens[-1] == "{" and tokens[0] != "void" and len(self._groups[key]) > 1:
+                continue  # The header has only its signature.
             if not function.target:
                 tokens = _as_an_override(tokens, function)
             masked, plain = masker.mask(tokens)
@@ -61,7 +64,7 @@ class Transplanter:
                 found.append(_Sibling(masked, [at for at, _ in slots], values, function.target))
         return found
 
-    def write(self, description: Sequence[str], values: Sequence[str], target: str) -> list[str]:
+    def write(self, description: list[str], values: Sequence[str], target: str) -> list[str]:
         """Give a function's tokens. `values` is `TS_V_token`, which starts with the target."""
         masker, text = masker_for(target), " ".join(description)
         wanted = [masker.without_name(value) for value in values[1 : _LONGEST + 1]]
@@ -84,7 +87,11 @@ class Transplanter:
         favourite = max(guesses, key=consensus.expected_bleu)
         body = favourite[favourite.index("{") :]
         headed = (guess[: guess.index("{")] + body for guess in guesses)
-        return _trimmed(max(headed, key=consensus.expected_bleu), consensus)
+        tokens = _trimmed(max(headed, key=consensus.expected_bleu), consensus)
+        # LLVM's older comments start with the name, which another version may spell otherwise.
+        if description[1:2] == ["-"] and is_word(description[0]):
+            tokens[tokens.index("(") - 1] = description[0]
+        return tokens
 
 
 def _as_an_override(tokens: list[str], default: Function) -> list[str]:

@@ -150,7 +150,7 @@ def _spread(work: Callable[[Unit, Plan], Build], task: tuple[Unit, Plan]) -> Bui
     return work(*task)
 
 
-def _from_source(builder: Builder, policy: Path | None, unit: Unit, _: Plan) -> Build:
+def _from_source(builder: Builder, policy: Plan | Path, unit: Unit, _: Plan) -> Build:
     build = builder.build(unit.module, policy)
     if failure := build.compiled.failure:
         raise UserError(f"{failure.path} does not compile: {failure.headline}.", "Leave it out.")
@@ -164,7 +164,11 @@ def _for_size(t: _Tuning, linker: Linker | None) -> Policy:
         objects = [build.output for build in builds]
         return linker.link(objects, t.workspace.folder / ".link").read_bytes() if linker else b""
 
-    plain = t.build_all(functools.partial(_from_source, t.builder, None), nothing)
+    plain = t.build_all(functools.partial(_from_source, t.builder, {}), nothing)
+    # The plugin knows a module when its optimiser starts, which it did not for the bitcode.
+    t.units[:] = [
+        replace(u, identity=b.report.identity) for u, b in zip(t.units, plain, strict=True)
+    ]
     t.spending.plain_seconds = sum(build.seconds for build in plain)
     plain_program = linked(plain)
     search = SizeSearch(t.units, t.builder, t.jobs, t.spending, t.seed)

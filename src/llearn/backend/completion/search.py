@@ -19,7 +19,7 @@ from llearn.backend.completion.words import members_for, signature, verb_of
 from llearn.backend.masks import NAME, START, statement_ends
 from llearn.core.kernel import Array
 
-_FILE_TOKENS, _FUNCTION_TOKENS, _READ_TOKENS, _ALIGNED_TOKENS = 8000, 1500, 96, 64
+_FILE_TOKENS, _FUNCTION_TOKENS, _READ_TOKENS, _ALIGNED_TOKENS = 12_000, 1500, 96, 64
 _SPARE_WORDS = _FILE_TOKENS + _FUNCTION_TOKENS + 100
 _PASSAGES, _PASSAGE_LEAD, _PASSAGE_TAIL = 24, 32, 64
 _STEPS, _LONGEST, _BRANCHES = 60, 72, 6

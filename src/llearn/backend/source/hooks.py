@@ -24,7 +24,7 @@ _GENERATED_BASES = {
     "GenSubtargetInfo": "TargetSubtargetInfo",
     "GenRegisterBankInfo": "RegisterBankInfo",
 }
-# LLVM documents these hooks on the class that calls them.
+# LLVM documents these hooks on the class that calls them, as it does `fooImpl` on `foo`.
 _DOCUMENTED_ON = {"TargetTransformInfoImplBase": "TargetTransformInfo"}
 
 
@@ -107,7 +107,8 @@ class Catalogue:
         if not hook:
             name = method.name if owner.name == GCC_HOOKS else f"{owner.name}::{method.name}"
             caller = self.classes.get(_DOCUMENTED_ON.get(owner.name, ""), owner)
-            docs = (m.doc for m in (method, *caller.methods) if m.name == method.name)
+            names = (method.name, method.name.removesuffix("Impl"))
+            docs = (m.doc for name in names for m in (method, *caller.methods) if m.name == name)
             return Hook(name, [method], next(filter(None, docs), ""), owner.path)
         others = [m for m in hook.declarations if types_of(m) != types_of(method)]
         if not method.virtual and len(others) == len(hook.declarations):
