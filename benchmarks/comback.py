@@ -16,6 +16,7 @@ from llearn.backend import Index, predict_rows, read_rows, score_predictions
 from llearn.backend.dataset import read_functions
 from llearn.backend.rows import TASKS, row_for
 from llearn.backend.source.targets import find_targets, key_of
+from llearn.core import Jobs
 from llearn.core.process import scratch_folder
 
 HELD_OUT, ROWS, MOST_DRAWS = ("riscv", "arc", "nvptx"), 1000, 6
@@ -34,7 +35,7 @@ def rows_of(functions, task):
 def judge(title, rows, index, context=()):
     rows, answers, seconds = [row | {"Idx": n} for n, row in enumerate(rows)], [], []
     start = time.perf_counter()
-    for answer in predict_rows(rows, index, context=context):
+    for answer in predict_rows(rows, index, Jobs(1), context=context):
         answers.append(answer)
         seconds.append(time.perf_counter() - start)
         start = time.perf_counter()

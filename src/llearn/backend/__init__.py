@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from llearn.backend.dataset import build_dataset
     from llearn.backend.editor import Editor
     from llearn.backend.generation.generate import checker_for, generate_hook
-    from llearn.backend.index import Index, build_index
+    from llearn.backend.index import Index
+    from llearn.backend.indexing import build_index
     from llearn.backend.missing import missing_hooks
     from llearn.backend.predict import predict_rows
     from llearn.backend.rows import read_rows

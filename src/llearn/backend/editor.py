@@ -83,7 +83,26 @@ class Editor:
     ) -> Suggestion | None:
         """Finish the statement that the text before the cursor ends in, or write the next."""
         target, before = self.target_of(path), _recent(before)
-        name, begun = target.name if target else "", re.findall(r"\w*\Z", before[-200:])[0]
+        begun = re.findall(r"\w*\Z", before[-200:])[0]
+        found = self._suggest(path, target, (before, begun, after), least)
+        # A word that is used nearby, and that no other there starts with, is whole.
+        if (
+            begun
+            and not found
+            and set(
+                re.findall(
+                    rf"\b{begun}\w*", before.removesuffix(begun) + after[:_CHARACTERS_IN_VIEW]
+                )
+            )
+            == {begun}
+        ):
+            return self._suggest(path, target, (before, "", after), least)
+        return found
+
+    def _suggest(
+        self, path: Path, target: Target | None, texts: tuple[str, str, str], least: float
+    ) -> Suggestion | None:
+        name, (before, begun, after) = target.name if target else "", texts
         source = lex(before.removesuffix(begun))
         on_this_line = source.tokens[
             len(source.tokens) - len(lex(source.text.rpartition("\n")[2]).tokens) :

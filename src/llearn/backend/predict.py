@@ -1,9 +1,10 @@
 """Answer rows of all three tasks."""
 
+import threading
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from llearn.backend.context import Files
 from llearn.backend.index import Index
@@ -33,24 +34,22 @@ def predict_rows(
     cut, and that file's header. Its answer then says `"setting": "file context"`.
     """
     answerer = _Answerer(index, find_targets(context) if context else [], model)
-    for done, row in enumerate(rows, 1):
-        try:
-            check_row(row)
-        except ValueError as error:
-            raise UserError(f"A row {error}.", "Give it ComBack's keys.") from None
-        yield {"Idx": row["Idx"], **answerer.answer(row)}
-        jobs.progress("predict", done, len(rows))
+    with jobs.map(answerer.answer, rows, "predict") as answers:
+        yield from answers
 
 
 class _Answerer:
     def __init__(self, index: Index, sources: list[Target], model: str | Path | None) -> None:
         self._index, self._sources, self._model = index, sources, model
         self._transplanter, self._places = cache(self._described), cache(self._functions_of)
-        self._files = cache(Files)
+        self._files, self._thread = cache(Files), threading.local()
 
-    @cached_property
+    @property
     def _completer(self) -> "Completer":
-        return self._index.completer(self._model)
+        """Each thread has its own."""
+        if not hasattr(self._thread, "completer"):
+            self._thread.completer = self._index.completer(self._model)
+        return cast("Completer", self._thread.completer)
 
     def _described(self, compiler: Compiler) -> Transplanter:
         hooks = self._index.catalogue(compiler).hooks
@@ -59,6 +58,13 @@ class _Answerer:
         )
 
     def answer(self, row: Row) -> Row:
+        try:
+            check_row(row)
+        except ValueError as error:
+            raise UserError(f"A row {error}.", "Give it ComBack's keys.") from None
+        return {"Idx": row["Idx"], **self._prediction(row)}
+
+    def _prediction(self, row: Row) -> Row:
         compiler: Compiler = "GCC" if row["Compiler_Type"].upper() == "GCC" else "LLVM"
         if "Template_token" not in row:
             question = row[DESCRIPTION], row["TS_V_token"], row["Target"]

@@ -1,16 +1,16 @@
 """Choose a hook, a class and a signature, and the sibling's body that serves best."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from llearn.backend.backend import Backend
 from llearn.backend.bleu import Consensus
 from llearn.backend.descriptions import Descriptions
-from llearn.backend.generation.checker import Checker, Complaint
-from llearn.backend.generation.drafts import Draft, draft_from, parts_of, without
+from llearn.backend.generation.checker import Checker
+from llearn.backend.generation.drafts import Draft, draft_from, parts_of
+from llearn.backend.generation.mending import Trial
 from llearn.backend.masks import masker_for
 from llearn.backend.siblings import hooks_named, no_such_hook
 from llearn.backend.source.hooks import Hook, Method, split_name, types_of
@@ -21,16 +21,7 @@ from llearn.backend.spelling import signature_of, spell_type
 from llearn.core import Toolchain, UserError
 from llearn.core.process import scratch_folder
 
-_DRAFTS, _ROUNDS, _LONGEST_CHARACTERS = 16, 5, 12_000
-_LEAST_KEPT = 0.5
-"""A draft that loses more of its tokens is no implementation, though it may compile."""
-_UNKNOWN = re.compile(
-    r"(?:incomplete type|undeclared identifier|unknown type name|incomplete .*? to)"
-    r" '(?:const )?(?:llvm::)?(\w+)"
-)
-_HOMES = {"BuildMI": "llvm/CodeGen/MachineInstrBuilder.h", "dbgs": "llvm/Support/Debug.h"}
-_HOMES |= {"RegState": _HOMES["BuildMI"], "LLVM_DEBUG": _HOMES["dbgs"]}
-_HOMES |= dict.fromkeys(["getKillRegState", "getDefRegState"], _HOMES["BuildMI"])
+_DRAFTS, _LONGEST_CHARACTERS = 16, 12_000
 
 
 @dataclass(frozen=True)
@@ -91,7 +82,7 @@ def generate_hook(wanted: str, backend: Backend, checker: Checker | None = None)
     drafts = sorted(drafts, key=merit, reverse=True)[:_DRAFTS]
     draft, includes, errors = drafts[0], list[str](), list[str]()
     if checker:
-        trial = _Trial(backend, checker, owner, method)
+        trial = Trial(backend, checker, owner, method)
         draft = max(trial.compiling(drafts), key=merit, default=draft)
         includes, errors = trial.verdict(draft)
     return Generated(
@@ -171,82 +162,11 @@ def _written(method: Method, owner: str, draft: Draft, backend: Backend) -> tupl
         parameters = ", ".join(map(spell_type, method.parameters)) or "void"
         head = f"static {spell_type(method.returns)}\n{name} ({parameters})\n"
         return f"#undef {method.name}\n#define {method.name} {name}", head + draft.body
-    # Outside its class, a nested type needs its scope in front of the method's name.
-    outside = Counter(
-        parts_of(f)[0].returns for f in [draft.sibling] if "::" in f.text.partition("(")[0]
-    )
-    qualified = next(
-        (
-            r
-            for r in outside
-            if r.endswith(f":: {method.returns}") and draft.sibling.target not in r
-        ),
-        method.returns,
+    # Outside its class, a nested type needs its scope. The sibling's own says which it is.
+    theirs = parts_of(draft.sibling)[0].returns
+    is_nested = theirs.endswith(f":: {method.returns}")
+    qualified = (
+        f"{owner} :: {method.returns}" if is_nested and "llvm ::" not in theirs else method.returns
     )
     head = signature_of(method._replace(returns=qualified), owner, wrapped=True)
     return f"{signature_of(method, wrapped=True)} override;", f"{head} {draft.body}"
-
-
-@dataclass
-class _Trial:
-    backend: Backend
-    checker: Checker
-    owner: str
-    method: Method
-
-    def __post_init__(self) -> None:
-        self._includes: list[str] = []
-
-    def _check(self, drafts: list[Draft], includes: list[str]) -> list[list[Complaint]]:
-        bodies = [draft.body for draft in drafts]
-        return self.checker.check(
-            self.owner, self.method.name, signature_of(self.method), bodies, includes
-        )
-
-    def compiling(self, drafts: list[Draft]) -> Iterator[Draft]:
-        """Mend drafts round by round: by a header, by `->` for `.`, or by dropping a statement."""
-        sizes = {draft.sibling.text: len(lex(draft.body).tokens) for draft in drafts}
-        for _ in range(_ROUNDS):
-            complaints = self._check(drafts, self._includes) if drafts else []
-            known, waiting = set(self._includes), []
-            for draft, own in zip(drafts, complaints, strict=True):
-                if not own:
-                    yield draft
-                elif headers := [h for h in self._headers(own) if h not in known]:
-                    self._includes += [h for h in headers if h not in self._includes]
-                    waiting.append(draft)
-                elif (mended := _mended(draft, own)).body != draft.body:
-                    kept = len(lex(mended.body).tokens) / sizes[draft.sibling.text]
-                    waiting += [mended] * (kept >= _LEAST_KEPT)
-            drafts = waiting
-
-    def _headers(self, complaints: list[Complaint]) -> list[str]:
-        found = []
-        for name in dict.fromkeys(n for each in complaints for n in _UNKNOWN.findall(each.message)):
-            known = self.backend.classes.get(name) or self.backend.catalogue.classes.get(name)
-            named = f"llvm/IR/{name}.h" * (self.checker.headers / f"llvm/IR/{name}.h").exists()
-            found.append(known.path if known else _HOMES.get(name, named))
-        return [header for header in found if header.endswith(".h")]
-
-    def verdict(self, draft: Draft) -> tuple[list[str], list[str]]:
-        """Compile one draft alone, with the headers that it needs. Gives those, and its errors."""
-        includes: list[str] = []
-        while complaints := self._check([draft], includes)[0]:
-            if not (
-                more := [
-                    h for h in self._headers(complaints) or self._includes if h not in includes
-                ]
-            ):
-                break
-            includes += more
-        return includes, [complaint.message for complaint in complaints]
-
-
-def _mended(draft: Draft, complaints: list[Complaint]) -> Draft:
-    body = draft.body
-    for offset, message in sorted(set(complaints), reverse=True):
-        if found := re.search(r"did you mean to use '(\.|->)'", message):
-            body = body[:offset] + re.sub(r"^(\w*)(\.|->)", rf"\1{found[1]}", body[offset:])
-    if body != draft.body:
-        return replace(draft, body=body)
-    return without(draft, (complaint.offset for complaint in complaints))

@@ -20,7 +20,7 @@ from llearn.policy.units import Builder, Score
 
 _TRIALS_IN_A_ROUND, _FEWEST_TRIALS = 16, 4
 FINALISTS = 4
-_PATIENCE = 3
+_PATIENCE = 6
 _WORTHWHILE = 1 - 1e-6
 
 
