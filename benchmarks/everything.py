@@ -30,13 +30,13 @@ from llearn.core import Project, find_toolchain as llvm
 def project(path="c"): return Project.open(path)
 from llearn import {part} as it
 """
-CLANG = "ls c/*.c | xargs -P $(nproc) -I@ clang -w -Ic -c -o /dev/null @"
+CLANG = f"ls c/*.c | xargs -P $(nproc) -I@ clang {' '.join(find_toolchain().host_flags)} -w -Wno-implicit-function-declaration -Ic -c -o /dev/null @"
 # A command, the same from Python, and a peer. A later one may read what an earlier one wrote.
 JOBS = [
     ("study c -o study", "it.study(project(), 'api', llvm())", f"for o in '-O3 -emit-llvm' '-Oz -emit-llvm' -O2; do {CLANG} $o; done"),
     ("corpus build c --no-dedup -o corpus", "it.build_corpus(project(), 'api', llvm(), dedup=False)", f"for o in -O3 -Oz; do {CLANG} -S -emit-llvm $o; done"),
     ("corpus stats corpus", "it.corpus_stats('corpus')", ""),
-    ("corpus export corpus --as ircoder -o ircoder", "it.export_ircoder('corpus', 'api')", ""),
+    ("corpus export corpus --as ircoder --max-tokens 999999 -o ircoder", "it.export_ircoder('corpus', 'api', max_tokens=999999)", ""),
     ("blocks extract c -o extracted.csv", "it.extract_blocks(project(), 'api.csv', llvm())", f"{CLANG} -O2"),
     ("blocks predict blocks.csv -o predicted.csv", "it.predict_table(it.read_blocks('blocks.csv'), 'api.csv', it.Predictor(it.find_model()))", ""),
     ("blocks measure few.csv -o labels.csv", "it.measure_table(it.read_blocks('few.csv'), 'api.csv', it.Machine.prepare(llvm()))", ""),

@@ -51,9 +51,10 @@ class Index:
     @staticmethod
     def load(path: str | Path) -> "Index":
         """Read an index."""
-        with INDEX_FILE.open(Path(path)) as (tensors, notes):
-            listed = json.loads(notes["targets"])
-            return Index({Target(n, c, Path(f)): digest for n, c, f, digest in listed}, tensors)
+        tensors, notes = INDEX_FILE.read(Path(path))
+        return Index(
+            {Target(n, c, Path(f)): digest for n, c, f, digest in notes["targets"]}, tensors
+        )
 
     @property
     def targets(self) -> list[Target]:
@@ -127,6 +128,8 @@ class Index:
         from llearn.backend.completion.network import Model
         from llearn.backend.completion.search import Completer
 
-        arrays = self._tensors | {"words": self._tensors["words"].view(WORD)}
-        corpus = Corpus(*(arrays[name] for name in Corpus._fields))
-        return Completer(json.loads(arrays["spellings"].tobytes()), corpus, Model.load(model))
+        corpus = Corpus(*(self._tensors[name] for name in Corpus._fields))
+        spellings = json.loads(self._tensors["spellings"].tobytes())
+        return Completer(
+            spellings, corpus._replace(words=corpus.words.view(WORD)), Model.load(model)
+        )

@@ -146,7 +146,7 @@ def _write(
         name: np.frombuffer(blob, np.uint8) for name, blob in blobs.items()
     }
     listed = [(t.name, t.compiler, str(t.folder), digest) for t, digest in digests.items()]
-    INDEX_FILE.write(summary.index, tensors, {"targets": json.dumps(listed)})
+    INDEX_FILE.write(summary.index, tensors, {"targets": listed})
 
 
 @contextmanager

@@ -1,11 +1,10 @@
 """Run the trained networks, with no framework: the language model, and the ranker.
 
 A model is one safetensors file. Its tensors have the names that they have in training, and its
-metadata holds `format`, `words` and `provenance`, the last two as JSON.
+notes are `words` and `provenance`.
 """
 
 import functools
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,15 +56,13 @@ class Model:
     @staticmethod
     def load(path: str | Path | None = None) -> "Model":
         """Read a model's file, or the one that ships."""
-        with _FILE.open(Path(path or SHIPPED)) as (tensors, notes):
-            weights = {name: tensor.astype(np.float32) for name, tensor in tensors.items()}
-            model = Model(json.loads(notes["words"]), weights, json.loads(notes["provenance"]))
-            model.foresee(model.read(model.blank(), ""))
-            return model
+        tensors, notes = _FILE.read(Path(path or SHIPPED))
+        weights = {name: tensor.astype(np.float32) for name, tensor in tensors.items()}
+        return Model(notes["words"], weights, notes["provenance"])
 
     def save(self, path: Path) -> None:
         """Write it, at half precision."""
-        notes = {"words": json.dumps(self.words), "provenance": json.dumps(self.provenance)}
+        notes = {"words": self.words, "provenance": self.provenance}
         _FILE.write(path, {name: t.astype(np.float16) for name, t in self.tensors.items()}, notes)
 
     @functools.cached_property
