@@ -134,6 +134,15 @@ def test_the_functions_of_test_rows_can_be_left_out(trees, tmp_path):
     assert [f.target for f in Index.load(tmp_path / "i").functions()] == ["bee", "cow"]
 
 
+def test_a_damaged_index_is_replaced_and_a_folder_may_hold_one(trees, tmp_path):
+    file = build_index([trees / "gcc"], tmp_path).index
+    file.write_bytes(file.read_bytes()[:-100])
+    with pytest.raises(UserError, match="damaged"):
+        Index.load(tmp_path)
+    assert build_index([trees / "gcc"], tmp_path).reused == 0
+    assert len(Index.load(tmp_path).targets) == 3
+
+
 def test_mistakes_name_their_cause(llearn, trees, tmp_path):
     (tmp_path / "notes").write_text("mine")
     assert (

@@ -35,6 +35,11 @@ _TYPES = {"line": pa.int32(), "masked": pa.list_(pa.string()), "literals": pa.li
 _SCHEMA = pa.schema([(name, _TYPES.get(name, pa.string())) for name in Function._fields])
 
 
+def index_file(path: str | Path) -> Path:
+    """An index is a file, but a folder may stand for the one inside it."""
+    return Path(path, "index.safetensors") if Path(path).is_dir() else Path(path)
+
+
 def table_of(functions: Sequence[Function]) -> pa.Table:
     """Functions as a table."""
     return pa.table(list(zip(*functions, strict=True)) or [()] * len(_SCHEMA), schema=_SCHEMA)
@@ -51,7 +56,7 @@ class Index:
     @staticmethod
     def load(path: str | Path) -> "Index":
         """Read an index."""
-        tensors, notes = INDEX_FILE.read(Path(path))
+        tensors, notes = INDEX_FILE.read(index_file(path))
         return Index(
             {Target(n, c, Path(f)): digest for n, c, f, digest in notes["targets"]}, tensors
         )

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from llearn import __version__
-from llearn.backend.index import INDEX_FILE, Index, table_of
+from llearn.backend.index import INDEX_FILE, Index, index_file, table_of
 from llearn.backend.source.hooks import Catalogue, Class
 from llearn.backend.source.reading import (
     compiler_files,
@@ -27,6 +27,8 @@ from llearn.backend.source.targets import Compiler, Target, find_targets
 from llearn.core import Failure, Jobs, UserError
 from llearn.core.jobs import ALL_CORES
 from llearn.core.storage import printable
+
+_HEADER_BYTES = 4096
 
 
 @dataclass
@@ -56,10 +58,10 @@ def build_index(
     With `add`, it keeps its other targets too. `without` names functions to leave out, each by its
     target, its file's stem and its name.
     """
-    summary, targets = IndexSummary(Path(output)), find_targets(sources, exclude)
+    summary, targets = IndexSummary(index_file(output)), find_targets(sources, exclude)
     if not targets:
         raise UserError("Every target is excluded.", "Drop an --exclude.")
-    old = Index.load(output) if add or Path(output).exists() else None
+    old = Index.load(output) if add else _worth_reusing(summary.index)
     digests = dict(old.digests) if old and add else {}
     for compiler in dict.fromkeys(target.compiler for target in targets):
         shared = next((t for t in digests if (t.compiler, t.name) == (compiler, "")), None)
@@ -75,6 +77,21 @@ def build_index(
     if summary.functions:
         _write(summary, digests, table, classes)
     return summary
+
+
+def _worth_reusing(path: Path) -> Index | None:
+    """An index that is damaged is replaced, and a file that is no index is refused."""
+    if not path.is_file() or not path.stat().st_size:
+        return None
+    with path.open("rb") as file:
+        if INDEX_FILE.kind.encode() not in file.read(_HEADER_BYTES):
+            raise UserError(f"{path} is no backend index.", "Give -o another name.")
+    try:
+        (old := Index.load(path)).table("target")
+        old.classes("LLVM", "")
+    except UserError:
+        return None
+    return old
 
 
 def _enter(digests: dict[Target, str], target: Target, digest: str) -> None:
