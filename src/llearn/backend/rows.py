@@ -133,7 +133,9 @@ def read_rows(path: str | Path, *needed: str) -> list[Row]:
 
 
 def _with_usual_keys(row: Row) -> Row:
-    return {_KEYS.get(key.strip().lower(), key): value for key, value in row.items()}
+    row = {_KEYS.get(key.strip().lower(), key): value for key, value in row.items()}
+    is_whole = isinstance(number := row.get("Idx"), float) and number.is_integer()
+    return row | {"Idx": int(row["Idx"])} if is_whole else row
 
 
 def check_row(row: object, needed: Iterable[str] = ()) -> None:

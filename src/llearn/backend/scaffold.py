@@ -129,12 +129,13 @@ def _renamed_files(name: str, parent: Target, toolchain: Toolchain) -> Iterator[
 
 def _owned_by_headers(old: str, toolchain: Toolchain) -> set[str]:
     """The identifiers with the parent's name that LLVM declares, such as `MSP430Attrs`."""
-    holds, owned = re.compile(rf"(?<![a-z])({old}|{old.lower()}(?![a-z]))").search, set()
+    holds = re.compile(rf"(?<![a-z]){old.lower()}(?![a-z])|{old}|{old.upper()}").search
+    owned = set()
     for path in (toolchain.prefix / "include/llvm").rglob("*"):
         if (
             path.suffix in _COPIED
             and "Config" not in path.parts
-            and old in (text := path.read_text(errors="replace"))
+            and old.lower() in (text := path.read_text(errors="replace")).lower()
         ):
             lines = "\n".join(line for line in text.split("\n") if old.lower() in line.lower())
             owned |= {token for token in lex(lines).tokens if is_word(token) and holds(token)}

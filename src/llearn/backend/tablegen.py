@@ -37,7 +37,11 @@ def rules_of(target: Target) -> dict[str, Rule]:
         if words:
             output, *options = shlex.split(words)
             # Any other option could make TableGen write where the backend's author chose.
-            known = [o for o in options if re.match("--?(gen-|combiners|asm|specialize|ignore)", o)]
+            known = [
+                o
+                for o in options
+                if re.match("--?(gen-|combiners|asm|specialize|ignore|sdnode|instr-info)", o)
+            ]
             rules[Path(output).name] = Rule(definitions, known)
     return rules
 

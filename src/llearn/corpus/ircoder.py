@@ -102,6 +102,8 @@ def export_ircoder(
                 files[name].write(json.dumps(line) + "\n")
             lines[name] += 2
             tokens[row["language"]] += 2 * length
+    for name in files.keys() - lines.keys():  # `datasets` refuses a folder with an empty split.
+        (folder / f"{name}.jsonl").unlink()
     too_long = sum(length > max_tokens for length in lengths)
     return IRCoderSummary(
         folder, {name: lines[name] for name in files}, dict(tokens), too_long, thinned

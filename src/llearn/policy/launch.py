@@ -11,7 +11,8 @@ def policy_flags(policy: str | Path, toolchain: Toolchain) -> list[str]:
     """Check a policy, and give the flags for the toolchain's clang. Links may have them too."""
     Policy.load(policy)
     action = load_plugin(toolchain).loading("policy", f"-llearn-policy={find_policy(policy)}")
-    return quietly(action.clang_flags)
+    # Other inlining can leave a `#pragma unroll` undone, which must not fail a -Werror build.
+    return quietly((*action.clang_flags, "-Wno-pass-failed"))
 
 
 def quietly(flags: tuple[str, ...]) -> list[str]:

@@ -13,6 +13,7 @@ from llearn.corpus import Corpus, CorpusSummary
 from llearn.corpus.layout import SIZE, SPEED
 from llearn.policy.comparison import CAPTIONS, curve_plot
 from llearn.policy.tune import TuneSummary
+from llearn.policy.units import modules_for
 from llearn.workflows.excerpts import CorpusSurvey, survey
 from llearn.workflows.findings import Findings
 
@@ -45,6 +46,9 @@ def write_report(
         cpu=model.cpu,
         notes=notes,
         tuned=tuned and tuned.comparison,
+        tuned_levels=sorted({m.level or "" for m in modules_for(project, tuned.comparison.goal)})
+        if tuned
+        else [],
         captions=CAPTIONS,
         tuning_plot=curve_plot(tuned.curve if tuned else [], "round of the search"),
         pairs=corpus.pairs,
