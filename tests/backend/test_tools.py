@@ -11,8 +11,8 @@ from llearn.backend import (
     generate_hook,
     missing_hooks,
 )
-from llearn.backend.editor import insertions_for
 from llearn.backend.generation.drafts import Draft, without
+from llearn.backend.generation.insertions import insertions_for
 from llearn.backend.source.lexer import lex
 from llearn.backend.tablegen import Tables
 from llearn.core import UserError

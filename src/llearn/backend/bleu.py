@@ -18,10 +18,7 @@ def grams_of(tokens: Sequence[str]) -> list[set[tuple[object, int]]]:
 
 def bleu(prediction: Sequence[str], truth: Sequence[str]) -> float:
     """From 0 to 1. Orders above the first are smoothed by adding one (Lin and Och, 2004)."""
-    ours, theirs = grams_of(prediction), grams_of(truth)
-    return _score(
-        [len(a & b) for a, b in zip(ours, theirs, strict=True)], len(prediction), len(truth)
-    )
+    return Consensus([truth], [1]).expected_bleu(prediction)
 
 
 def _score(matches: Sequence[float], length: int, true_length: float) -> float:

@@ -6,6 +6,7 @@ from pathlib import Path, PurePath
 
 from llearn.backend.masks import masker_for
 from llearn.backend.source.lexer import Lexed
+from llearn.backend.source.outline import Outline
 from llearn.backend.source.reading import Reading
 from llearn.backend.source.targets import Target
 
@@ -27,18 +28,19 @@ class Files:
     """Reads a target's files as they are asked for."""
 
     def __init__(self, target: Target) -> None:
-        self._target, self.source = target, cache(self._source)
+        self._target, self.outline = target, cache(self._outline)
 
-    def _source(self, path: PurePath | None) -> Lexed | None:
+    def _outline(self, path: PurePath | None) -> Outline | None:
         reading = Reading()
         if path and Path(self._target.folder, path).is_file():
             reading.add(self._target.folder, str(path), "")
-        return next((found.source for found in reading.files.values()), None)
+        return reading.files.get(str(path))
 
     def before(self, path: str, line: int) -> list[str]:
         """The masked tokens in view of the function on a line."""
-        if not (source := self.source(PurePath(path))):
+        if not (file := self.outline(PurePath(path))):
             return []
+        source, header = file.source, self.outline(header_of(PurePath(path)))
         first = bisect.bisect_left(range(len(source.tokens)), line, key=source.line)
-        tokens = in_view(self.source(header_of(PurePath(path))), source, first)
+        tokens = in_view(header.source if header else None, source, first)
         return masker_for(self._target.name).mask(tokens)[0]

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from llearn.backend.backend import Backend
 from llearn.backend.completion.literals import Literals
 from llearn.backend.context import header_of, in_view
-from llearn.backend.generation.generate import Generated
 from llearn.backend.index import Index
 from llearn.backend.masks import NAME, NUMBER, STRING, masker_for
 from llearn.backend.rows import unfinished
@@ -33,15 +32,6 @@ class Suggestion(NamedTuple):
     text: str
     replaces: int
     confidence: float
-
-
-class Insertion(NamedTuple):
-    """Text to put into a file, at a line and a character from 0."""
-
-    path: Path
-    line: int
-    column: int
-    text: str
 
 
 class Editor:
@@ -82,27 +72,21 @@ class Editor:
         self, path: Path, before: str, after: str = "", least: float = CONFIDENT
     ) -> Suggestion | None:
         """Finish the statement that the text before the cursor ends in, or write the next."""
-        target, before = self.target_of(path), _recent(before)
+        before = _recent(before)
         begun = re.findall(r"\w*\Z", before[-200:])[0]
-        found = self._suggest(path, target, (before, begun, after), least)
+        found = self._suggest(path, before, begun, after, least)
+        if found or not begun:
+            return found
         # A word that is used nearby, and that no other there starts with, is whole.
-        if (
-            begun
-            and not found
-            and set(
-                re.findall(
-                    rf"\b{begun}\w*", before.removesuffix(begun) + after[:_CHARACTERS_IN_VIEW]
-                )
-            )
-            == {begun}
-        ):
-            return self._suggest(path, target, (before, "", after), least)
-        return found
+        nearby = before.removesuffix(begun) + after[:_CHARACTERS_IN_VIEW]
+        is_whole = set(re.findall(rf"\b{begun}\w*", nearby)) == {begun}
+        return self._suggest(path, before, "", after, least) if is_whole else None
 
     def _suggest(
-        self, path: Path, target: Target | None, texts: tuple[str, str, str], least: float
+        self, path: Path, before: str, begun: str, after: str, least: float
     ) -> Suggestion | None:
-        name, (before, begun, after) = target.name if target else "", texts
+        target = self.target_of(path)
+        name = target.name if target else ""
         source = lex(before.removesuffix(begun))
         on_this_line = source.tokens[
             len(source.tokens) - len(lex(source.text.rpartition("\n")[2]).tokens) :
@@ -169,60 +153,3 @@ def _function_start(source: Lexed) -> int:
         return last[0].first
     tokens = source.tokens
     return next((at for at in range(len(tokens), 0, -1) if tokens[at - 1] in (";", "{", "}")), 0)
-
-
-def insertions_for(generated: Generated, backend: Backend) -> list[Insertion]:
-    """Where a hook's declaration, definition and headers go."""
-    files, folder = backend.reading.files, backend.target.folder
-
-    def at(path: str, offset: int, text: str) -> Insertion:
-        before = files[path].source.text[:offset]
-        return Insertion(folder / path, before.count("\n"), len(before.rpartition("\n")[2]), text)
-
-    if backend.target.compiler == "GCC":
-        path = max(files, key=lambda path: "TARGET_INITIALIZER" in files[path].source.tokens)
-        table = re.search(r"^struct gcc_target targetm|\Z", files[path].source.text, re.M)
-        return [
-            at(
-                path,
-                table.start() if table else 0,
-                f"{generated.code}\n\n{generated.declaration}\n\n",
-            )
-        ]
-    owner, name = generated.owner, generated.hook.rpartition("::")[2]
-    header, path = backend.classes[owner].path, backend.file_for(owner)
-    head = next(each for each in files[header].classes if each.name == owner)
-    source, found = files[header].source, []
-    if all(method.name != name for method in backend.classes[owner].methods):
-        labels = [
-            t
-            for t in source.tokens[source.tokens.index("{", head.first) : head.closing]
-            if t in ("public", "protected", "private")
-        ]
-        declaration = "\npublic:" * (
-            labels[-1:] not in ([], ["public"])
-        ) + f"\n{generated.declaration}".replace("\n", "\n  ")
-        found.append(at(header, source.starts[head.closing], f"{declaration}\n"))
-    ends = [
-        f.stop - 1 for f in files[path].functions if f.owner == owner and f.defined and not f.inline
-    ]
-    last = ends[-1] if ends else min(head.closing + 1, len(source.tokens) - 1)
-    inline = "inline " * path.endswith(".h")
-    found.append(at(path, files[path].source.end(last), f"\n\n{inline}{generated.code}"))
-    if generated.includes:
-        includes = [
-            m.end()
-            for m in re.finditer(
-                r'^#include ["<].*(?<!\.inc")$',
-                files[path].source.text[: files[path].source.starts[0]],
-                re.M,
-            )
-        ]
-        found.append(
-            at(
-                path,
-                max(includes, default=0),
-                "".join(f'\n#include "{each}"' for each in generated.includes),
-            )
-        )
-    return found

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from llearn.backend.source.hooks import Catalogue, Class, Method
+from llearn.backend.source.hooks import Catalogue, Class, Hook, Method
 from llearn.backend.source.reading import (
     Function,
 )
@@ -106,6 +106,11 @@ class Index:
         if compiler not in self._catalogues:
             raise UserError(f"The index holds nothing of {compiler}.", f"Index {compiler}'s tree.")
         return self._catalogues[compiler]
+
+    @cached_property
+    def hooks(self) -> dict[str, Hook]:
+        """Those of every compiler that it holds, by full name."""
+        return {name: h for each in self._catalogues.values() for name, h in each.hooks.items()}
 
     @cached_property
     def _implemented(self) -> dict[Compiler, dict[str, set[tuple[str, str]]]]:

@@ -15,7 +15,7 @@ class Masker(dict[str, str]):
     """Maps each word of one target to its masked form."""
 
     def __init__(self, target: str) -> None:
-        self.target, self.pattern = target, name_pattern(target)
+        self.pattern = name_pattern(target)
 
     def __missing__(self, token: str) -> str:
         if is_word(token):

@@ -10,7 +10,6 @@ from llearn.backend.context import Files
 from llearn.backend.index import Index
 from llearn.backend.masks import masker_for
 from llearn.backend.rows import DESCRIPTION, Row, bare, check_row, cost_of_length, unfinished
-from llearn.backend.source.outline import outline
 from llearn.backend.source.targets import Compiler, Target, find_targets, named
 from llearn.backend.transplant import Transplanter
 from llearn.core import Jobs, UserError
@@ -52,10 +51,8 @@ class _Answerer:
         return cast("Completer", self._thread.completer)
 
     def _described(self, compiler: Compiler) -> Transplanter:
-        hooks = self._index.catalogue(compiler).hooks
-        return Transplanter(
-            [f for f in self._index.functions(compiler) if f.description or f.hook], hooks
-        )
+        self._index.catalogue(compiler)  # It refuses a compiler that the index lacks.
+        return Transplanter([f for f in self._index.functions(compiler) if f.description or f.hook])
 
     def answer(self, row: Row) -> Row:
         try:
@@ -78,17 +75,10 @@ class _Answerer:
     def _functions_of(self, target: Target, stem: str) -> list[tuple[str, str, int, list[str]]]:
         found, masker = [], masker_for(target.name)
         for path in (path for path in target.files() if PurePath(path).stem == stem):
-            if source := self._files(target).source(PurePath(path)):
-                found += [
-                    (
-                        f.name,
-                        path,
-                        source.line(f.first),
-                        masker.mask(source.tokens[f.first : f.stop])[0],
-                    )
-                    for f in outline(source).functions
-                    if f.defined
-                ]
+            if file := self._files(target).outline(PurePath(path)):
+                for f in (f for f in file.functions if f.defined):
+                    masked = masker.mask(file.source.tokens[f.first : f.stop])[0]
+                    found.append((f.name, path, file.source.line(f.first), masked))
         return found
 
     def _in_its_file(

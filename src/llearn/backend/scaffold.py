@@ -102,11 +102,7 @@ def _renamed_files(name: str, parent: Target, toolchain: Toolchain) -> Iterator[
 
     def rename(found: re.Match[str]) -> str:
         word = found[0]
-        if (
-            word in owned
-            or "/" in word
-            or ("::" in word and word.startswith(("Triple", "ELF", "CallingConv")))
-        ):
+        if word in owned or "/" in word or "::" in word:
             return word
         for pattern, new in patterns.items():
             word = pattern.sub(new, word)
@@ -162,7 +158,7 @@ def _own_files(
             for file, rule in rules_of(parent).items()
         ],
         "calls": sorted(calls, key=lambda call: not call.endswith("TargetInfo")),
-        "rtti": toolchain.ask("llvm-config", "--has-rtti").strip() == "YES",
+        "rtti": toolchain.has_rtti(),
     }
     paths = (
         "CMakeLists.txt",

@@ -12,8 +12,9 @@ from pygls.workspace import TextDocument
 
 from llearn import __version__
 from llearn.backend.backend import Backend
-from llearn.backend.editor import Editor, insertions_for
+from llearn.backend.editor import Editor
 from llearn.backend.generation.generate import Generated, checker_for, generate_hook
+from llearn.backend.generation.insertions import insertions_for
 from llearn.backend.index import Index
 from llearn.backend.missing import missing_hooks
 from llearn.backend.siblings import Siblings, find_siblings
@@ -98,13 +99,7 @@ class Server:
             else []
         )
         name = [*macros, word][0]
-        hooks = (
-            hook
-            for t in index.digests
-            if not t.name
-            for hook in index.catalogue(t.compiler).hooks.values()
-        )
-        if not any(hook.declarations[0].name == name for hook in hooks):
+        if not any(hook.declarations[0].name == name for hook in index.hooks.values()):
             return None
         found = find_siblings(name, index, leaving_out=target.name if target else "")
         return types.Hover(types.MarkupContent(types.MarkupKind.Markdown, _as_markdown(found)))

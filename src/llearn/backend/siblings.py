@@ -59,12 +59,10 @@ def no_such_hook(name: str, hooks: dict[str, Hook]) -> UserError:
 
 def find_siblings(name: str, index: Index, *, leaving_out: str = "") -> Siblings:
     """Look up a hook or, failing that, any function that targets have, such as `LowerVASTART`."""
-    compilers = dict.fromkeys(target.compiler for target in index.targets)
-    hooks = {key: h for compiler in compilers for key, h in index.catalogue(compiler).hooks.items()}
-    meant = hooks_named(name, hooks)
+    meant = hooks_named(name, index.hooks)
     found = index.functions(hook=[h.name for h in meant]) if meant else index.functions(name=[name])
     if not (meant or any(function.target for function in found)):
-        raise no_such_hook(name, hooks)
+        raise no_such_hook(name, index.hooks)
     found = [f for f in found if f.target and key_of(f.target) != key_of(leaving_out)]
     folders: dict[tuple[Compiler, str], Path] = {
         (t.compiler, t.name): t.folder for t in index.targets

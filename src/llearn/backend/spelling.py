@@ -42,7 +42,7 @@ def spell(tokens: Sequence[str], after: Sequence[str] = (), gnu: bool = False) -
             text.append(" " * space + token)
         angles += opens - closes * len(token)
         is_prefix = token in ("*", "&", "-", "++", "--") and not is_value
-        declares = token in ("*", "&", "&&") and bool(_TYPE.fullmatch(last)) and token != "&&"
+        declares = token in ("*", "&") and bool(_TYPE.fullmatch(last))
         tight, last = token in _TIGHT_AFTER or opens or is_prefix or declares, token
     return "".join(text)
 

@@ -6,7 +6,7 @@ how well its own values line up with the row's, and the answer is what agrees mo
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -15,7 +15,6 @@ from rapidfuzz.distance import Indel
 from llearn.backend.bleu import Consensus
 from llearn.backend.descriptions import Descriptions
 from llearn.backend.masks import NAME, NUMBER, STRING, masker_for
-from llearn.backend.source.hooks import Hook
 from llearn.backend.source.lexer import is_number, is_string, is_word
 from llearn.backend.source.reading import Function
 from llearn.backend.source.targets import prefix_of
@@ -38,7 +37,7 @@ class _Sibling(NamedTuple):
 class Transplanter:
     """Answers generation rows from one compiler's hooks and described functions."""
 
-    def __init__(self, functions: Sequence[Function], hooks: Mapping[str, Hook]) -> None:
+    def __init__(self, functions: Sequence[Function]) -> None:
         self._groups: dict[tuple[str, str], list[Function]] = defaultdict(list)
         for function in functions:
             self._groups[function.hook or function.name, function.description].append(function)

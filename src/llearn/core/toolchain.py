@@ -69,6 +69,10 @@ class Toolchain:
             )
         return finished.stdout.decode(errors="backslashreplace")
 
+    def has_rtti(self) -> bool:
+        """Whether it was built with run-time types. What it loads has to be built the same way."""
+        return self.ask("llvm-config", "--has-rtti").strip() == "YES"
+
     def demangle(self, symbols: list[str]) -> dict[str, str]:
         """Map symbols to the names that they have in the source."""
         names = self.ask("llvm-cxxfilt", stdin="".join(f"{symbol}\n" for symbol in symbols))

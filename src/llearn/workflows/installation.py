@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from llearn.backend.completion.warm_up import build_kernels
 from llearn.blocks import predict_blocks
 from llearn.blocks.model import find_model, fitted_models, host_cpu
 from llearn.core import Toolchain, UserError, find_toolchain
@@ -44,6 +43,8 @@ def set_up(languages: Sequence[str] = (), *, show_progress: bool = False) -> lis
         elif not language.find_compiler(toolchain):
             raise UserError(f"conda-forge has nothing for {language.name}.", language.advice)
     if not chosen:
+        from llearn.backend.completion.warm_up import build_kernels
+
         load_plugin(toolchain)
         predict_blocks([b"\x90"])
         build_kernels()

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -89,12 +88,12 @@ def study(
         report.unlink(missing_ok=True)
         (folder / "traces").mkdir(exist_ok=True)
         corpus = build_corpus(project, folder / "corpus", toolchain, jobs, dedup=False)
-        modules = partial(_modules_that_compile, project, Corpus(corpus.folder))
+        paired = _modules_that_compile(project, Corpus(corpus.folder))
         ledger = Ledger(folder, toolchain)
-        ledger.keep_only(modules())
+        ledger.keep_only(paired)
         findings = Findings()
-        stage, count = MachineCodeStage(ledger, plugin), sum(corpus.pairs.values())
-        with jobs.map(stage, modules(), "machine code", count) as results:
+        stage, modules = MachineCodeStage(ledger, plugin), _for_llvm(paired, Corpus(corpus.folder))
+        with jobs.map(stage, modules, "machine code", len(paired)) as results:
             write_table(_predicted(results, model, findings), folder / "blocks.parquet")
         failures = [*Corpus(corpus.folder).failures(), *findings.failures]
         tuned = tune and tune_policy(
@@ -120,18 +119,20 @@ def study(
     )
 
 
-def _modules_that_compile(project: Project, corpus: Corpus) -> Iterator[Module]:
-    """The modules that gave pairs, with the repairs that the corpus has already found.
-
-    Another compiler cannot load the plugin, so its IR for speed stands in for the source.
-    """
+def _modules_that_compile(project: Project, corpus: Corpus) -> list[Module]:
+    """The modules that gave pairs, with the repairs that the corpus has already found."""
     repairs = {row["module"]: row["repairs"] for row in corpus.pairs(columns=["module", "repairs"])}
-    paired = {module.name: module for module in project.modules if module.name in repairs}
-    yield from (m.repaired(repairs[m.name]) for m in paired.values() if m.language in (C, CXX))
-    others = {module.language for module in paired.values()} - {C, CXX}
-    for row in corpus.pairs(columns=["module", "IR_Original"], languages=others):
-        as_ir = {"language": LLVM_IR, "text": row["IR_Original"].encode(), "tree": None}
-        yield replace(paired[row["module"]], flags=(), **as_ir)
+    return [m.repaired(repairs[m.name]) for m in project.modules if m.name in repairs]
+
+
+def _for_llvm(paired: list[Module], corpus: Corpus) -> Iterator[Module]:
+    """Only clang loads the plugin, so in other languages the IR for speed stands in."""
+    yield from (module for module in paired if module.language in (C, CXX))
+    others = {module.name: module for module in paired if module.language not in (C, CXX)}
+    languages = {module.language for module in others.values()}
+    for row in corpus.pairs(columns=["module", "IR_Original"], languages=languages):
+        module, text = others[row["module"]], row["IR_Original"].encode()
+        yield replace(module, language=LLVM_IR, flags=(), repairs=(), text=text, tree=None)
 
 
 def _predicted(

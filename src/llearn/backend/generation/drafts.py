@@ -1,5 +1,6 @@
 """Make a sibling's body speak of another target, and take out what that target lacks."""
 
+import bisect
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -107,7 +108,7 @@ def _own_name(name: str, source: Lexed, at: int, names: Names, backend: Backend)
 def without(draft: Draft, offsets: Iterable[int]) -> Draft:
     """Turn the statements at some offsets into comments, for the developer to port."""
     source, body = lex(draft.body), draft.body
-    places = {sum(start <= offset for start in source.starts[:-1]) - 1 for offset in offsets}
+    places = {bisect.bisect(source.starts[:-1], offset) - 1 for offset in offsets}
     spans = sorted({_statement_at(source, at) for at in places if 0 < at < len(source.tokens) - 1})
     outermost = [
         (a, b) for a, b in spans if not any(c <= a and b <= d for c, d in set(spans) - {(a, b)})

@@ -46,7 +46,7 @@ class Method(NamedTuple):
 
 
 class Class(NamedTuple):
-    """A class, or with no name, the free functions."""
+    """A class of the compiler's, or of a backend's."""
 
     name: str
     bases: list[str]

@@ -78,7 +78,7 @@ def _build(toolchain: Toolchain, library: Path) -> None:
             f"The LLVM in {toolchain.prefix} lacks the headers that the plugin needs.",
             f"Install them (on Debian, llvm-{LLVM_MAJOR}-dev), or run `llearn setup`.",
         )
-    rtti = "-frtti" if toolchain.ask("llvm-config", "--has-rtti").strip() == "YES" else "-fno-rtti"
+    rtti = "-frtti" if toolchain.has_rtti() else "-fno-rtti"
     command = [str(toolchain.tool("clang")), "--driver-mode=g++", *toolchain.linking_flags]
     # LLVM's symbols, and the C++ library's, come from the process that loads the plugin.
     shared = ["-shared", "-fPIC", "-nostdlib++", "-fno-exceptions", rtti]
