@@ -54,6 +54,12 @@ def test_a_project_saved_on_windows_gives_the_same_code(tree, toolchain, tmp_pat
     assert r"gr\C3\BC\C3\9F x" in functions[0]
 
 
+def test_a_database_may_be_utf16_as_powershell_writes_it(tree, tmp_path):
+    entry = {"directory": str(tmp_path / "project"), "file": "a.c", "command": "cc -O1 -c a.c"}
+    root = tree({"a.c": "int x;", "compile_commands.json": json.dumps([entry]).encode("utf-16")})
+    assert [(module.path, module.level) for module in Project.open(root)] == [("a.c", "-O1")]
+
+
 def test_two_commands_can_fill_one_cache_at_once(tmp_path):
     command = [sys.executable, "-m", "llearn", "blocks", "measure", "480fafc0", "--json"]
     env = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from llearn.core.errors import UserError
 from llearn.core.flags import language_of, split_command, target_flags
-from llearn.core.text import read_text
+from llearn.core.text import check_size
 
 DATABASE_NAME = "compile_commands.json"
 _LARGEST_BYTES = 2 << 30
@@ -30,8 +30,9 @@ class Entry:
 
 def read_database(path: Path) -> list[Entry]:
     """Read every entry, or say what is wrong with the first bad one."""
+    check_size(path, _LARGEST_BYTES)
     try:
-        entries = json.loads(read_text(path, _LARGEST_BYTES))
+        entries = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path} is not valid JSON: {error}.", _REMEDY) from None
     if not isinstance(entries, list):

@@ -8,11 +8,16 @@ from llearn.core.errors import UserError
 def read_text(path: Path, most_bytes: int) -> str:
     """Read UTF-8, with or without a byte-order mark, and with any kind of line end."""
     try:
-        if path.stat().st_size > most_bytes:
-            raise UserError(f"{path} is over the limit of {most_bytes >> 20} MB.", "Split it.")
+        check_size(path, most_bytes)
         return path.read_text("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise UserError(f"Line {line} of {path} is not UTF-8.", "Save it as UTF-8.") from None
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}.", "Check the path.") from None
+
+
+def check_size(path: Path, most_bytes: int) -> None:
+    """Refuse a file that is too large, without reading it."""
+    if path.stat().st_size > most_bytes:
+        raise UserError(f"{path} is over the limit of {most_bytes >> 20} MB.", "Split it.")
