@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python3.15
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
@@ -20,7 +20,7 @@ setup: .venv/.installed
 	$(BIN)/llearn setup
 
 pins: ## Write constraints.txt anew, with the latest versions. This needs uv.
-	uv pip compile --quiet --universal --python-version 3.11 --extra dev --upgrade \
+	uv pip compile --quiet --universal --python-version 3.15 --extra dev --upgrade \
 		--no-header --no-annotate pyproject.toml --output-file constraints.txt
 
 .venv/.installed: pyproject.toml constraints.txt

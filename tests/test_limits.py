@@ -29,7 +29,7 @@ def test_a_file_past_its_limit_is_refused_unread(tmp_path, read, name):
 @pytest.mark.parametrize("read", [Policy.load, Project.open])
 def test_endless_nesting_is_refused(tmp_path, read):
     (tmp_path / "deep.json").write_text("[" * 10**6)
-    with pytest.raises(UserError, match="recursion"):
+    with pytest.raises(UserError, match=r"not valid JSON|not a whole"):
         read(tmp_path / "deep.json")
 
 

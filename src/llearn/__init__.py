@@ -1,3 +1,3 @@
 """Machine learning for compilers, on stock LLVM."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

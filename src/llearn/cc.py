@@ -115,7 +115,7 @@ def _record(database: str, compiler: str, words: list[str]) -> None:
         if os.path.exists(database) and os.path.getsize(database):
             with open(database, "rb") as file:
                 entries = {(e["directory"], e["file"], e.get("output")): e for e in json.load(file)}
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         _stop(f"{database} is not a compilation database. Give LLEARN_RECORD another file.")
     for source in sources:
         arguments = [compiler, *(word for word in words if word == source or word not in sources)]

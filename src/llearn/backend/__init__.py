@@ -1,23 +1,18 @@
 """Help with writing LLVM and GCC backends: ComBack's tasks, and tools for real code."""
 
-from typing import TYPE_CHECKING
-
-from llearn.core.lazy import lazy_exports
-
-if TYPE_CHECKING:
-    from llearn.backend.backend import Backend
-    from llearn.backend.changes import changed_hooks
-    from llearn.backend.dataset import build_dataset
-    from llearn.backend.editor import Editor
-    from llearn.backend.generation.generate import checker_for, generate_hook
-    from llearn.backend.index import Index
-    from llearn.backend.indexing import build_index
-    from llearn.backend.missing import missing_hooks
-    from llearn.backend.predict import predict_rows
-    from llearn.backend.rows import read_rows
-    from llearn.backend.scaffold import new_target
-    from llearn.backend.scores import score_predictions
-    from llearn.backend.siblings import find_siblings
+lazy from llearn.backend.backend import Backend
+lazy from llearn.backend.changes import changed_hooks
+lazy from llearn.backend.dataset import build_dataset
+lazy from llearn.backend.editor import Editor
+lazy from llearn.backend.generation.generate import checker_for, generate_hook
+lazy from llearn.backend.index import Index
+lazy from llearn.backend.indexing import build_index
+lazy from llearn.backend.missing import missing_hooks
+lazy from llearn.backend.predict import predict_rows
+lazy from llearn.backend.rows import read_rows
+lazy from llearn.backend.scaffold import new_target
+lazy from llearn.backend.scores import score_predictions
+lazy from llearn.backend.siblings import find_siblings
 
 __all__ = [
     "Backend",
@@ -35,4 +30,3 @@ __all__ = [
     "read_rows",
     "score_predictions",
 ]
-__getattr__ = lazy_exports(__name__)

@@ -20,7 +20,7 @@ class Backend:
     index: Index
 
     @staticmethod
-    def open(folder: str | Path, index: Index) -> "Backend":
+    def open(folder: str | Path, index: Index) -> Backend:
         """Read the backend in a folder, or the one that the index has by that name."""
         is_name = not Path(folder).exists() and "/" not in str(folder)
         target = target_at(named(str(folder), index.targets)[-1].folder if is_name else folder)

@@ -3,11 +3,8 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Generic, TypeVar
 
 from llearn.backend.completion.words import pieces_of
-
-Key = TypeVar("Key", bound=Hashable)
 
 
 def _terms(text: str) -> Counter[str]:
@@ -16,7 +13,7 @@ def _terms(text: str) -> Counter[str]:
     return Counter([*(piece[:5] for piece in pieces_of(text)), *whole])
 
 
-class Descriptions(Generic[Key]):
+class Descriptions[Key: Hashable]:
     """A TF-IDF search over some texts."""
 
     def __init__(self, texts: Mapping[Key, str]) -> None:

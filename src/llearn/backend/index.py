@@ -54,7 +54,7 @@ class Index:
     _tensors: Tensors = field(repr=False)
 
     @staticmethod
-    def load(path: str | Path) -> "Index":
+    def load(path: str | Path) -> Index:
         """Read an index."""
         tensors, notes = INDEX_FILE.read(index_file(path))
         return Index(
@@ -132,7 +132,7 @@ class Index:
         """Each target's hooks, each with its class's role. A role also stands with no hook."""
         return self._implemented.get(compiler, {})
 
-    def completer(self, model: str | Path | None = None) -> "Completer":
+    def completer(self, model: str | Path | None = None) -> Completer:
         """Get ready to complete statements, with the model that ships or another."""
         from llearn.backend.completion.corpus import WORD, Corpus
         from llearn.backend.completion.network import Model

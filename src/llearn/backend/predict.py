@@ -44,7 +44,7 @@ class _Answerer:
         self._files, self._thread = cache(Files), threading.local()
 
     @property
-    def _completer(self) -> "Completer":
+    def _completer(self) -> Completer:
         """Each thread has its own."""
         if not hasattr(self._thread, "completer"):
             self._thread.completer = self._index.completer(self._model)

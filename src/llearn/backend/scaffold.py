@@ -66,7 +66,7 @@ def new_target(
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).write_text(text)
         _build(folder, parent, toolchain, jobs)
-    except (KeyboardInterrupt, OSError):  # Half a fork would only stand in the next one's way.
+    except KeyboardInterrupt, OSError:  # Half a fork would only stand in the next one's way.
         for made in {Path(path).parts[0] for path in (*files, "build")}:
             path_made = folder / made
             shutil.rmtree(path_made) if path_made.is_dir() else path_made.unlink(missing_ok=True)

@@ -1,22 +1,17 @@
 """Machine code to cycles: cut x86-64 code into basic blocks, and predict or measure them."""
 
-from typing import TYPE_CHECKING
-
-from llearn.core.lazy import lazy_exports
-
-if TYPE_CHECKING:
-    from llearn.blocks.annotate import predict_table
-    from llearn.blocks.evaluation import evaluate
-    from llearn.blocks.explanation import explain
-    from llearn.blocks.extract import extract_binary, extract_blocks
-    from llearn.blocks.fit import fit_host, fit_labels
-    from llearn.blocks.fitting.trees import fit_model
-    from llearn.blocks.inputs import read_blocks
-    from llearn.blocks.labels import Labels
-    from llearn.blocks.measure import measure_blocks, measure_table
-    from llearn.blocks.model import Model, find_model
-    from llearn.blocks.predict import Predictions, Predictor, predict_blocks
-    from llearn.blocks.timer.machine import Machine
+lazy from llearn.blocks.annotate import predict_table
+lazy from llearn.blocks.evaluation import evaluate
+lazy from llearn.blocks.explanation import explain
+lazy from llearn.blocks.extract import extract_binary, extract_blocks
+lazy from llearn.blocks.fit import fit_host, fit_labels
+lazy from llearn.blocks.fitting.trees import fit_model
+lazy from llearn.blocks.inputs import read_blocks
+lazy from llearn.blocks.labels import Labels
+lazy from llearn.blocks.measure import measure_blocks, measure_table
+lazy from llearn.blocks.model import Model, find_model
+lazy from llearn.blocks.predict import Predictions, Predictor, predict_blocks
+lazy from llearn.blocks.timer.machine import Machine
 
 __all__ = [
     "Labels",
@@ -38,4 +33,3 @@ __all__ = [
     "predict_table",
     "read_blocks",
 ]
-__getattr__ = lazy_exports(__name__)

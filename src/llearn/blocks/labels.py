@@ -30,7 +30,7 @@ class Labels:
     """What their table says that they were measured on."""
 
     @classmethod
-    def from_tables(cls, parts: Iterable[pa.Table], assumed: Setting = BHIVE) -> "Labels":
+    def from_tables(cls, parts: Iterable[pa.Table], assumed: Setting = BHIVE) -> Labels:
         """Take the rows with bytes and positive cycles. A table may name each row's setting."""
         codes, cycles, settings, cpus = [], [], [], set()
         for part in parts:
@@ -50,7 +50,7 @@ class Labels:
     def __len__(self) -> int:
         return len(self.cycles)
 
-    def __getitem__(self, rows: Array) -> "Labels":
+    def __getitem__(self, rows: Array) -> Labels:
         return Labels(self.hex[rows], self.cycles[rows], self.setting[rows], self.cpus)
 
     def code(self) -> MachineCode:
@@ -61,7 +61,7 @@ class Labels:
         """The settings in which the blocks were measured."""
         return [SETTINGS[index] for index in np.unique(self.setting)]
 
-    def measured_in(self, setting: Setting) -> "Labels":
+    def measured_in(self, setting: Setting) -> Labels:
         """The rows of one setting."""
         return self[self.setting == SETTINGS.index(setting)]
 

@@ -97,7 +97,7 @@ class Model:
         return str(self.provenance["llvm_cpu"])
 
     @classmethod
-    def from_llvm(cls, cpu: str, toolchain: Toolchain) -> "Model":
+    def from_llvm(cls, cpu: str, toolchain: Toolchain) -> Model:
         """The unfitted model of any CPU that LLVM schedules."""
         pipeline = pipeline_of(cpu, read_dispatch_width(cpu, toolchain))
         provenance = {"llvm": toolchain.version, "llvm_cpu": cpu}
@@ -122,7 +122,7 @@ class Model:
         write_atomically(path, safetensors.numpy.save(arrays, {"llearn": json.dumps(header)}))
 
     @classmethod
-    def load(cls, path: Path) -> "Model":
+    def load(cls, path: Path) -> Model:
         """Read a model's file."""
         try:
             with safetensors.safe_open(path, "numpy") as file:

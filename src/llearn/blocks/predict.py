@@ -70,7 +70,7 @@ class Predictor:
         self._port_sets = port_sets(model.schedule.groups, store_units(model.schedule))
         self._timings = time_templates(np.zeros(0, TEMPLATE), model.schedule, model.pipeline)
 
-    def decode(self, code: MachineCode, listings: Mapping[int, str] | None = None) -> "Costed":
+    def decode(self, code: MachineCode, listings: Mapping[int, str] | None = None) -> Costed:
         """Decode and cost instructions. Calls must not overlap, unlike those of `predict`.
 
         A block's listing, if given, says which symbols its unlinked addresses stand for.
@@ -80,13 +80,13 @@ class Predictor:
             _link(decoded.block(block), decoded.templates, listing)
         return self.cost(decoded)
 
-    def cost(self, decoded: Decoded) -> "Costed":
+    def cost(self, decoded: Decoded) -> Costed:
         """Cost decoded instructions. All that one predictor sees must come from one decoder."""
         if len(new := decoded.templates[len(self._timings.records) :]):
             self._timings += time_templates(new, self.model.schedule, self.model.pipeline)
         return Costed(decoded, self._timings)
 
-    def analyse(self, costed: "Costed") -> tuple[Analysis, Array]:
+    def analyse(self, costed: Costed) -> tuple[Analysis, Array]:
         """Work out the bounds, and which blocks are loops."""
         loops = _ends_in_backward_branch(costed.decoded) | self._all_loops
         analysis = analyse(
@@ -99,7 +99,7 @@ class Predictor:
         )
         return analysis, loops
 
-    def predict(self, costed: "Costed") -> Predictions:
+    def predict(self, costed: Costed) -> Predictions:
         """Predict a batch."""
         analysis, loops = self.analyse(costed)
         cycles = analysis.bounds.max(axis=1, initial=0)

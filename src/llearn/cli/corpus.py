@@ -85,7 +85,7 @@ def stats(folder: Path, /, *, as_json: Json = False) -> int:
     return 0
 
 
-def _say_stats(found: "CorpusStats") -> None:
+def _say_stats(found: CorpusStats) -> None:
     rows = [("language", "pairs", "failed", "yield", "repaired", "source", "speed IR", "size IR")]
     for name, language in found.languages.items():
         speed, size = language.splits.values()

@@ -224,7 +224,7 @@ def serve(
     return 0
 
 
-def _open(folder: Path, index: Path) -> "Backend":
+def _open(folder: Path, index: Path) -> Backend:
     from llearn.backend import Backend, Index
 
     backend = Backend.open(folder, Index.load(index))

@@ -135,7 +135,7 @@ def fit(
     return 0
 
 
-def say_scores(found: "Evaluation") -> None:
+def say_scores(found: Evaluation) -> None:
     """Print each tool's error, in all and by kind of block."""
     table = [(f"Mean error on {found.cpu}", "blocks", *found.overall)]
     for kind, scores in {"all": found.overall, **found.by_kind}.items():

@@ -127,7 +127,7 @@ def show(
     return 0
 
 
-def _summarise(functions: list["Function"]) -> None:
+def _summarise(functions: list[Function]) -> None:
     from llearn.policy import Log
 
     log = Log(functions)

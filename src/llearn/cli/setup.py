@@ -35,7 +35,7 @@ def doctor(*, llvm: Llvm = None, as_json: Json = False) -> int:
     return 0 if all(check.ok for check in checks if check.needed) else 1
 
 
-def _say(checks: list["Check"], as_json: bool) -> None:
+def _say(checks: list[Check], as_json: bool) -> None:
     if as_json:
         out.say_json({"checks": checks})
         return

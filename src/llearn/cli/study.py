@@ -50,7 +50,7 @@ def study(
     return 0 if summary.pairs else 1
 
 
-def _say_contents(summary: "StudySummary") -> None:
+def _say_contents(summary: StudySummary) -> None:
     folder, files = summary.folder, out.counted(summary.modules, "file")
     blocks, functions = (
         out.counted(summary.blocks, "block"),

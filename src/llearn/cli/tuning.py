@@ -49,7 +49,7 @@ class Limit:
     compiles: int | None = None
     """Stop after compiling so many modules. With this, a seed always gives the same policy."""
 
-    def budget(self) -> "Budget":
+    def budget(self) -> Budget:
         """The same, for the Python API."""
         from llearn.policy.budget import Budget
 
@@ -253,7 +253,7 @@ def flags(
     return 0
 
 
-def _described(found: "Comparison") -> dict[str, object]:
+def _described(found: Comparison) -> dict[str, object]:
     totals = (
         {"total": found.total, "grown": found.grown, "means": found.means()}
         if found.modules
@@ -262,7 +262,7 @@ def _described(found: "Comparison") -> dict[str, object]:
     return vars(found) | totals
 
 
-def _say_comparison(found: "Comparison") -> None:
+def _say_comparison(found: Comparison) -> None:
     if found.goal == "size":
         ranked = sorted(found.modules, key=lambda m: m.allocated.after - m.allocated.before)
         rows: list[tuple[str, ...]] = [
@@ -283,7 +283,7 @@ def _say_comparison(found: "Comparison") -> None:
         out.say("No function spills, so there is nothing to gain.")
 
 
-def _say_means(means: dict[str, "Mean"]) -> None:
+def _say_means(means: dict[str, Mean]) -> None:
     from llearn.policy.comparison import CAPTIONS
 
     rows = [("geometric mean", "saving", "95% interval", "wins", "losses", "of")]
@@ -301,7 +301,7 @@ def _say_means(means: dict[str, "Mean"]) -> None:
     out.say_table(rows, "<>>>>>")
 
 
-def _say_runs(runs: "Runs") -> None:
+def _say_runs(runs: Runs) -> None:
     out.say(f"The two programs print {'the same' if runs.same_output else 'DIFFERENT things'}.")
     verdict = "That is within noise." if runs.within_noise else ""
     low, high = runs.saving

@@ -61,7 +61,7 @@ class Action:
     optimises: bool = False
     """Whether a module that is IR goes through clang's optimiser too, and not just llc."""
 
-    def __add__(self, other: "Action") -> "Action":
+    def __add__(self, other: Action) -> Action:
         return Action(
             self.stage,
             self.clang_flags + other.clang_flags,

@@ -15,11 +15,8 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from llearn.core.errors import UserError
-
-Result = TypeVar("Result")
 
 SYSTEM_LIBRARIES = tuple(map(Path, ("/usr/lib", "/usr/lib64", "/lib", "/lib64")))
 _SYSTEM_FILES = tuple(
@@ -77,7 +74,7 @@ def installed_parts(prefix: Path) -> tuple[Path, ...]:
     return (*parts, *prefix.glob("*-conda-linux-gnu"))
 
 
-def start_confined(access: Access, start: Callable[[], Result]) -> Result:
+def start_confined[Result](access: Access, start: Callable[[], Result]) -> Result:
     """Call `start` so that the process which it starts is confined."""
     require_confinement()
 

@@ -8,13 +8,10 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from llearn.core import process
 from llearn.core.errors import UserError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 Progress = Callable[[str, int, int], None]
 """Hears a stage's name, how many of its items are done, and how many there are, or 0.
@@ -54,7 +51,7 @@ class Jobs:
             raise UserError(f"{self.count} jobs can do no work.", "Give --jobs 1 or more.")
 
     @contextmanager
-    def in_rounds(self) -> Iterator["Jobs"]:
+    def in_rounds(self) -> Iterator[Jobs]:
         """Jobs for many short maps, which share their workers and report no progress."""
         with self._workers() as workers:
             yield replace(self, progress=_ignore_progress, _held=workers)
@@ -64,7 +61,7 @@ class Jobs:
             return nullcontext(self._held)
         return _dask(self.cluster) if self.cluster else _threads(self.count)
 
-    def run(
+    def run[Item, Result](
         self, work: Callable[[Item], Result], items: Iterable[Item], stage: str = ""
     ) -> list[Result]:
         """Give all the results of a `map`."""
@@ -72,7 +69,7 @@ class Jobs:
             return list(results)
 
     @contextmanager
-    def map(
+    def map[Item, Result](
         self, work: Callable[[Item], Result], items: Iterable[Item], stage: str, total: int = 0
     ) -> Iterator[Iterator[Result]]:
         """Apply `work` to each item, and give the results in the items' order.
@@ -97,7 +94,7 @@ class Jobs:
 ALL_CORES = Jobs()
 
 
-def _submit(
+def _submit[Item, Result](
     workers: _Workers, work: Callable[[Item], Result], items: Iterator[Item]
 ) -> Iterator[Future[list[Result]]]:
     window: deque[Future[list[Result]]] = deque()
@@ -109,7 +106,7 @@ def _submit(
         yield window.popleft()
 
 
-def _apply(work: Callable[[Item], Result], batch: list[Item]) -> list[Result]:
+def _apply[Item, Result](work: Callable[[Item], Result], batch: list[Item]) -> list[Result]:
     return [work(item) for item in batch]
 
 

@@ -4,14 +4,13 @@ import functools
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numpy.typing import NDArray
 
 from llearn.core.storage import cache_home
 
-Function = TypeVar("Function", bound=Callable[..., object])
 Record = Any
 """One element of a structured array. In a kernel, its fields are attributes."""
 Array = NDArray[Any]
@@ -21,7 +20,9 @@ _SOURCES = {
 }
 
 
-def kernel(function: Function, *, fastmath: bool = False) -> Function:
+def kernel[Function: Callable[..., object]](
+    function: Function, *, fastmath: bool = False
+) -> Function:
     """Compile a function that Python calls. It runs without the GIL."""
     # numba picks the folder as it wraps a function, so others' use of numba is left alone.
     config: Any = numba.config
@@ -34,7 +35,7 @@ def kernel(function: Function, *, fastmath: bool = False) -> Function:
         config.CACHE_DIR = theirs
 
 
-def step(function: Function) -> Function:
+def step[Function: Callable[..., object]](function: Function) -> Function:
     """Compile a function that only kernels call. It allocates nothing, so counts no references."""
     njit: Any = numba.njit  # Its stubs leave these options out.
     compile_step = njit(

@@ -108,7 +108,7 @@ class Module:
             return False
         return True
 
-    def placed_in(self, scratch: Path) -> "Module":
+    def placed_in(self, scratch: Path) -> Module:
         """The same module as a file that a compiler can open."""
         if self.text is None:
             return self
@@ -132,16 +132,16 @@ class Module:
         """The optimisation level that the flags name, if they do."""
         return next((flag for flag in reversed(self.flags) if _LEVEL.fullmatch(flag)), None)
 
-    def at_level(self, level: str) -> "Module":
+    def at_level(self, level: str) -> Module:
         """The same module at another optimisation level."""
         flags = (flag for flag in self.flags if not _LEVEL.fullmatch(flag))
         return replace(self, flags=(*flags, level))
 
-    def with_default_level(self, level: str = DEFAULT_LEVEL) -> "Module":
+    def with_default_level(self, level: str = DEFAULT_LEVEL) -> Module:
         """The same module, optimised if its flags say nothing on the matter."""
         return self if self.level else self.at_level(level)
 
-    def repaired(self, repairs: Iterable[str]) -> "Module":
+    def repaired(self, repairs: Iterable[str]) -> Module:
         """The same module after some changes to its flags."""
         repairs = tuple(repairs)
         flags = self.flags

@@ -1,6 +1,7 @@
 """The one way to run another program: limited, with a clean environment, and leaving no orphan."""
 
 import contextlib
+import ctypes
 import math
 import os
 import resource
@@ -14,6 +15,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from llearn.core.confine import Access, start_confined
 from llearn.core.errors import UserError
@@ -24,6 +26,9 @@ _MOST_ERROR_BYTES = 1 << 18
 _MACHINE_BYTES = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 _SHARE_OF_A_CORE_BYTES = _MACHINE_BYTES * 3 // 4 // (os.cpu_count() or 1)
 _thread = threading.local()
+# conda-forge builds Python against an old C library, so its `os` lacks these two calls.
+_libc = ctypes.CDLL(None, use_errno=True)
+_PIDFD_OPEN, _CLOSE_ON_EXEC = 434, 1
 
 Argument = str | Path
 
@@ -71,13 +76,10 @@ def run(
 ) -> Finished:
     """Run a command to its end or its limits. It sees none of the user's environment.
 
-    Its streams are files, not pipes, so that the limit on a file's size holds for them too.
+    Its streams are files, not pipes, so that the limit on a file's size holds for them too. They
+    are in memory, so that it can still complain when the disk is full.
     """
-    with (
-        tempfile.TemporaryFile() as given,
-        tempfile.TemporaryFile() as output,
-        tempfile.TemporaryFile() as errors,
-    ):
+    with _file_in_memory() as given, _file_in_memory() as output, _file_in_memory() as errors:
         given.write(stdin)
         given.seek(0)
 
@@ -123,6 +125,13 @@ def cancel_when(event: threading.Event) -> None:
     _thread.cancelled = event
 
 
+def _file_in_memory() -> BinaryIO:
+    descriptor = _libc.memfd_create(b"llearn", _CLOSE_ON_EXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return os.fdopen(descriptor, "r+b")
+
+
 def _impose(limits: Limits, pid: int) -> None:
     # The limit on processor time still holds if we are killed and cannot keep the deadline.
     wanted = {
@@ -143,8 +152,8 @@ def _wait(pid: int, seconds: float) -> bool:
     cancelled = getattr(_thread, "cancelled", None)
     with contextlib.ExitStack() as stack:
         ending, pause = select.poll(), 2
-        with contextlib.suppress(OSError):  # Before Linux 5.3, short pauses have to do.
-            descriptor = os.pidfd_open(pid)
+        # Before Linux 5.3, short pauses have to do.
+        if (descriptor := _libc.syscall(_PIDFD_OPEN, pid, 0)) >= 0:
             stack.callback(os.close, descriptor)
             ending.register(descriptor, select.POLLIN)
             pause = _POLL_MILLISECONDS

@@ -62,7 +62,7 @@ class Project:
         languages: Collection[str] = SOURCE_LANGUAGES,
         timeout: float | None = None,
         confined: bool = True,
-    ) -> "Project":
+    ) -> Project:
         """Read source files, folders, compilation databases and tables of source text.
 
         `flags` go after the own flags of each module that LLVM's tools compile, and their paths

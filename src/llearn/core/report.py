@@ -45,7 +45,7 @@ class Plot:
         return self._svg
 
     @contextmanager
-    def axes(self, x_label: str, y_label: str, height: float = 2.7) -> Iterator["Axes"]:
+    def axes(self, x_label: str, y_label: str, height: float = 2.7) -> Iterator[Axes]:
         """Draw inside the block. A logarithmic axis gets plain numbers."""
         import matplotlib
         from matplotlib.figure import Figure

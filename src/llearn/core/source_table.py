@@ -101,7 +101,7 @@ def _json_rows(table: Path) -> Iterator[tuple[int, dict[str, Any]]]:
         for number, line in enumerate(file, 1):
             try:
                 row = json.loads(line) if line.strip() else None
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 row = ""
             if isinstance(row, dict):
                 yield number, row

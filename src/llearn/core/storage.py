@@ -91,7 +91,7 @@ class FolderKind:
             return
         try:
             found = FolderKind(**json.loads((folder / MARKER).read_bytes()))
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise UserError(f"{folder / MARKER} is damaged.", remedy) from None
         if found.kind != self.kind:
             raise UserError(f"{folder} holds llearn's {found.kind}, not its {self.kind}.", remedy)

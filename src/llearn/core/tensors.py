@@ -60,7 +60,7 @@ class _Stored(Tensors):
         if name not in self._read:
             try:
                 array = self._file.get_tensor(name)
-            except (safetensors.SafetensorError, TypeError):
+            except safetensors.SafetensorError, TypeError:
                 raise self._damaged from None
             # Kernels index by these arrays, and check no bounds.
             if _checksum(array) != self._metadata.get(f"checksum {name}"):

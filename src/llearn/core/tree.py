@@ -54,7 +54,7 @@ class SourceTree:
             return b""
 
     @classmethod
-    def scan(cls, root: Path) -> "SourceTree":
+    def scan(cls, root: Path) -> SourceTree:
         """Index a folder, but for what is hidden and the probes that CMake leaves."""
         files = []
         for folder, subfolders, names in os.walk(root):

@@ -79,7 +79,7 @@ def _read_card(path: Path) -> tuple[dict[str, Any], str]:
     assert parts
     try:
         return dict(yaml.safe_load(parts["header"] or "") or {}), parts["text"]
-    except (yaml.YAMLError, TypeError, ValueError):
+    except yaml.YAMLError, TypeError, ValueError:
         raise UserError(
             f"The header of {path} is not a YAML mapping.", "Mend or delete it, and build again."
         ) from None

@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from llearn.core import UserError
 from llearn.core.dataset import Row
@@ -153,7 +154,7 @@ def _token_counter(name: str | None) -> Callable[[str], int]:
             "--tokenizer needs `tokenizers`.", "Install llearn's `tokenizers` extra."
         ) from None
     try:
-        tokenizer = (
+        tokenizer: Any = (
             Tokenizer.from_file(name) if Path(name).exists() else Tokenizer.from_pretrained(name)
         )
     except Exception as error:  # The library raises nothing more particular.
@@ -161,6 +162,11 @@ def _token_counter(name: str | None) -> Callable[[str], int]:
             f"Cannot load the tokenizer {name}: {error}",
             "Name a tokenizer.json or a model on the Hub.",
         ) from None
-    tokenizer.truncation = None
-    compiled = tokenizer.compile()
-    return lambda text: len(compiled.encode(text, add_special_tokens=False).ids)
+    # transformers holds tokenizers below version 1, in which the interface changed.
+    if hasattr(tokenizer, "compile"):
+        tokenizer.truncation = tokenizer.padding = None
+        tokenizer = tokenizer.compile()
+    else:
+        tokenizer.no_truncation()
+        tokenizer.no_padding()
+    return lambda text: len(tokenizer.encode(text, add_special_tokens=False).ids)

@@ -64,7 +64,7 @@ class Corpus:
     folder: Path
 
     @classmethod
-    def open(cls, folder: str | Path) -> "Corpus":
+    def open(cls, folder: str | Path) -> Corpus:
         """Take a corpus, the study that holds one, or a copy of SLTrans."""
         for place in (Path(folder), Path(folder, "corpus")):
             if cls(place).languages() or (

@@ -1,19 +1,14 @@
 """The compiler's decisions on stock LLVM: trace them, drive them, and find better ones."""
 
-from typing import TYPE_CHECKING
-
-from llearn.core.lazy import lazy_exports
-
-if TYPE_CHECKING:
-    from llearn.policy.budget import Budget
-    from llearn.policy.channel import Observation, Session, drive
-    from llearn.policy.evaluation import evaluate_policy
-    from llearn.policy.file import Policy
-    from llearn.policy.launch import policy_flags
-    from llearn.policy.logs import Function, Log, read_log, write_log
-    from llearn.policy.trace import trace_project
-    from llearn.policy.train import train_policy
-    from llearn.policy.tune import tune_policy
+lazy from llearn.policy.budget import Budget
+lazy from llearn.policy.channel import Observation, Session, drive
+lazy from llearn.policy.evaluation import evaluate_policy
+lazy from llearn.policy.file import Policy
+lazy from llearn.policy.launch import policy_flags
+lazy from llearn.policy.logs import Function, Log, read_log, write_log
+lazy from llearn.policy.trace import trace_project
+lazy from llearn.policy.train import train_policy
+lazy from llearn.policy.tune import tune_policy
 
 __all__ = [
     "Budget",
@@ -31,4 +26,3 @@ __all__ = [
     "tune_policy",
     "write_log",
 ]
-__getattr__ = lazy_exports(__name__)

@@ -31,7 +31,7 @@ class Budget:
         if any(limit is not None and not limit > 0 for limit in vars(self).values()):
             raise UserError("A budget of 0 allows no search.", "Give a number above 0.")
 
-    def or_else(self, default: "Budget") -> "Budget":
+    def or_else(self, default: Budget) -> Budget:
         """This budget, if it sets any limit."""
         return self if any(vars(self).values()) else default
 

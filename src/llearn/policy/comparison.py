@@ -52,7 +52,7 @@ class ModuleChange:
     text: Pair
 
     @classmethod
-    def of(cls, name: str, before: bytes, after: bytes) -> "ModuleChange":
+    def of(cls, name: str, before: bytes, after: bytes) -> ModuleChange:
         """Weigh two ELF files."""
         old, new = Elf(before).size(), Elf(after).size()
         return cls(name, Pair(old.allocated, new.allocated), Pair(old.text, new.text))
@@ -70,7 +70,7 @@ class Mean:
     count: int
 
     @classmethod
-    def of(cls, groups: Sequence[Sequence[Pair]], seed: int = 0) -> "Mean | None":
+    def of(cls, groups: Sequence[Sequence[Pair]], seed: int = 0) -> Mean | None:
         """The interval resamples the groups, such as projects, and then the items in each."""
         logs = [
             np.array([log_ratio(p.after, p.before) for p in group]) for group in groups if group

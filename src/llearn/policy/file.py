@@ -69,7 +69,7 @@ class Policy:
         write_atomically(path, f"{head.replace(_NO_PLANS, plans, 1)}\n".encode())
 
     @classmethod
-    def load(cls, name: str | Path) -> "Policy":
+    def load(cls, name: str | Path) -> Policy:
         """Read and check a file, or a shipped policy."""
         path = find_policy(name)
         try:

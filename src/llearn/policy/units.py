@@ -57,7 +57,7 @@ class Report:
     trials: dict[str, dict[int, Score]] = field(default_factory=lambda: defaultdict(dict))
 
     @classmethod
-    def read(cls, path: Path) -> "Report":
+    def read(cls, path: Path) -> Report:
         """Read its lines, each a JSON list that starts with its kind."""
         report = cls()
         lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []

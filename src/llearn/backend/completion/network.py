@@ -54,7 +54,7 @@ class Model:
     provenance: dict[str, Any]
 
     @staticmethod
-    def load(path: str | Path | None = None) -> "Model":
+    def load(path: str | Path | None = None) -> Model:
         """Read a model's file, or the one that ships."""
         tensors, notes = _FILE.read(Path(path or SHIPPED))
         weights = {name: tensor.astype(np.float32) for name, tensor in tensors.items()}

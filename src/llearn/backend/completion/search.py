@@ -33,7 +33,7 @@ class Completion(NamedTuple):
     tokens: list[str]
     confidence: float
     query: Query
-    draft: "Draft"
+    draft: Draft
     """Before the first of the tokens."""
 
 

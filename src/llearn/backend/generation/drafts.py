@@ -71,7 +71,7 @@ def draft_from(
         if is_value and (name := _own_name(token, source, at, names, backend)) != token:
             tokens[at] = guesses[token] = name
     gaps = (masker.pattern.sub(prefix, source.gap(at)) for at in range(len(tokens)))
-    return Draft(sibling, "".join(map(str.__add__, gaps, tokens)), guesses)
+    return Draft(sibling, "".join(map(str.__add__, gaps, tokens, strict=False)), guesses)
 
 
 def _classes(sibling: Function, backend: Backend) -> dict[str, str]:

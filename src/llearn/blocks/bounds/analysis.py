@@ -85,7 +85,7 @@ class Analysis:
     outline: Array
     """The kind and the length of the first few instructions, and of the last."""
 
-    def __getitem__(self, rows: Array) -> "Analysis":
+    def __getitem__(self, rows: Array) -> Analysis:
         return Analysis(*(array[rows] for array in vars(self).values()))
 
 

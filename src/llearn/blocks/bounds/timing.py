@@ -48,7 +48,7 @@ class Timings:
     status: Array
     """0, or the schedule's UNKNOWN or LACKED."""
 
-    def __add__(self, more: "Timings") -> "Timings":
+    def __add__(self, more: Timings) -> Timings:
         return Timings(
             *(
                 np.concatenate(pair, dtype=pair[0].dtype)

@@ -38,7 +38,7 @@ class _Examples:
     analysis: Analysis
     cycles: Array
 
-    def __getitem__(self, rows: Array) -> "_Examples":
+    def __getitem__(self, rows: Array) -> _Examples:
         return _Examples(self.analysis[rows], self.cycles[rows])
 
 

@@ -75,7 +75,7 @@ class Harness:
     path: Path
 
     @classmethod
-    def build(cls, toolchain: Toolchain) -> "Harness":
+    def build(cls, toolchain: Toolchain) -> Harness:
         """Get it from the cache, building it first if it is not there."""
         require_x86()
         path = cache_home() / "harnesses" / hashlib.sha256(_SOURCE.read_bytes()).hexdigest()[:16]

@@ -85,7 +85,7 @@ class Machine:
     """The instructions that the canary runs in a cycle, when it has a core to itself."""
 
     @classmethod
-    def prepare(cls, toolchain: Toolchain) -> "Machine":
+    def prepare(cls, toolchain: Toolchain) -> Machine:
         """Build the harness, and wait for a quiet moment in which to learn what quiet is."""
         harness = Harness.build(toolchain)
         width = min(unfitted_model(host_cpu(), toolchain).pipeline.issue_width, _WIDEST_ASSUMED)

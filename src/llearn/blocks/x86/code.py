@@ -31,7 +31,7 @@ class MachineCode:
         return (data[start:end] for start, end in itertools.pairwise(self.starts.tolist()))
 
     @classmethod
-    def from_hex(cls, texts: Sequence[str | None]) -> "MachineCode":
+    def from_hex(cls, texts: Sequence[str | None]) -> MachineCode:
         """Read hex such as `4801d8`, `48 01 d8` or `0x48,0x01,0xd8`."""
         blocks: list[bytes] = []
         errors = {}

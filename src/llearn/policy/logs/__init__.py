@@ -63,7 +63,7 @@ def write_log(log: Log, path: str | Path, title: str = "Training log") -> None:
     try:
         content = write(log)
         is_whole = format_binary(read(content)) == format_binary(log)
-    except (ValueError, KeyError, IndexError):
+    except ValueError, KeyError, IndexError:
         is_whole = False
     if not is_whole:
         raise UserError(f"A {path.suffix} file cannot hold all of this log.", "Write .parquet.")

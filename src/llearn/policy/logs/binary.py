@@ -50,7 +50,7 @@ class _Cursor:
             raise self.error("it is cut off in the line")
         try:
             value = json.loads(self.content[self.offset : end].decode())
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             value = None
         if not isinstance(value, dict):
             raise self.error("a JSON object should start")
@@ -122,7 +122,7 @@ def read_header(header: dict[str, Any]) -> tuple[np.dtype[Any], np.dtype[Any] | 
     try:
         features = np.dtype([(spec["name"], _dtype(spec)) for spec in header["features"]])
         score = _dtype(header["score"]) if "score" in header else None
-    except (KeyError, TypeError, ValueError, OverflowError):
+    except KeyError, TypeError, ValueError, OverflowError:
         features, score = np.dtype([]), None
     if not features.itemsize or (score is not None and score.shape):
         raise LogError("the header at byte 0 does not describe tensors")

@@ -44,7 +44,7 @@ def parse_readable(content: bytes) -> Log:
             continue
         try:
             contexts[-1][1][name].append([_number(text) for text in value.split(",")])
-        except (ValueError, IndexError):
+        except ValueError, IndexError:
             raise LogError(f"line {number} is not `NAME: NUMBER,NUMBER...`") from None
     return Log([_function(name, columns) for name, columns in contexts], header)
 
@@ -121,7 +121,7 @@ def _without_header(content: bytes) -> tuple[dict[str, Any] | None, str]:
     first, newline, rest = text.partition("\n")
     try:
         return dict(json.loads(first[1:])), newline + rest
-    except (ValueError, TypeError, RecursionError):
+    except ValueError, TypeError, RecursionError:
         raise LogError("line 1 is not a header") from None
 
 

@@ -39,7 +39,7 @@ class Decisions:
     rules: Rules = field(default_factory=dict)
     recipes: dict[str, Recipe] = field(default_factory=dict)
 
-    def after(self, moves: "list[Flip | Reallocation]") -> "Decisions":
+    def after(self, moves: list[Flip | Reallocation]) -> Decisions:
         """These decisions with some more."""
         rules, recipes = dict(self.rules), dict(self.recipes)
         for move in moves:

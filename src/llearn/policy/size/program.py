@@ -20,7 +20,7 @@ class View:
         """A function's allocated bytes, or 0."""
         return self.atoms[name].size if name in self.atoms else 0
 
-    def keeping(self, earlier: "View", names: Collection[str]) -> "View":
+    def keeping(self, earlier: View, names: Collection[str]) -> View:
         """This view, with some functions as they were in another."""
         atoms = {name: atom for name, atom in self.atoms.items() if name not in names}
         sites = {name: calls for name, calls in self.sites.items() if name not in names}
@@ -73,7 +73,7 @@ class Program:
         """Whether the program has all of a module's object, and shares none of it."""
         return self.roots is None and not any(a.is_weak for a in self.views[module].atoms.values())
 
-    def as_linked(self, linked: Elf) -> "Program":
+    def as_linked(self, linked: Elf) -> Program:
         """Work out the roots from a link. If that dropped nothing from a module, all is kept."""
         kept = {symbol.name for symbol in linked.symbols() if symbol.section}
         functions = (
@@ -102,9 +102,7 @@ class Program:
         return closure(roots, self._references)
 
 
-def closure(
-    starts: Iterable[str], *graphs: "dict[str, set[str]] | dict[str, list[str]]"
-) -> set[str]:
+def closure(starts: Iterable[str], *graphs: dict[str, set[str]] | dict[str, list[str]]) -> set[str]:
     """All that can be reached over the edges of some graphs."""
     reached = set(starts)
     waiting = list(reached)

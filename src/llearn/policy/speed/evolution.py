@@ -41,7 +41,7 @@ class Evolution:
     """Each generation's mean log ratio of spill and copy cost, on that generation's functions."""
 
     @classmethod
-    def from_clones(cls, priority: Clone, eviction: Clone) -> "Evolution":
+    def from_clones(cls, priority: Clone, eviction: Clone) -> Evolution:
         """Start from LLVM's behaviour."""
         weight = priority._replace(weights=np.zeros_like(priority.weights))
         clones = {"priority": priority, "weight": weight, "eviction": eviction}
@@ -53,7 +53,7 @@ class Evolution:
         return cls(origin, scale, sizes, *np.zeros((3, len(origin))))
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Evolution":
+    def from_state(cls, state: dict[str, Any]) -> Evolution:
         """Carry on from a `state`."""
         arrays = {name: np.array(state[name]) for name in state.keys() - {"sizes", "curve"}}
         return cls(sizes=state["sizes"], curve=state["curve"], **arrays)
