@@ -48,9 +48,9 @@ def test_near_means_most_five_grams_are_shared(seed, shared):
     first, second = program(seed).splitlines(), program(seed + 10**7).splitlines()
     with scratch_database() as database:
         index = DuplicateIndex(database)
-        index.kind_of_duplicate("\n".join(first), "C")
-        found = index.kind_of_duplicate("\n".join(first[:shared] + second[shared:]), "C")
-    assert found == ("near" if shared / (120 - shared) > 0.7 else None)
+        index.admit(0, "\n".join(first), "C")
+        found = index.admit(1, "\n".join(first[:shared] + second[shared:]), "C")
+    assert found == (("near", 0) if shared / (120 - shared) > 0.7 else None)
 
 
 def test_the_rows_do_not_depend_on_the_jobs(tree, build, snapshot):

@@ -103,9 +103,9 @@ def _enter(digests: dict[Target, str], target: Target, digest: str) -> None:
 def _digest(target: Target, basis: str, without: Collection[tuple[str, str, str]]) -> str:
     """Changes with the target's files, with the compiler's, and with what is left out."""
     files = [target.folder / f for f in target.files()] if target.name else compiler_files(target)
-    stamps = [
-        (str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.exists()
-    ]
+    # A copy that keeps the time of modification, as from `rsync -t`, still has a new ctime.
+    found = {str(file): file.stat() for file in files if file.exists()}
+    stamps = [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in found.items()]
     left_out = sorted(each for each in without if each[0] == target.name)
     return hashlib.sha256(ascii((__version__, basis, stamps, left_out)).encode()).hexdigest()[:16]
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from llearn.backend.source.reading import LARGEST_FILE_BYTES
 from llearn.backend.source.targets import Target
 from llearn.core import Toolchain, UserError
+from llearn.core.cache import cache_home, cached
 from llearn.core.process import run
-from llearn.core.storage import cache_home, replacing
 from llearn.core.text import read_text
 
 _COMMAND = re.compile(
@@ -57,23 +57,19 @@ class Tables:
 
     def make(self, name: str) -> Path:
         """Give one file."""
-        if not (path := self.folder / name).exists():
-            definitions, options = self.rules[name]
-            folders = (f"-I{self._target.folder}", f"-I{self._toolchain.prefix / 'include'}")
-            with replacing(path) as partial:
-                command = [
-                    str(self._toolchain.tool("llvm-tblgen")),
-                    *folders,
-                    *options,
-                    "-o",
-                    str(partial),
-                ]
-                if not (done := run([*command, self._target.folder / definitions])).ok:
-                    raise UserError(
-                        f"TableGen cannot make {name}:\n{done.stderr[:2000]}",
-                        f"Mend {definitions} for this LLVM, or pass --no-check.",
-                    )
-        return path
+        definitions, options = self.rules[name]
+        folders = (f"-I{self._target.folder}", f"-I{self._toolchain.prefix / 'include'}")
+
+        def generate(partial: Path) -> None:
+            command = [str(self._toolchain.tool("llvm-tblgen")), *folders, *options]
+            done = run([*command, "-o", partial, self._target.folder / definitions])
+            if not done.ok:
+                raise UserError(
+                    f"TableGen cannot make {name}:\n{done.stderr[:2000]}",
+                    f"Mend {definitions} for this LLVM, or pass --no-check.",
+                )
+
+        return cached(self.folder / name, generate)
 
     def _members(self, option: str) -> list[str]:
         """The members of the first enumeration in what one of TableGen's generators writes."""

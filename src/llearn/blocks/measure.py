@@ -20,8 +20,8 @@ from llearn.blocks.tables import check_table_name, with_columns, write_table
 from llearn.blocks.timer.machine import TOO_NOISY, Machine, Measurement, separate_cores, too_noisy
 from llearn.blocks.x86.code import MachineCode
 from llearn.core import Jobs, find_toolchain
+from llearn.core.cache import cache_home
 from llearn.core.jobs import ALL_CORES
-from llearn.core.storage import cache_home
 
 _BLOCKS_AT_ONCE = 64
 _NOISY_BATCHES_IN_A_ROW = 8
@@ -76,7 +76,7 @@ def resuming(machine: Machine, purpose: Path, jobs: Jobs) -> Iterator[Meter]:
     key = os.fsencode(f"{os.uname().nodename} {machine.cpu} {purpose.resolve()}")
     path = cache_home() / "measuring" / hashlib.sha256(key).hexdigest()[:16]
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a+", buffering=1) as journal:
+    with path.open("a+", buffering=1, errors="replace") as journal:
         journal.seek(0)
         yield Meter(machine, jobs, journal)
     path.unlink(missing_ok=True)

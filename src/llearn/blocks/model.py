@@ -22,8 +22,9 @@ from llearn.blocks.residual import Forest, feature_names, features_of
 from llearn.blocks.schedule import Schedule, read_dispatch_width, read_schedule
 from llearn.blocks.x86.forms import FORM_COUNT
 from llearn.core import Toolchain, UserError, find_toolchain
+from llearn.core.cache import cache_home, cached
 from llearn.core.kernel import Array
-from llearn.core.storage import cache_home, data_home, write_atomically
+from llearn.core.storage import data_home, write_atomically
 
 Memory = Literal["distinct", "bhive"]
 MEMORY_ASSUMPTIONS = {
@@ -216,7 +217,5 @@ def unfitted_model(cpu: str, toolchain: Toolchain) -> Model:
     """`Model.from_llvm`, by way of the cache."""
     recipe = b"".join(SHIPPED.with_name(name).read_bytes() for name in ("schedule.py", "cpus.py"))
     folder = cache_home() / "schedules" / f"{toolchain.fingerprint}-{zlib.crc32(recipe):08x}"
-    cached = folder / f"{cpu}{SUFFIX}"
-    if not cached.is_file():
-        Model.from_llvm(cpu, toolchain).save(cached)
-    return Model.load(cached)
+    path = cached(folder / f"{cpu}{SUFFIX}", lambda new: Model.from_llvm(cpu, toolchain).save(new))
+    return Model.load(path)

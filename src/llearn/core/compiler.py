@@ -1,49 +1,27 @@
 """Compile a module: with clang, repairing its flags if need be, or with llc if it is IR."""
 
-import errno
 import itertools
 import os
 import re
-import shlex
-import shutil
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from llearn.core.confine import Access
-from llearn.core.errors import Failure
+from llearn.core.confine import SYSTEM_HEADERS, SYSTEM_LIBRARIES, Access
+from llearn.core.errors import OUTSIDE, Failure
 from llearn.core.llc import llc_flags
 from llearn.core.module import COMPILER_PROPER, CXX, LLVM_IR, OBJECTIVE_C, C, Module
 from llearn.core.process import Finished, run
+from llearn.core.reasons import failure_of, reason_of
 from llearn.core.repairs import guessed_repairs, sure_repairs
 from llearn.core.toolchain import Toolchain
 
 _MAX_REPAIR_ROUNDS = 24
-_MAX_MESSAGE_CHARACTERS = 4000
-_LOW_ON_DISK_BYTES = 1 << 30
 ELF_MAGIC, ARCHIVE_MAGIC = b"\x7fELF", b"!<arch>\n"
-OUTSIDE = "outside the project"
 X_OF_LANGUAGE = {C: "c", CXX: "c++", OBJECTIVE_C: "objective-c"}
 _FOR_THE_DRIVER = ("-Xclang", "-fno-crash-diagnostics", "-g0", "-funique-section-names")
 _PROPER = {"-c": "-emit-obj", "-emit-llvm": "-emit-llvm-bc"}
-# The first that matches the first error is the reason. They cover every language's compiler.
-_REASONS = {
-    OUTSIDE: r"permission denied|accessdenied|cannot open file: /",
-    "missing source": r"no such file or directory: '|could not open input",
-    "missing module": (
-        r"no such module|could not find module|unresolved import|can't find crate|no module named"
-        r"|unable to read module|cannot read module|cannot open file|file not found for module"
-        r"|not in std|no required module|FileNotFound|unlinked crate|module file"
-    ),
-    "source encoding": r"byte order mark|valid UTF-8|illegal character encoding",
-    "rejected flag": r"^(clang\S*: )?error: (unknown|unsupported|invalid) (argument|option|value)",
-    "#error directive": r"#\s*error",
-    "undeclared name": (
-        r"undeclared|unknown type name|no (member|type|template) named|undefined|not in scope"
-        r"|cannot find"
-    ),
-    "syntax error": r"error: (expected|extraneous|unterminated|missing terminating)|parse error",
-}
 
 
 @dataclass(frozen=True)
@@ -87,8 +65,15 @@ class Compiled:
     """With the repairs that it took."""
     output: Path
     includes: tuple[str, ...]
-    """The headers that it read, but for the system's."""
+    """The project's other files that it read."""
+    system_headers: tuple[str, ...]
+    started_ns: int
     failure: Failure | None
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """All the files that it read beside its source."""
+        return self.includes + self.system_headers
 
 
 def compile_module(
@@ -108,6 +93,9 @@ def compile_module(
     def attempt(candidate: Module) -> _Attempt:
         return _attempt(candidate, toolchain, action, scratch, env or {})
 
+    started = time.time_ns()
+    if failure := module.refused(action.stage) or _misread_name(module, action.stage):
+        return Compiled(module, scratch / "output", (), (), started, failure)
     best = attempt(module.placed_in(scratch))
     for _ in range(_MAX_REPAIR_ROUNDS):
         if best.finished.status != 1 or module.language == LLVM_IR or action.bitcode:
@@ -121,8 +109,18 @@ def compile_module(
         best = better
     failure = None
     if not best.finished.ok:
-        failure = failure_of(best.module, action.stage, best.command, best.finished, scratch)
-    return Compiled(best.module, scratch / "output", best.includes, failure)
+        failure = failure_of(module.path, action.stage, best.command, best.finished, scratch)
+    files = (best.includes, best.system_headers)
+    return Compiled(best.module, scratch / "output", *files, started, failure)
+
+
+def _misread_name(module: Module, stage: str) -> Failure | None:
+    """clang passes a source's bare name to its compiler proper, which would expand `@FILE`."""
+    name = Path(module.path).name
+    if name.startswith("@") and module.text is None and (module.root / name[1:]).exists():
+        message = f"clang would take further options from {name[1:]}. Rename either file."
+        return Failure(module.path, stage, "unreadable", message)
+    return None
 
 
 @dataclass(frozen=True)
@@ -131,12 +129,13 @@ class _Attempt:
     command: list[str]
     finished: Finished
     includes: tuple[str, ...]
+    system_headers: tuple[str, ...]
 
     def cures(self) -> list[Module]:
         return self._after(list(sure_repairs(self.module, self.finished.stderr)))
 
     def guesses(self) -> list[Module]:
-        if not self.includes and _reason(self.finished) == "rejected flag":
+        if reason_of(self.finished) in ("rejected flag", "unknown target"):
             return []
         return self._after(list(guessed_repairs(self.module, self.finished.stderr, self.includes)))
 
@@ -148,29 +147,14 @@ class _Attempt:
     @property
     def promising(self) -> bool:
         """Whether it compiled, or stopped only at a header that we can supply."""
-        stopped_at_header = _reason(self.finished) == "missing header" and bool(self.cures())
+        stopped_at_header = reason_of(self.finished) == "missing header" and bool(self.cures())
         return self.finished.ok or stopped_at_header
-
-
-def failure_of(
-    module: Module, stage: str, command: list[str], finished: Finished, scratch: Path
-) -> Failure:
-    """Make a row of a compiler's failure. A full disk is no fault of the module's, and raises."""
-    words = finished.stderr or finished.stdout.decode(errors="backslashreplace")
-    if os.strerror(errno.ENOSPC) in words and shutil.disk_usage(scratch).free < _LOW_ON_DISK_BYTES:
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(scratch.parent))
-    message = words.replace(f"{scratch}/", "")[:_MAX_MESSAGE_CHARACTERS].strip()
-    reason = _reason(replace(finished, stderr=words))
-    if reason == OUTSIDE:
-        message += "\nTo allow that, name its folder with --flags=-IFOLDER, or pass --unconfined."
-    return Failure(module.path, stage, reason, message, shlex.join(command))
 
 
 def _attempt(
     module: Module, toolchain: Toolchain, action: Action, scratch: Path, env: Mapping[str, str]
 ) -> _Attempt:
-    dependencies = scratch / "dependencies"
-    dependencies.unlink(missing_ok=True)
+    dependencies, output = scratch / "dependencies", scratch / "output"
     is_ir = module.language == LLVM_IR or action.bitcode
     source = [
         "-x",
@@ -185,42 +169,62 @@ def _attempt(
         tool, host, flags = "llc", (), [*llc_flags(module, toolchain), module.argument]
         ours = ["-filetype=obj", *action.llc_flags]
     elif not is_ir:
-        ours += ["-MMD", "-MT", "x", "-MF", str(dependencies)]
-    finished = run(
-        [toolchain.tool(tool), *host, *flags, *ours, "-o", scratch / "output"],
-        cwd=module.root,
-        env={"TMPDIR": str(scratch), "HOME": str(scratch), **env},
-        limits=module.limits,
-        access=Access(
-            read=(module.root, *module.readable, *action.readable, *filter(None, [action.bitcode])),
-            execute=toolchain.folders,
-            write=(scratch, *action.writable),
-        ),
-    )
-    shown = [tool, *["-c"] * ("-c" in ours), *flags]
-    return _Attempt(module, shown, finished, _read_includes(dependencies))
+        ours += ["-MD", "-MT", "x", "-MF", str(dependencies)]
+    command: list[str | Path] = [toolchain.tool(tool), *host, *flags, *ours, "-o", output]
+    ours_to_read = (*action.readable, *filter(None, [action.bitcode]))
+
+    def run_reading(allowed: list[Path]) -> Finished:
+        dependencies.unlink(missing_ok=True)
+        finished = run(
+            command,
+            cwd=module.root,
+            env={"TMPDIR": str(scratch), "HOME": str(scratch), **env},
+            limits=module.limits,
+            access=Access(
+                (*allowed, *ours_to_read), toolchain.folders, (scratch, *action.writable)
+            ),
+        )
+        if finished.ok and not output.exists():
+            return replace(finished, status=1, stderr="error: these flags make no output")
+        if finished.ok and "-MD" in ours and not dependencies.exists():
+            # That is the only sign that clang took a file which it may not embed for an empty one.
+            return replace(finished, status=1, stderr="error: #embed: Permission denied")
+        return finished
+
+    allowed, is_all = _readable(module, near=module.root / module.path)
+    finished = run_reading(allowed)
+    if not (is_all or finished.ok) and reason_of(finished) in (OUTSIDE, "missing module"):
+        finished = run_reading(_readable(module)[0])
+    shown = [tool, "-c", *flags] if "-c" in ours else [tool, *flags]
+    files = _read_dependencies(dependencies)
+    return _Attempt(module, shown, finished, *_own_and_system(files, module, toolchain, scratch))
 
 
-def _read_includes(dependencies: Path) -> tuple[str, ...]:
-    """Read a rule for Make, `x: SOURCE HEADER...`, in which `\\` escapes spaces and line ends."""
+def _readable(module: Module, near: Path | None = None) -> tuple[list[Path], bool]:
+    if not module.limits.confined:
+        return [], True
+    return module.reach.rules(module.root, module.listing, near)
+
+
+def _read_dependencies(dependencies: Path) -> list[str]:
+    """Read a rule for Make, `x: FILE...`, in which `\\` escapes spaces and line ends."""
     if not dependencies.exists():
-        return ()
+        return []
     words = re.findall(r"(?:\\[ #]|\S)+", os.fsdecode(dependencies.read_bytes()))
     paths = [re.sub(r"\\([ #])|\$(\$)", r"\1\2", word) for word in words if word != "\\"]
-    return tuple(dict.fromkeys(paths[2:]))
+    return list(dict.fromkeys(paths[1:]))
 
 
-def _reason(finished: Finished) -> str:
-    if finished.timed_out:
-        return "time limit"
-    if re.search(r"out of memory|bad_alloc|memory allocation of|OutOfMemory", finished.stderr):
-        return "memory limit"
-    if not 0 < finished.status < 100 or "PLEASE submit a bug report" in finished.stderr:
-        return "compiler crash"
-    if "' file not found" in finished.stderr:
-        return "missing header"
-    # An error is followed by the line of source that it is about.
-    first = re.search(r"^.*\berror\b.*(\n.*){0,2}", finished.stderr, re.M | re.I)
-    words = first[0] if first else finished.stderr[:1000]
-    matches = (name for name, pattern in _REASONS.items() if re.search(pattern, words, re.I))
-    return next(matches, "compile error")
+def _own_and_system(
+    files: list[str], module: Module, toolchain: Toolchain, scratch: Path
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Tell the project's files from the system's, and leave out those of the scratch folder."""
+    folders = (*SYSTEM_HEADERS, *SYSTEM_LIBRARIES, *toolchain.folders, "/usr/bin/..")
+    system_folders = tuple(f"{folder}/" for folder in folders)
+    own, system = [], []
+    for file in (file for file in files if not file.startswith(f"{scratch}/")):
+        if file.startswith(system_folders) and not file.startswith(f"{module.root}/"):
+            system.append(file)
+        else:
+            own.append(file.removeprefix(f"{module.root}/"))
+    return tuple(file for file in own if file != module.path), tuple(system)

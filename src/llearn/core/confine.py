@@ -15,13 +15,13 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from llearn.core.errors import UserError
 
 SYSTEM_LIBRARIES = tuple(map(Path, ("/usr/lib", "/usr/lib64", "/lib", "/lib64")))
-_SYSTEM_FILES = tuple(
-    map(Path, ("/usr/include", "/usr/local/include", "/etc/ld.so.cache", "/dev/urandom"))
-)
+SYSTEM_HEADERS = (Path("/usr/include"), Path("/usr/local/include"))
+_SYSTEM_FILES = (*SYSTEM_HEADERS, Path("/etc/ld.so.cache"), Path("/dev/urandom"))
 
 # From linux/landlock.h, linux/prctl.h, linux/seccomp.h and linux/filter.h.
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
@@ -35,7 +35,35 @@ _SET_SECCOMP, _SET_NO_NEW_PRIVILEGES, _FILTER_MODE = 22, 38, 2
 _LOAD, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
 _ALLOW, _FAIL_WITH = 0x7FFF0000, 0x00050000
 _IO_URING_SETUP, _FIRST_X32_CALL = 425, 0x40000000
-_ARCHITECTURE_AND_SOCKET = {"x86_64": (0xC000003E, 41), "aarch64": (0xC00000B7, 198)}
+_OPENAT2, _AND = 437, 0x54
+_NUMBER_OFFSET, _ARCHITECTURE_OFFSET, _ARGUMENTS_OFFSET = 0, 4, 16
+
+
+class _SystemCalls(NamedTuple):
+    """One architecture's numbers for the calls that Landlock does not govern."""
+
+    architecture: int
+    socket: int
+    truncate: int
+    opens: dict[int, int]
+    """Each call that opens a file, with the place of its flags among its arguments."""
+    attributes: tuple[int, ...]
+    """Those that change a file's mode, owner, times or extended attributes."""
+
+
+_NEWER_ATTRIBUTE_CALLS = (452, 463, 466, 469)
+_SYSTEM_CALLS = {
+    "x86_64": _SystemCalls(
+        0xC000003E,
+        41,
+        76,
+        {2: 1, 257: 2},
+        (90, 91, 92, 93, 94, 132, 188, 189, 190, 197, 198, 199, 235, 260, 261, 268, 280),
+    ),
+    "aarch64": _SystemCalls(
+        0xC00000B7, 198, 45, {56: 2}, (5, 6, 7, 14, 15, 16, 52, 53, 54, 55, 88)
+    ),
+}
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -52,7 +80,7 @@ class Access:
 @functools.cache
 def landlock_version() -> int:
     """The kernel's version of Landlock, or 0 if confinement is not to be had."""
-    if platform.system() != "Linux" or platform.machine() not in _ARCHITECTURE_AND_SOCKET:
+    if platform.system() != "Linux" or platform.machine() not in _SYSTEM_CALLS:
         return 0
     return max(0, int(_libc.syscall(_CREATE_RULESET, None, ctypes.c_size_t(0), _ASK_VERSION)))
 
@@ -81,7 +109,7 @@ def start_confined[Result](access: Access, start: Callable[[], Result]) -> Resul
     def confine_and_start() -> Result:
         _check(_libc.prctl(_SET_NO_NEW_PRIVILEGES, *map(ctypes.c_ulong, (1, 0, 0, 0))))
         _restrict_files(access)
-        _forbid_sockets()
+        _restrict_calls()
         return start()
 
     with ThreadPoolExecutor(1) as own_thread:
@@ -120,23 +148,43 @@ def _allow(ruleset: int, paths: Iterable[Path], rights: int) -> None:
             os.close(descriptor)
 
 
-def _forbid_sockets() -> None:
-    """Landlock's own rules for the network cover TCP alone."""
-    architecture, socket = _ARCHITECTURE_AND_SOCKET[platform.machine()]
-    # Each is an operation, how far to jump if it holds and if not, and an operand.
-    program = [
-        (_LOAD, 0, 0, 4),
-        (_IF_EQUAL, 0, 5, architecture),
-        (_LOAD, 0, 0, 0),
-        (_IF_AT_LEAST, 3, 0, _FIRST_X32_CALL),
-        (_IF_EQUAL, 2, 0, socket),
-        (_IF_EQUAL, 1, 0, _IO_URING_SETUP),
-        (_RETURN, 0, 0, _ALLOW),
-        (_RETURN, 0, 0, _FAIL_WITH | errno.EACCES),
-    ]
+def _restrict_calls() -> None:
+    program = _filter_program()
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *line) for line in program))
     header = struct.pack("HP", len(program), ctypes.addressof(code))
     _check(_libc.prctl(_SET_SECCOMP, ctypes.c_ulong(_FILTER_MODE), header))
+
+
+@functools.cache
+def _filter_program() -> list[tuple[int, int, int, int]]:
+    """Close what Landlock leaves open: sockets, files' attributes and, before ABI 3, truncation.
+
+    Each line is an operation, how far to jump if it holds and if not, and an operand.
+    """
+    calls = _SYSTEM_CALLS[platform.machine()]
+    deny = (_RETURN, 0, 0, _FAIL_WITH | errno.EACCES)
+    allow = (_RETURN, 0, 0, _ALLOW)
+    program = [(_LOAD, 0, 0, _ARCHITECTURE_OFFSET), (_IF_EQUAL, 1, 0, calls.architecture), deny]
+    program += [(_LOAD, 0, 0, _NUMBER_OFFSET), (_IF_AT_LEAST, 0, 1, _FIRST_X32_CALL), deny]
+    errors = dict.fromkeys((calls.socket, _IO_URING_SETUP, calls.truncate), errno.EACCES)
+    # Compilers set these on their own outputs, so the calls do nothing and report no error.
+    errors |= dict.fromkeys((*calls.attributes, *_NEWER_ATTRIBUTE_CALLS), 0)
+    # A filter cannot see this call's flags, and its callers fall back on the older one.
+    errors[_OPENAT2] = errno.ENOSYS
+    for number, error in errors.items():
+        program += [(_IF_EQUAL, 0, 1, number), (_RETURN, 0, 0, _FAIL_WITH | error)]
+    for number, place in calls.opens.items():
+        # Opening a file to read it and to truncate it takes only the right to read.
+        check = [
+            (_LOAD, 0, 0, _ARGUMENTS_OFFSET + 8 * place),
+            (_AND, 0, 0, os.O_ACCMODE | os.O_TRUNC),
+            (_IF_EQUAL, 1, 0, os.O_RDONLY | os.O_TRUNC),
+            (_IF_EQUAL, 0, 1, os.O_ACCMODE | os.O_TRUNC),
+            deny,
+            allow,
+        ]
+        program += [(_IF_EQUAL, 0, len(check), number), *check]
+    return [*program, allow]
 
 
 def _check(result: int) -> int:

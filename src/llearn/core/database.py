@@ -5,11 +5,15 @@ It is a JSON list of entries, each with `directory`, `file`, and `arguments` or 
 
 import json
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from llearn.core.command import Driver, language_of, split_command
 from llearn.core.errors import UserError
-from llearn.core.flags import language_of, split_command, target_flags
+from llearn.core.options import Argument, parse
+from llearn.core.reach import Boundary
+from llearn.core.response_files import read_arguments
 from llearn.core.text import check_size
 
 DATABASE_NAME = "compile_commands.json"
@@ -23,12 +27,19 @@ class Entry:
 
     source: Path
     folder: Path
-    flags: list[str]
+    driver: Driver
+    arguments: list[Argument]
     language: str | None
     """None for anything but C and C++."""
+    out_of_reach: Path | None
+    """Its source or a file of its arguments, if that lies past the database's boundary."""
 
 
-def read_database(path: Path) -> list[Entry]:
+class _OutOfReachError(Exception):
+    pass
+
+
+def read_database(path: Path, boundary: Boundary) -> list[Entry]:
     """Read every entry, or say what is wrong with the first bad one."""
     check_size(path, _LARGEST_BYTES)
     try:
@@ -40,13 +51,42 @@ def read_database(path: Path) -> list[Entry]:
     read = []
     for number, entry in enumerate(entries, 1):
         try:
-            read.append(_read_entry(entry, path.parent))
+            read.append(_read_entry(entry, path.parent, boundary))
         except ValueError as error:
             raise UserError(f"Entry {number} of {path} is broken: {error}.", _REMEDY) from None
     return read
 
 
-def _read_entry(entry: object, beside: Path) -> Entry:
+def _read_entry(entry: object, beside: Path, boundary: Boundary) -> Entry:
+    words = _command_of(entry)
+    match entry:
+        case {"directory": str(directory), "file": str(file)} if file:
+            folder = (beside / directory).resolve()
+        case _:
+            raise ValueError('it lacks "directory" or "file"')
+    # The last part stays unresolved: a linked file finds its headers beside the link.
+    source = (folder / file).parent.resolve() / Path(file).name
+    driver, words = split_command(words, folder)
+
+    def guard(path: Path) -> None:
+        is_hidden = boundary.given and path.resolve().name.startswith(".")
+        if is_hidden or not all(map(boundary.allows, (path.parent.resolve(), path.resolve()))):
+            raise _OutOfReachError(path)
+
+    out_of_reach = None
+    try:
+        guard(source)
+        arguments = read_arguments(words, folder, guard)
+    except _OutOfReachError as error:
+        (out_of_reach,), arguments = error.args, list(parse(words))
+    for argument in arguments:
+        if argument.name == "-working-directory":
+            folder = (folder / argument.value).resolve()
+    language = language_of(source, driver, arguments)
+    return Entry(source, folder, driver, arguments, language, out_of_reach)
+
+
+def _command_of(entry: object) -> Sequence[str]:
     match entry:
         case {"arguments": [*words]} if all(isinstance(word, str) for word in words):
             pass
@@ -58,13 +98,4 @@ def _read_entry(entry: object, beside: Path) -> Entry:
         raise ValueError("its command is empty")
     if any("\0" in word for word in words):
         raise ValueError("its command holds a NUL character")
-    match entry:
-        case {"directory": str(directory), "file": str(file)} if file:
-            folder = (beside / directory).resolve()
-        case _:
-            raise ValueError('it lacks "directory" or "file"')
-    # The last part stays unresolved: a linked file finds its headers beside the link.
-    source = (folder / file).parent.resolve() / Path(file).name
-    compiler, flags = split_command(words, folder)
-    language = language_of(source, compiler, flags)
-    return Entry(source, folder, target_flags(compiler) + flags, language)
+    return words

@@ -1,6 +1,10 @@
 """The two ways in which work goes wrong: a mistake ends a run, and a failure is a row."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+OUTSIDE = "outside the project"
+"""The reason of a failure to read what a compiler may not."""
 
 
 class UserError(Exception):
@@ -13,6 +17,13 @@ class UserError(Exception):
 
     def __str__(self) -> str:
         return f"{self.cause} {self.remedy}"
+
+
+class Refusal(NamedTuple):
+    """Why a module is not to be compiled at all. It becomes a `Failure` of every stage."""
+
+    reason: str
+    message: str
 
 
 @dataclass(frozen=True)

@@ -1,122 +1,129 @@
 """Reduce a build's compiler command to the flags that decide what code it makes.
 
-The result names no output and writes no side file, and its paths start from the project's root.
+The result names no output, writes no side file and loads no plugin, and its paths start from the
+project's root. Options go by their main names, whatever alias the command used.
 """
 
+import functools
 import os
 import re
-import shlex
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from llearn.core.errors import UserError
-from llearn.core.module import CXX, LANGUAGE_OF_SUFFIX, C
+from llearn.core.options import INPUT, UNKNOWN, Argument, parse
 
-_COMPILER = re.compile(
-    r"(?:(?P<target>\w+(?:-\w+){1,3})-)?(?P<driver>g?cc|[gc]\+\+|clang(\+\+)?)(-[\d.]+)?"
+# What to produce, diagnostics and linking have no effect on a file's code.
+_IDLE_GROUPS = frozenset({"Action", "M", "Diag", "pedantic", "Link"})
+_IDLE_OPTIONS = re.compile(
+    r"-[ovwx]$|-###|--?(help|version|print-|dump|save-|serialize-diag|verify)|-pipe$|--driver-mode"
+    r"|-working-directory|-fuse-ld|-f(no-)?(color-)?diagnostics|-fmessage-length|-fdepfile-entry"
+    r"|--(start|end)-no-unused|-ftime-|-f(save-)?optimization-record|-fcrash-|-fproc-stat"
+    r"|-fmodules-cache|-fmodule-output|-gen-cdb|-fstack-usage|-gsplit-dwarf|-dependency-file"
+    r"|-aux-info|-fdump-|-fcallgraph-info|-index-store"
 )
-_LANGUAGE_OF_X = {"c": C, "c-header": C, "c++": CXX, "c++-header": CXX}
-_MAX_RESPONSE_DEPTH = 16
-
-# Longer spellings come first, so that each is found before its prefix.
-_FOLDER_OPTIONS = ("-isystem-after", "-isystem", "-iquote", "-idirafter", "-isysroot", "-I")
-_FORCED_INCLUDES = ("-include", "-imacros")
-_PATH_OPTIONS = (
-    *_FOLDER_OPTIONS,
+_LOADS_CODE = re.compile(r"-load$|-(add-)?plugin|-f(pass-)?plugin|--hipspv-pass-plugin")
+_LLVM_LOADS_CODE = re.compile(r"--?(load|llearn-|fplugin)")
+# These do change the code. But under link-time optimisation a compile makes no machine code,
+# coverage writes into the project, and the rest name parts of another compiler.
+_UNUSABLE = re.compile(
+    r"-flto|-ffat-lto|-fwhole-program|-coverage$|-ftest-coverage|-fprofile-arcs|-B$|-specs"
+    r"|-include-pch|-fno-integrated-as|-via-file-asm|-ccc-|--config|-X(?!assembler|linker)"
+)
+_TO_THE_COMPILER_PROPER = {
+    "-Xclang": "-Xclang",
+    "-Xpreprocessor": "-Xpreprocessor",
+    "-Wp,": "-Xpreprocessor",
+}
+# clang's help does not say that these take folders.
+_MORE_PATH_OPTIONS = (
+    "-idirafter",
+    "-iframework",
     "--sysroot=",
     "--gcc-toolchain=",
-    "-fprofile-use=",
-    "-fprofile-instr-use=",
-    "-fprofile-sample-use=",
-    "-fsanitize-ignorelist=",
-    "-fmodule-map-file=",
-    "--embed-dir=",
+    "--gcc-install-dir=",
 )
-_JOINED = {
-    **{option: option for option in (*_FOLDER_OPTIONS, "-D", "-U", "-x")},
-    **{option: f"{option}=" for option in ("--sysroot", "--param", "--std")},
-    "-target": "--target=",
-}
-_SEPARATE = re.compile(
-    r"-(o|M[FTQJ]|[LBlTuz]|X(clang|assembler|linker|preprocessor)|mllvm|arch|framework|include"
-    r"|include-pch|imacros|iprefix|iwithprefix(before)?|ivfsoverlay|dump(dir|base(-ext)?)|aux-info"
-    r"|index-store-path|gen-cdb-fragment-path|-?serialize-diagnostics|-config|-output)"
-)
-_IRRELEVANT = re.compile(
-    "|".join(
-        [
-            # What to produce, and where.
-            r"-[cSEv]$|-o|--output|-pipe$|-emit-llvm|-fsyntax-only|-M|-Wp,-M|-fno-integrated-as",
-            # Side files.
-            r"--?save-|-ftime-|-fsave-optimization|-foptimization-record|--?serialize-diag|-fdump",
-            r"-dump|-aux-info|-gsplit-dwarf|--?coverage|-ftest-coverage|-fprofile-arcs|-fcrash-",
-            r"-fproc-stat|-fmodules-cache|-fmodule-output|-index-store|-gen-cdb|-fstack-usage",
-            # Diagnostics, but for those turned off, since some are errors by default.
-            r"-W(?!no-|[ap],)|-w$|-R|--?pedantic|-f(no-)?(color-)?diagnostics|-fmessage-length",
-            # Linking, and link-time optimisation, under which a compile makes no machine code.
-            r"-[Ll]|-[Tuz]\n|-Xlinker|-framework|-fuse-ld|-flto|-ffat-lto|-fwhole-program",
-            # Programs and precompiled headers that belong to another compiler.
-            r"-B|--config|--?specs|-f(pass-)?plugin|-include-pch|-Xclang\n-emit-pch",
-        ]
-    )
+_FROM_ANOTHER_FOLDER = ("-iwithprefix", "-iwithsysroot", "-iframeworkwithsysroot", "-iprefix")
+_WRITES_WHEN_RUN = re.compile(r"-f[\w-]*(generate|memory-profile=)")
+_FORCED_INCLUDES = ("-include", "-imacros")
+_PROFILE_OPTIONS = ("-fprofile-use=", "-fprofile-instr-use=", "-fprofile-instr-use")
+_TARGET_OPTIONS = (
+    *("--target=", "-arch", "-march=", "-mcpu=", "-mmcu=", "-mabi=", "-mfloat-abi=", "-mfpu="),
+    *("-mthumb", "-m16", "-m32", "-m64", "-mx32", "-mbig-endian", "-mlittle-endian"),
 )
 
 
-def split_command(words: Sequence[str], folder: Path) -> tuple[str, list[str]]:
-    """Separate a command's compiler from its flags, past launchers such as ccache and libtool."""
-    start = next((i for i, word in enumerate(words) if _COMPILER.fullmatch(Path(word).name)), 0)
-    return Path(words[start]).name, group_flags(words[start + 1 :], folder)
+@dataclass(frozen=True)
+class Flags:
+    """A command's flags, in the form of `Module.flags`."""
+
+    kept: tuple[str, ...]
+    dropped: tuple[str, ...]
+    """Those that were left out though they may affect the code, as they were written."""
+
+    @property
+    def repairs(self) -> tuple[str, ...]:
+        """The record of that, in the words of `Module.repairs`."""
+        return tuple(f"drop {flag}" for flag in self.dropped)
 
 
-def group_flags(words: Sequence[str], folder: Path) -> list[str]:
-    """Pair each option with its value, read response files and leave the inputs out."""
-    flags = []
-    stream = _without_wrappers(list(_expand_response_files(words, folder)))
-    for word in stream:
-        if word in _JOINED:
-            flags.append(_JOINED[word] + next(stream, ""))
-        elif _SEPARATE.fullmatch(word):
-            flags.append(f"{word}\n{next(stream, '')}")
-        elif word.startswith("-") and word.strip("-"):
-            flags.append(word)
-    return flags
+def reduce_flags(arguments: Iterable[Argument], folder: Path, root: Path | None) -> Flags:
+    """Keep the flags that affect the code, and make those given in `folder` hold in `root`.
+
+    Without a root, paths become absolute.
+    """
+    kept, dropped = [], []
+    for argument, wrapper in _unwrapped(arguments):
+        is_unusable = _UNUSABLE.match(argument.name) or loads_code(argument)
+        if not is_unusable and _is_idle(argument):
+            continue
+        words = _spelled(_rebased(argument, folder, root))
+        # Only options for Apple's linker take several values.
+        fits_a_flag = len(words) <= 2 and "\n" not in words[0]
+        if is_unusable or not fits_a_flag or (wrapper and argument.option in (UNKNOWN, INPUT)):
+            dropped.append(" ".join(argument.words))
+        elif wrapper:
+            kept += [f"{wrapper}\n{word}" for word in words]
+        else:
+            kept.append("\n".join(words))
+    return Flags(tuple(kept), tuple(dict.fromkeys(dropped)))
 
 
-def language_of(source: Path, compiler: str, flags: Sequence[str]) -> str | None:
-    """The language in which a command compiles a file, if that is C or C++."""
-    if named := [flag[2:] for flag in flags if flag.startswith("-x") and flag != "-xnone"]:
-        return _LANGUAGE_OF_X.get(named[-1])
-    language = LANGUAGE_OF_SUFFIX.get(source.suffix)
-    if language not in (C, CXX):
-        return None
-    return CXX if "++" in compiler else language
+def loads_code(argument: Argument) -> bool:
+    """Whether an argument could make clang load a library.
+
+    The compiler proper takes any word that starts with `@` for a file of further arguments.
+    """
+    if argument.name == "-mllvm" and _LLVM_LOADS_CODE.match(argument.value):
+        return True
+    names_a_file = any(value.startswith("@") for value in argument.values)
+    return bool(_LOADS_CODE.match(argument.name)) or (names_a_file and not _takes_path(argument))
 
 
-def target_flags(compiler: str) -> list[str]:
-    """What tells clang the target that a name such as `arm-none-eabi-gcc` implies."""
-    match = _COMPILER.fullmatch(compiler)
-    target = match and match["target"]
-    if not target or (target.startswith(os.uname().machine) and "linux" in target):
-        return []
-    return [f"--target={target}"]
+def selects_target(flag: str) -> bool:
+    """Whether the code would be for another machine without this flag."""
+    (argument, *_) = parse(flag.split("\n", 1))
+    groups = argument.option.groups
+    is_feature = any(group.endswith("_Features") for group in groups)
+    return argument.name in _TARGET_OPTIONS or (is_feature and "m_x86_Features" not in groups)
 
 
-def relevant_flags(flags: Sequence[str], folder: Path, root: Path) -> tuple[str, ...]:
-    """Keep the flags that affect the code, and make those given in `folder` hold in `root`."""
-    kept = (flag for flag in flags if not _IRRELEVANT.match(flag) and not flag.startswith("-x"))
-    return tuple(_rebase(flag, folder, root) for flag in kept)
+def is_for_the_preprocessor(flag: str) -> bool:
+    """Whether a flag only says how to read C's text, and nothing of the code to make."""
+    (argument, *_) = parse(flag.split("\n", 1))
+    if "d" in argument.option.groups:
+        return False  # `-dLETTERS` would claim llc's `-disable-...`.
+    return argument.name == "-std=" or not argument.option.groups.isdisjoint({"Preprocessor", "W"})
 
 
-def named_paths(flags: Sequence[str], root: Path) -> tuple[Path, ...]:
-    """The folders and files that flags tell a compiler to read."""
-    options = (*_PATH_OPTIONS, *(f"{option}\n" for option in _FORCED_INCLUDES))
-    paths = []
-    for flag in flags:
-        if option := next((option for option in options if flag.startswith(option)), None):
-            path = (root / flag.removeprefix(option)).resolve()
-            # `--sysroot=/` asks for the system's headers, and not for the whole disk.
-            paths += [path] * (path != path.parent and path != Path("/usr"))
-    return tuple(paths)
+def named_paths(flags: Sequence[str], root: Path) -> list[Path]:
+    """The folders and files that reduced flags tell a compiler to read."""
+    return [
+        root / path
+        for path, is_sure in _possible_paths(tuple(flags))
+        if is_sure or os.path.isfile(root / path)  # noqa: PTH113  The name may be too long for one.
+    ]
 
 
 def path_from(root: Path, path: Path) -> str:
@@ -129,47 +136,83 @@ def path_from(root: Path, path: Path) -> str:
     return os.path.relpath(path, root)
 
 
-def _rebase(flag: str, folder: Path, root: Path) -> str:
-    option, _, value = flag.partition("\n")
-    if option in _FORCED_INCLUDES:
-        # These fall back on the search path, so a name that is no file here must stay as it is.
-        found = (folder / value).is_file()
-        return f"{option}\n{path_from(root, folder / value)}" if found else flag
-    for option in _PATH_OPTIONS:
-        if flag.startswith(option):
-            value = flag.removeprefix(option)
-            in_sysroot = value.startswith(("=", "$SYSROOT"))
-            return flag if in_sysroot else option + path_from(root, folder / value)
-    return flag
+def _unwrapped(arguments: Iterable[Argument]) -> Iterator[tuple[Argument, str]]:
+    """Each argument, with the option that passes it to the compiler proper, if one does."""
+    passed_on: dict[str, list[str]] = defaultdict(list)
+    for argument in arguments:
+        if argument.name == "-Wp," and argument.values[0].startswith("-M"):
+            continue
+        if wrapper := _TO_THE_COMPILER_PROPER.get(argument.name):
+            passed_on[wrapper] += argument.values
+        elif argument.name == "-Xarch_host":
+            yield from _unwrapped(parse(argument.values))
+        elif argument.option is not INPUT:
+            yield argument, ""
+    for wrapper, words in passed_on.items():
+        for argument in parse(words, "cc1"):
+            # CMake passes its precompiled header's source like this.
+            yield argument, "" if argument.name == "-include" else wrapper
 
 
-def _without_wrappers(words: list[str]) -> Iterator[str]:
-    """Turn `-Xclang -include -Xclang FILE`, as CMake writes it, into the driver's spelling."""
-    position = 0
-    while position < len(words):
-        match words[position : position + 4]:
-            case ["-Xclang", "-include" | "-include-pch" as option, "-Xclang", value]:
-                yield from (option, value)
-                position += 4
-            case ["-Xclang", "-load" | "-add-plugin" | "-plugin", "-Xclang", _]:
-                position += 4
-            case _:
-                yield words[position]
-                position += 1
+def _is_idle(argument: Argument) -> bool:
+    if argument.words[0].startswith("-Wno-"):
+        return False  # Some warnings are errors by default.
+    names = (argument.name, argument.words[0])
+    return not _IDLE_GROUPS.isdisjoint(argument.option.groups) or any(
+        map(_IDLE_OPTIONS.match, names)
+    )
 
 
-def _expand_response_files(words: Sequence[str], folder: Path, depth: int = 0) -> Iterator[str]:
-    for word in words:
-        file = folder / word[1:]
-        if not word.startswith("@") or (file.suffix == ".modmap" and not file.exists()):
-            # CMake names a module map for each C++20 file, and writes it only when it builds.
-            yield word
-        elif not file.is_file():
-            raise UserError(
-                f"The response file {file} does not exist.", "Build the project to make it again."
-            )
-        elif depth == _MAX_RESPONSE_DEPTH:
-            raise UserError(f"The response file {file} includes itself.", "Break the cycle.")
-        else:
-            inner = shlex.split(file.read_text("utf-8-sig"))
-            yield from _expand_response_files(inner, folder, depth + 1)
+def _spelled(argument: Argument) -> list[str]:
+    """An argument's words under its option's main name, in one word where that is possible."""
+    name, value = argument.name, argument.value
+    match argument.option.kind:
+        case "Joined" | "CommaJoined":
+            return [name + ",".join(argument.values)]
+        case "JoinedOrSeparate" if value and "\n" not in value and name not in _FORCED_INCLUDES:
+            reads_back = next(parse([name + value, ""])).values == argument.values
+            return [name + value] if reads_back else [name, value]
+        case "Separate" | "JoinedOrSeparate":
+            return [name, value]
+        case "Flag":
+            return [name]
+    return list(argument.words)
+
+
+def _takes_path(argument: Argument) -> bool:
+    name = argument.name
+    if name.startswith(_FROM_ANOTHER_FOLDER) or _WRITES_WHEN_RUN.match(name):
+        return False
+    return "Path" in argument.option.groups or name in (*_MORE_PATH_OPTIONS, *_PROFILE_OPTIONS)
+
+
+def _path_in(argument: Argument) -> tuple[str, bool] | None:
+    """The end of an argument that may be a path, and whether it is one even if nothing is there."""
+    value = argument.value
+    if value.startswith(("=", "$SYSROOT")) or value in ("", "-") or argument.name in ("-D", "-U"):
+        return None
+    if _takes_path(argument) and argument.name not in (*_FORCED_INCLUDES, "-fmodule-file="):
+        return value, True
+    # A forced include falls back on the search path, and other options do not say what they take.
+    ending = value if argument.name in _FORCED_INCLUDES else value.rpartition("=")[2]
+    return (ending, False) if "." in ending or "/" in ending or _takes_path(argument) else None
+
+
+def _rebased(argument: Argument, folder: Path, root: Path | None) -> Argument:
+    if argument.name == "-fprofile-instr-use":
+        (argument,) = parse(["-fprofile-instr-use=default.profdata"])
+    match _path_in(argument):
+        case (given, is_sure) if is_sure or os.path.isfile(folder / given):  # noqa: PTH113
+            path = path_from(root, folder / given) if root else str((folder / given).resolve())
+            path = f"./{path}" if path.startswith(("@", "=", "-")) else path
+            value = argument.value.removesuffix(given) + path
+            return argument._replace(values=(*argument.values[:-1], value))
+    return argument
+
+
+@functools.lru_cache(maxsize=1024)
+def _possible_paths(flags: tuple[str, ...]) -> list[tuple[str, bool]]:
+    words = (word for flag in flags for word in flag.split("\n", 1))
+    arguments = parse(words, "cc1" if flags[:1] == ("-cc1",) else "driver")
+    found = (_path_in(argument) for argument, _ in _unwrapped(arguments))
+    return [path for path in found if path]

@@ -4,8 +4,9 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from llearn.core.cache import cache_home
 from llearn.core.errors import UserError
-from llearn.core.storage import cache_home, locked
+from llearn.core.storage import locked
 from llearn.core.toolchain import (
     INSTALLED_MARKER,
     LLVM_MAJOR,

@@ -143,6 +143,11 @@ def _dask(address: str) -> Iterator[_Workers]:
             yield _Workers(
                 executor, lambda: sum(client.nthreads().values()), _ITEMS_IN_A_CLUSTER_TASK
             )
+        except (distributed.CancelledError, distributed.comm.CommClosedError) as error:
+            raise UserError(
+                f"The scheduler at {address} has gone.",
+                "Start it again, and run the same command to carry on.",
+            ) from error
         except (TimeoutError, distributed.KilledWorker) as error:
             raise UserError(
                 f"The cluster at {address} has no worker that lasts: {error}.",

@@ -1,15 +1,17 @@
 """Compile functions with numba, and cache the machine code for this user."""
 
+import contextlib
 import functools
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, cast
 
 import numba
+from numba.core.caching import IndexDataCacheFile
 from numpy.typing import NDArray
 
-from llearn.core.storage import cache_home
+from llearn.core.cache import cache_home, is_whole, seal
 
 Record = Any
 """One element of a structured array. In a kernel, its fields are attributes."""
@@ -18,6 +20,22 @@ _SOURCES = {
     "blocks": ("cpus.py", "x86/template.py", "x86/decoder.py", "bounds/*.py"),
     "backend": tuple(f"completion/{name}.py" for name in ("corpus", "votes", "ballot", "words")),
 }
+
+
+class _SealedCacheFile(IndexDataCacheFile):
+    """numba trusts its files. This takes a damaged one for a missing one, and so compiles anew."""
+
+    def _load_index(self) -> Any:
+        return super()._load_index() if is_whole(Path(self._index_path)) else {}
+
+    def _load_data(self, name: str) -> Any:
+        return super()._load_data(name) if is_whole(Path(self._data_path(name))) else None
+
+    @contextlib.contextmanager
+    def _open_for_write(self, path: str) -> Iterator[Any]:
+        with super()._open_for_write(path) as file:
+            yield file
+        seal(Path(path))
 
 
 def kernel[Function: Callable[..., object]](
@@ -30,7 +48,9 @@ def kernel[Function: Callable[..., object]](
     theirs, config.CACHE_DIR = config.CACHE_DIR, str(folder)
     try:
         wrap = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=fastmath)
-        return cast(Function, wrap(function))
+        compiled: Any = wrap(function)
+        compiled._cache._cache_file.__class__ = _SealedCacheFile
+        return cast(Function, compiled)
     finally:
         config.CACHE_DIR = theirs
 

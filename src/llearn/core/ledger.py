@@ -2,21 +2,24 @@
 
 A ledger is a hidden folder with one JSON record for each module:
 
-    {"fingerprint": ..., "includes": [...], "files": [...], "facts": {...}}
+    {"fingerprint": ..., "includes": [...], "files": [...], "checksums": [...], "facts": {...}}
 
-`files` are the outputs that belong to the module, from the ledger's parent folder. They are the
-only files that llearn ever deletes there.
+`includes` are all that its compile read. `files` are the outputs that belong to the module, from
+the ledger's parent folder. They are the only files that llearn ever deletes there.
 """
 
 import hashlib
 import json
 import re
+import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from llearn.core.compiler import Compiled
 from llearn.core.errors import UserError
+from llearn.core.fingerprint import fingerprint
 from llearn.core.module import Module
 from llearn.core.storage import write_atomically
 from llearn.core.toolchain import Toolchain
@@ -49,30 +52,34 @@ class Ledger:
         record = self._read(self._path(module))
         if not record or record["fingerprint"] != self._fingerprint(module, record["includes"]):
             return None
-        whole = all((self.folder / file).exists() for file in record["files"])
-        return record["facts"] if whole else None
+        paths = [self.folder / file for file in record["files"]]
+        checksums = [zlib.crc32(path.read_bytes()) for path in paths if path.is_file()]
+        return record["facts"] if checksums == record.get("checksums") else None
 
     def record(
-        self, module: Module, includes: Iterable[str], files: Mapping[str, bytes], facts: Facts
+        self, module: Module, compiled: Compiled, files: Mapping[str, bytes], facts: Facts
     ) -> None:
         """Write a module's files and its record, in place of any earlier ones."""
-        path, includes = self._path(module), list(includes)
+        path = self._path(module)
+        # A damaged record no longer says which files are its module's, but their names do.
+        is_damaged = path.exists() and not self._read(path)
         self._forget(path)
         for file in files:
-            if (self.folder / file).exists():
+            if (self.folder / file).exists() and not is_damaged:
                 cause = f"{self.folder / file} is in the way, and llearn did not write it."
                 raise UserError(cause, "Move it, or give -o another folder.")
         # The files are claimed first, so that those which a kill leaves behind are known as ours.
         record: Facts = {
             "fingerprint": None,
-            "includes": includes,
+            "includes": compiled.files,
             "files": list(files),
+            "checksums": list(map(zlib.crc32, files.values())),
             "facts": facts,
         }
         write_atomically(path, json.dumps(record).encode())
         for file, content in files.items():
             write_atomically(self.folder / file, content)
-        record["fingerprint"] = self._fingerprint(module, includes)
+        record["fingerprint"] = self._fingerprint(module, compiled.files, compiled.started_ns)
         write_atomically(path, json.dumps(record).encode())
 
     def forget(self, module: Module) -> None:
@@ -88,8 +95,10 @@ class Ledger:
     def _path(self, module: Module) -> Path:
         return self.folder / ".ledger" / f"{file_stem(module)}.json"
 
-    def _fingerprint(self, module: Module, includes: Iterable[str]) -> str:
-        return module.fingerprint(self.toolchain.fingerprint, includes) + self.settings
+    def _fingerprint(
+        self, module: Module, files: Iterable[str], started_ns: int | None = None
+    ) -> str:
+        return fingerprint(module, self.toolchain.fingerprint, files, started_ns) + self.settings
 
     def _forget(self, path: Path) -> None:
         for file in self._read(path).get("files", []):
@@ -99,5 +108,8 @@ class Ledger:
 
     @staticmethod
     def _read(path: Path) -> Facts:
-        record: Facts = json.loads(path.read_bytes()) if path.exists() else {}
+        try:
+            record: Facts = json.loads(path.read_bytes())
+        except FileNotFoundError, ValueError:
+            return {}
         return record

@@ -3,21 +3,29 @@
 import platform
 import re
 
+from llearn.core.flags import is_for_the_preprocessor
 from llearn.core.module import Module
 from llearn.core.process import run
 from llearn.core.toolchain import Toolchain
 
 _LEVELS = {"-O": "-O1", "-Og": "-O1", "-Os": "-O2", "-Oz": "-O2", "-Ofast": "-O3"}
 _SPELLINGS = {"--target=": "-mtriple=", "-march=": "-mcpu=", "-mllvm\n": ""}
-_FOR_THE_FRONT_END = re.compile(r"-([DUIWOfg]|i(nclude|quote|system)|std=)")
+_EQUIVALENTS = {
+    **dict.fromkeys(("-fPIC", "-fpic", "-fPIE", "-fpie"), "-relocation-model=pic"),
+    **dict.fromkeys(("-fno-pic", "-fno-pie"), "-relocation-model=static"),
+    "-ffunction-sections": "-function-sections",
+    "-fdata-sections": "-data-sections",
+}
 _BITCODE_MAGIC = b"BC\xc0\xde"
 
 
 def llc_flags(module: Module, toolchain: Toolchain) -> list[str]:
-    """Translate a module's flags, which may be in clang's spelling or llc's."""
+    """Translate a module's flags, which may be in clang's spelling or llc's. It rejects others."""
     flags = [_LEVELS.get(module.level, module.level)] if module.level else []
     for flag in module.flags:
-        if not _FOR_THE_FRONT_END.match(flag):
+        if flag in _EQUIVALENTS:
+            flags.append(_EQUIVALENTS[flag])
+        elif not (flag.startswith("-O") or is_for_the_preprocessor(flag)):
             prefix = next((prefix for prefix in _SPELLINGS if flag.startswith(prefix)), "")
             flags.append(_SPELLINGS.get(prefix, "") + flag.removeprefix(prefix))
     if not any("-mtriple=" in flag for flag in flags) and not _names_target(module, toolchain):

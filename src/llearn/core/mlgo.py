@@ -14,7 +14,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from llearn.core.errors import UserError
+from llearn.core.flags import loads_code
 from llearn.core.module import COMPILER_PROPER, LLVM_IR, Module
+from llearn.core.options import parse
+from llearn.core.reach import Reach
 
 DESCRIPTION = "corpus_description.json"
 # These name one machine's folders or one compile's files. The first kind take the next word too.
@@ -55,11 +58,19 @@ def without_local_arguments(words: Iterable[str]) -> list[str]:
 
 
 def _module(root: Path, name: str, shared: list[str] | None, has_thinlto: bool) -> Module:
-    words = shared or os.fsdecode((root / f"{name}.cmd").read_bytes()).split("\0")
-    flags = [
-        word
-        for word in without_local_arguments(words)
-        if word not in (COMPILER_PROPER, "-emit-obj")
-    ]
-    flags += [f"-fthinlto-index={name}.thinlto.bc"] * bool(has_thinlto)
-    return Module(root, f"{name}.bc", name, LLVM_IR, (COMPILER_PROPER, *flags))
+    command = (root / f"{name}.cmd").resolve()
+    if not (shared or Reach().allows(command, root)):
+        raise ValueError(f"{name}.cmd is hidden, or outside it")
+    words = without_local_arguments(shared or os.fsdecode(command.read_bytes()).split("\0"))
+    flags: list[str] = []
+    repairs: list[str] = []
+    for argument in parse(words, "cc1"):
+        if loads_code(argument) or any(word.startswith("@") for word in argument.words):
+            repairs.append(f"drop {' '.join(argument.words)}")
+        elif any("\n" in word for word in argument.words):
+            raise ValueError(f"an argument for {name} holds a line break")
+        elif argument.words[0] not in (COMPILER_PROPER, "-emit-obj"):
+            flags += argument.words
+    if has_thinlto:
+        flags.append(f"-fthinlto-index={name}.thinlto.bc")
+    return Module(root, f"{name}.bc", name, LLVM_IR, (COMPILER_PROPER, *flags), tuple(repairs))

@@ -1,14 +1,14 @@
 """A translation unit, and what it takes to compile it."""
 
 import errno
-import hashlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from llearn import __version__
+from llearn.core.errors import Failure, Refusal
 from llearn.core.process import DEFAULT_LIMITS, Limits
+from llearn.core.reach import Reach
 from llearn.core.tree import SourceTree
 
 C = "C"
@@ -64,13 +64,16 @@ class Module:
     repairs: tuple[str, ...] = ()
     """The changes to the flags that made it compile, as `add FLAG` or `drop FLAG`."""
     limits: Limits = DEFAULT_LIMITS
-    readable: tuple[Path, ...] = ()
+    reach: Reach = field(default_factory=Reach)
     """What its compiler may read beside the root, because its build names it."""
     tree: SourceTree | None = field(default=None, compare=False, repr=False)
     """Where to look for what it lacks, if it is a file in a folder."""
     text: bytes | None = field(default=None, repr=False)
     """Its content, if it is a row of a table and no file."""
     licence: str | None = None
+    refusal: Refusal | None = None
+    listing: str = field(default="", compare=False, repr=False)
+    """The same for the modules of one run, which share what it has seen of their folders."""
 
     @property
     def is_loose(self) -> bool:
@@ -91,9 +94,8 @@ class Module:
                 raise FileNotFoundError(errno.ENOENT, "A row of a table has no other files")
             return self.text
         file = (self.root / (path or self.path)).resolve()
-        allowed = (file.is_relative_to(place.resolve()) for place in (self.root, *self.readable))
-        if self.limits.confined and not any(allowed):
-            raise PermissionError(errno.EACCES, "It links to a file outside the project")
+        if self.limits.confined and not self.reach.allows(file, self.root):
+            raise PermissionError(errno.EACCES, "It leads to a hidden file, or out of the project")
         if not file.is_file():
             raise FileNotFoundError(errno.ENOENT, "There is no such file")
         if file.stat().st_size > MAX_SOURCE_BYTES:
@@ -107,6 +109,10 @@ class Module:
         except OSError:
             return False
         return True
+
+    def refused(self, stage: str) -> Failure | None:
+        """Its failure, if it is not to be compiled."""
+        return Failure(self.path, stage, *self.refusal) if self.refusal else None
 
     def placed_in(self, scratch: Path) -> Module:
         """The same module as a file that a compiler can open."""
@@ -152,14 +158,3 @@ class Module:
             elif verb == "drop":
                 flags = tuple(flag for flag in flags if flag != subject)
         return replace(self, flags=flags, repairs=self.repairs + repairs)
-
-    def fingerprint(self, compilers: str, includes: Iterable[str]) -> str:
-        """A digest of all that a compile's result depends on, given the headers that it read."""
-        recipe = (__version__, compilers, self.name, self.language, self.flags)
-        digest = hashlib.sha256(ascii(recipe).encode())
-        for path in (self.path, *includes):
-            try:
-                digest.update(hashlib.sha256(self.read(path)).digest())
-            except OSError:
-                digest.update(b"unreadable")
-        return digest.hexdigest()[:32]

@@ -2,16 +2,19 @@
 
 import functools
 import hashlib
+import itertools
 import os
 import re
+import secrets
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from llearn.core.confine import require_confinement
-from llearn.core.database import DATABASE_NAME, Entry, read_database
+from llearn.core.database import DATABASE_NAME
+from llearn.core.database_modules import database_modules
 from llearn.core.errors import UserError
-from llearn.core.flags import group_flags, named_paths, relevant_flags
+from llearn.core.extra_flags import ExtraFlags
 from llearn.core.mlgo import DESCRIPTION, read_mlgo_corpus
 from llearn.core.module import (
     CLANG_LANGUAGES,
@@ -23,6 +26,8 @@ from llearn.core.module import (
     Module,
 )
 from llearn.core.process import Limits
+from llearn.core.reach import Reach
+from llearn.core.roots import is_home, is_shared
 from llearn.core.source_table import TABLE_SUFFIXES, read_sources
 from llearn.core.sqlite import scratch_database
 from llearn.core.storage import printable
@@ -43,6 +48,8 @@ class _Input:
     modules: Callable[[], Iterator[Module]]
     notes: list[str] = field(default_factory=list)
     names_are_unique: bool = False
+    files: tuple[Path, ...] = ()
+    """What was read to make its modules, such as a database or tables."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +57,7 @@ class Project:
     """A codebase, as translation units. They are made as they are asked for, not held."""
 
     inputs: tuple[_Input, ...]
-    flags: tuple[str, ...] = ()
+    flags: ExtraFlags
     timeout: float | None = None
     confined: bool = True
 
@@ -65,15 +72,15 @@ class Project:
     ) -> Project:
         """Read source files, folders, compilation databases and tables of source text.
 
-        `flags` go after the own flags of each module that LLVM's tools compile, and their paths
-        start from the working folder. `timeout` is the seconds that one compile may take.
+        `flags` are clang's. They go after each module's own, and their paths start from the
+        working folder. `timeout` is the seconds that one compile may take.
         """
         if not paths:
             raise UserError("No input was named.", _WHAT_TO_GIVE)
-        inputs = tuple(_locate(Path(path), languages) for path in paths)
+        inputs = tuple(found for path in paths for found in _locate(Path(path), languages))
         if confined:
             require_confinement()
-        project = cls(inputs, tuple(group_flags(flags, Path.cwd())), timeout, confined)
+        project = cls(inputs, ExtraFlags.read(flags), timeout, confined)
         if next(iter(project), None) is None:
             kinds = " or ".join(languages) if len(languages) < 4 else "known"
             raise UserError(f"{paths[0]} holds no {kinds} source code.", _WHAT_TO_GIVE)
@@ -81,13 +88,14 @@ class Project:
 
     @property
     def root(self) -> Path:
-        """The folder given or, for a database, its sources' common ancestor."""
-        return Path(os.path.commonpath([found.root for found in self.inputs]))
+        """The common ancestor of the modules' roots or, if that is no project's, the first."""
+        ancestor = Path(os.path.commonpath([found.root for found in self.inputs]))
+        return self.inputs[0].root if is_shared(ancestor) else ancestor
 
     @property
     def name(self) -> str:
         """The root's name, or its parent's if it is only called `src`."""
-        return (self.root.parent if self.root.name in ("src", "lib", "source") else self.root).name
+        return _label(self.root.parent if self.root.name in ("src", "lib", "source") else self.root)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -99,34 +107,34 @@ class Project:
         """All the modules at once. For millions, iterate over the project instead."""
         return tuple(self)
 
+    def files(self) -> Iterator[Path]:
+        """The files that it is known to be made of before anything is compiled."""
+        for found in self.inputs:
+            yield from found.files
+        yield from (module.root / module.path for module in self if module.text is None)
+
     def __iter__(self) -> Iterator[Module]:
         labelled = len({found.root for found in self.inputs}) > 1
         unique = len(self.inputs) == 1 and self.inputs[0].names_are_unique
+        listing = secrets.token_hex(8)
         with scratch_database() as names:
             names.execute("CREATE TABLE seen (name PRIMARY KEY, times) WITHOUT ROWID")
             count = "INSERT INTO seen VALUES (?, 1) ON CONFLICT DO UPDATE SET times = times + 1"
             for found in self.inputs:
-                extra = relevant_flags(self.flags, Path.cwd(), found.root)
                 for module in found.modules():
-                    name = f"{found.root.name}/" * labelled + module.name
+                    name = f"{_label(found.root)}/{module.name}" if labelled else module.name
                     if not unique:
                         answer = names.execute(f"{count} RETURNING times", [printable(name)])
                         ((times,),) = answer.fetchall()
                         name += f"#{times}" * (times > 1)
-                    yield self._completed(module, printable(name), extra)
+                    yield self._completed(self.flags.added_to(module), printable(name), listing)
 
-    def _completed(self, module: Module, name: str, extra: tuple[str, ...]) -> Module:
-        extra = extra if module.language in LLVM_LANGUAGES else ()
+    def _completed(self, module: Module, name: str, listing: str) -> Module:
         seconds = Limits.seconds if self.timeout is None else self.timeout
         if self.timeout is None and module.is_loose:
             seconds = _SECONDS_FOR_A_LOOSE_FILE + _MORE_SECONDS_PER_MEGABYTE * module.size() / 1e6
-        return replace(
-            module,
-            name=name,
-            flags=module.flags + extra,
-            readable=module.readable + named_paths(extra, module.root),
-            limits=Limits(seconds, confined=self.confined),
-        )
+        limits = Limits(seconds, confined=self.confined)
+        return replace(module, name=name, limits=limits, listing=listing)
 
     def llvm_modules(self) -> list[Module]:
         """The modules that clang or llc turns into machine code."""
@@ -142,13 +150,17 @@ class Project:
         return (f"No optimisation level is named{which}, so machine code is {level}.",)
 
 
-def _locate(path: Path, languages: Collection[str]) -> _Input:
+def _label(root: Path) -> str:
+    return "home" if is_home(root) else root.name
+
+
+def _locate(path: Path, languages: Collection[str]) -> list[_Input]:
     if not path.exists():
         raise UserError(f"{path} does not exist.", _WHAT_TO_GIVE)
     if LLVM_IR in languages and (path.name == DESCRIPTION or (path / DESCRIPTION).is_file()):
         root = (path if path.is_dir() else path.parent).resolve()
         modules = read_mlgo_corpus(root)
-        return _Input(root, lambda: iter(modules))
+        return [_Input(root, lambda: iter(modules), files=(root / DESCRIPTION,))]
     if path.is_file() and path.suffix.lower() == ".json":
         return _from_database(path, None)
     if (path / DATABASE_NAME).is_file():
@@ -160,17 +172,23 @@ def _locate(path: Path, languages: Collection[str]) -> _Input:
         tree = SourceTree(path.resolve().parent, [path.resolve().name])
     suffixes = tuple(suffix for suffix, name in LANGUAGE_OF_SUFFIX.items() if name in languages)
     if not any(file.endswith(suffixes) for file in tree.files):
-        tables = [file for file in tree.files if file.endswith(TABLE_SUFFIXES)]
-        return _from_tables(tree.root, tables, languages)
+        tables = [file for file in tree.files if file.lower().endswith(TABLE_SUFFIXES)]
+        for table in tables if path.is_dir() else ():
+            if not Reach().allows((tree.root / table).resolve(), tree.root):
+                cause = f"{path / table} links to a hidden file, or out of the folder."
+                raise UserError(cause, "To read it, name that table itself.")
+        return [_from_tables(tree.root, tables, languages)]
     notes = [
         f"Flags were guessed. For the build's own, give {path / file}."
         for file in tree.files
         if file.endswith(f"/{DATABASE_NAME}")
     ]
-    return _Input(tree.root, lambda: _loose_files(tree, suffixes), notes[:1], names_are_unique=True)
+    reach = Reach() if path.is_dir() else Reach(named=(path.resolve(),))
+    loose = functools.partial(_loose_files, tree, suffixes, reach)
+    return [_Input(tree.root, loose, notes[:1], names_are_unique=True)]
 
 
-def _loose_files(tree: SourceTree, suffixes: tuple[str, ...]) -> Iterator[Module]:
+def _loose_files(tree: SourceTree, suffixes: tuple[str, ...], reach: Reach) -> Iterator[Module]:
     for file in tree.files:
         suffix = file[file.rfind(".") :]
         if suffix in suffixes and (
@@ -178,7 +196,7 @@ def _loose_files(tree: SourceTree, suffixes: tuple[str, ...]) -> Iterator[Module
         ):
             language = LANGUAGE_OF_SUFFIX[suffix]
             flags = tree.include_flags(file) if language in CLANG_LANGUAGES else ()
-            yield Module(tree.root, file, file, language, flags, tree=tree)
+            yield Module(tree.root, file, file, language, flags, reach=reach, tree=tree)
 
 
 def _from_tables(root: Path, files: list[str], languages: Collection[str]) -> _Input:
@@ -198,35 +216,11 @@ def _from_tables(root: Path, files: list[str], languages: Collection[str]) -> _I
                 yield Module(root, row.path, name, row.language, text=text, licence=row.licence)
         notes[:] = [f"Rows left out as in other languages: {others:,}."] * bool(others)
 
-    return _Input(root, modules, notes)
+    return _Input(root, modules, notes, files=tuple(root / file for file in files))
 
 
-def _from_database(database: Path, folder: Path | None) -> _Input:
-    everything = read_database(database)
-    entries = [entry for entry in everything if entry.language]
-    if not entries:
-        raise UserError(
-            f"{database} lists no C or C++ file.",
-            "Make it again from a clean build: `make clean`, then `bear -- make`.",
-        )
-    if not any(entry.source.exists() for entry in entries):
-        raise UserError(
-            f"None of the files that {database} lists exists, such as {entries[0].source}.",
-            "If the project has moved, make the database again where it now is.",
-        )
-    root = Path(os.path.commonpath([entry.source.parent for entry in entries]))
-    if folder and root.is_relative_to(folder):
-        root = folder
-    modules = [_as_module(entry, entry.language, root) for entry in entries if entry.language]
-    others = len(everything) - len(entries)
-    notes = [f"Entries left out as neither C nor C++: {others}."] * bool(others)
-    return _Input(root, lambda: iter(modules), notes)
-
-
-def _as_module(entry: Entry, language: str, root: Path) -> Module:
-    path, flags = (
-        str(entry.source.relative_to(root)),
-        relevant_flags(entry.flags, entry.folder, root),
-    )
-    readable = (entry.folder, entry.source, *named_paths(flags, root))
-    return Module(root, path, path, language, flags, readable=readable)
+def _from_database(database: Path, folder: Path | None) -> list[_Input]:
+    modules, notes = database_modules(database, folder)
+    groups = itertools.groupby(modules, key=lambda module: module.root)
+    first, *others = (_Input(root, list(own).__iter__) for root, own in groups)
+    return [replace(first, notes=notes, files=(database,)), *others]

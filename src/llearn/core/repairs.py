@@ -2,9 +2,12 @@
 
 import contextlib
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 
+from llearn.core.flags import selects_target
 from llearn.core.module import CXX, C, Module
+from llearn.core.tree import search_flag
 
 Repair = tuple[str, ...]
 """Changes that are tried together, in the words of `Module.repairs`."""
@@ -17,6 +20,7 @@ _TESTED_MACRO = re.compile(
     rb"^[ \t]*#[ \t]*(?:ifdef[ \t]+|(?:el)?if[ \t]+defined[ \t(]*)(\w+)", re.M
 )
 _PLATFORM_MACRO = re.compile(r"[A-Z]\w*_(POSIX|LINUX|UNIX)")
+_PASSED_ON = ("-Xclang", "-Xpreprocessor")
 _OTHER_STANDARDS = {C: ("gnu23", "gnu89"), CXX: ("gnu++23", "gnu++14")}
 
 
@@ -27,7 +31,7 @@ def sure_repairs(module: Module, errors: str) -> Iterator[Repair]:
     elif missing := _MISSING_HEADER.search(errors):
         includer, header = missing.groups()
         folders = module.tree.folders_holding(header, includer) if module.tree else []
-        yield from ((f"add -I{folder}",) for folder in folders[:1])
+        yield from ((f"add {search_flag('-I', folder)}",) for folder in folders[:1])
     elif warnings := sorted(set(_WARNING_AS_ERROR.findall(errors))):
         # GCC and older clangs accept what these stand for.
         yield tuple(f"add -Wno-{warning}" for warning in warnings)
@@ -44,6 +48,17 @@ def guessed_repairs(module: Module, errors: str, includes: Sequence[str]) -> Ite
         yield from ((f"add -std={name}",) for name in _OTHER_STANDARDS.get(module.language, ()))
 
 
+def dropped_flag_notes(repairs: Iterable[Iterable[str]]) -> tuple[str, ...]:
+    """Say which flags were left out, given each module's repairs."""
+    dropped = Counter(r.removeprefix("drop ") for own in repairs for r in own if r[:5] == "drop ")
+    listed = ", ".join(f"{flag} ({count:,})" for flag, count in dropped.most_common())
+    return (
+        (f"Flags left out, with their number of files: {listed}.".replace("\n", " "),)
+        if listed
+        else ()
+    )
+
+
 def _rejected_flags(flags: Sequence[str], errors: str) -> list[str]:
     rejected = []
     for message in _DRIVER_ERROR.findall(errors):
@@ -52,7 +67,8 @@ def _rejected_flags(flags: Sequence[str], errors: str) -> list[str]:
             option, _, value = re.sub(r"[\n,]", "=", flag, count=1).partition("=")
             whole = flag.replace("\n", " ") in quoted or f"{option}=" in quoted[:1]
             by_value = option.startswith(("-m", "-f", "-W")) and value in quoted[:1]
-            if (whole or by_value) and not flag.startswith("--target"):
+            # Each word for the compiler proper is a flag, so dropping one could leave half a pair.
+            if (whole or by_value) and not (selects_target(flag) or flag.startswith(_PASSED_ON)):
                 rejected.append(flag)
     return list(dict.fromkeys(rejected))
 

@@ -39,7 +39,7 @@ def read_sources(table: Path, *, as_ir: bool = False) -> Iterator[SourceRow]:
     """Stream a table's files or, with `as_ir`, the IR of a corpus's pairs."""
     text_columns = ("ir_original",) if as_ir else _TEXT
     wanted = {*text_columns, *_PATH, *_LANGUAGE, *_SUFFIX, *_LICENCE}
-    rows = _parquet_rows(table, wanted) if table.suffix == ".parquet" else _json_rows(table)
+    rows = _parquet_rows(table, wanted) if table.suffix.lower() == ".parquet" else _json_rows(table)
     for number, raw in rows:
         row = {key.strip().lower(): value for key, value in raw.items()}
         if not row.keys() & set(text_columns):

@@ -25,11 +25,6 @@ def data_home() -> Path:
     return platformdirs.user_data_path("llearn")
 
 
-def cache_home() -> Path:
-    """The folder of what can be made again."""
-    return platformdirs.user_cache_path("llearn")
-
-
 def printable(name: str) -> str:
     """Spell out the bytes of a file's name that are not UTF-8, so that a table can hold it."""
     return os.fsencode(name).decode(errors="backslashreplace")
@@ -73,6 +68,10 @@ def locked(folder: Path, *, wait: bool = True) -> Iterator[None]:
         os.close(descriptor)
 
 
+def _has_marker(folder: Path) -> bool:
+    return (folder / MARKER).is_file() and (folder / MARKER).stat().st_size > 0
+
+
 @dataclass(frozen=True)
 class FolderKind:
     """One kind of output folder, at the version of its format that we write."""
@@ -85,8 +84,10 @@ class FolderKind:
         remedy = "Give -o a new or empty folder."
         if folder.exists() and not folder.is_dir():
             raise UserError(f"{folder} is a file, and the output is a folder.", remedy)
-        if not (folder / MARKER).is_file():
-            if folder.exists() and any(folder.iterdir()):
+        if not _has_marker(folder):
+            # A full disk or a kill leaves these behind, if it comes at the first write.
+            leftovers = {folder / MARKER, *folder.glob(".*.partial")}
+            if folder.exists() and not leftovers.issuperset(folder.iterdir()):
                 raise UserError(f"{folder} holds files that llearn did not write.", remedy)
             return
         try:
@@ -106,8 +107,8 @@ class FolderKind:
         """Make a folder ours, and be its only writer until the block ends."""
         self.check(folder)
         with locked(folder, wait=False):
-            if not (folder / MARKER).exists():
-                (folder / MARKER).write_text(json.dumps(vars(self)) + "\n")
+            if not _has_marker(folder):
+                write_atomically(folder / MARKER, json.dumps(vars(self)).encode() + b"\n")
             for left_by_a_kill in folder.rglob(".*.partial"):
                 left_by_a_kill.unlink()
             yield

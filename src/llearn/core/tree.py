@@ -109,11 +109,17 @@ class SourceTree:
     def _matches(self, option: str, folders: list[str], header: str) -> Iterator[tuple[str, str]]:
         for folder in folders:
             if (path := posixpath.normpath(f"{folder}/{header}")) in self:
-                yield option + folder, path
+                yield search_flag(option, folder), path
 
     def _includes_of(self, path: str) -> list[tuple[bool, str]]:
         found = _INCLUDE.findall(self.read(path))
         return [(mark == b'"', os.fsdecode(name)) for mark, name in found]
+
+
+def search_flag(option: str, folder: str) -> str:
+    """Spell a search path so that clang takes no part of it for an option or a file of them."""
+    folder = f"./{folder}" if folder.startswith(("@", "=", "-", "$")) else folder
+    return f"{option}\n{folder}" if "\n" in folder else option + folder
 
 
 @functools.lru_cache(maxsize=8)

@@ -1,31 +1,31 @@
 """Build a corpus, or bring one up to date.
 
 The input is read twice, and never held. The first pass decides what to compile, in the input's
-order, so that the rows do not depend on how many jobs there are. The second compiles.
+order, so that the rows do not depend on how many jobs there are. The second compiles. A third is
+only needed for the duplicates of files that failed.
 """
 
 import contextlib
-import functools
 import itertools
-from collections import Counter
-from dataclasses import dataclass, field
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-from llearn.core import Jobs, Module, Project, Toolchain
+from llearn.core import Jobs, Module, Project, Toolchain, UserError
 from llearn.core.dataset import DatasetUpdate
 from llearn.core.jobs import ALL_CORES
-from llearn.core.module import CXX
+from llearn.core.outputs import check_outputs
 from llearn.core.sqlite import scratch_database
-from llearn.corpus.card import write_card
+from llearn.corpus.card import write_corpus_card
 from llearn.corpus.duplicates import DuplicateIndex
-from llearn.corpus.headers import HeaderCensus, leading_includes
-from llearn.corpus.language import Compiler
 from llearn.corpus.languages import LANGUAGES
 from llearn.corpus.layout import CORPUS_FOLDER, FAILURES, SCHEMAS, Corpus
-from llearn.corpus.origins import remember_roots
-from llearn.corpus.pairs import RowMaker, fingerprint, source_text
+from llearn.corpus.origins import Origins
+from llearn.corpus.pairs import RowMaker
+from llearn.corpus.plan import Plan
 from llearn.corpus.shared import SharedScratch
-from llearn.corpus.stored import StoredRows
+from llearn.corpus.stored import Kept, StoredRows
 
 
 @dataclass(frozen=True)
@@ -56,95 +56,109 @@ def build_corpus(
     dedup: bool = True,
 ) -> CorpusSummary:
     """Write a project's source/IR pairs to a folder, compiling only what it does not yet hold."""
-    folder = Path(output)
+    for argument in project.flags.arguments:
+        if not argument.option.groups.isdisjoint({"O", "g"}):
+            raise UserError(
+                f"--flags holds {argument.words[0]}, but every pair is compiled for speed and for"
+                " size, without debug information.",
+                "Drop it from --flags.",
+            )
+    check_outputs(project.files(), Path(output))
+    return update_corpus(project, Path(output), toolchain, jobs, dedup=dedup)
+
+
+def update_corpus(
+    project: Project, folder: Path, toolchain: Toolchain, jobs: Jobs, *, dedup: bool
+) -> CorpusSummary:
+    """`build_corpus` as one stage of a job, whose other stages obey the flags' level."""
     with CORPUS_FOLDER.claim(folder), scratch_database() as database:
         update = DatasetUpdate(folder, SCHEMAS)
         stored = StoredRows(update, database)
-        plan = _Plan(toolchain, stored, DuplicateIndex(database) if dedup else None)
+        plan = Plan(toolchain, stored, DuplicateIndex(database) if dedup else None)
+        origins = Origins([found.root for found in project.inputs])
         for count, module in enumerate(project, 1):
             plan.consider(module)
+            origins.add(module.reach)
             jobs.progress("reading", count, 0)
-        _compile(project, plan, update, jobs)
+        compiled = _compile(project, plan, update, jobs)
         update.publish(stored, unsharded=[FAILURES])
-        pairs = write_card(folder, plan.left_out())
-        remember_roots(folder, [found.root for found in project.inputs])
+        pairs = write_corpus_card(folder, plan.left_out())
+        origins.remember(folder)
     reasons = Counter(failure.reason for failure in Corpus(folder).failures())
-    missing = (
-        f"Skipped {count:,} {name} file{'s' * (count > 1)}, for want of a compiler. "
-        + LANGUAGES[name].how_to_get
-        for name, count in plan.skipped.items()
-    )
+    duplicates = Counter(found.kind for found in plan.duplicates.values())
     return CorpusSummary(
         folder,
         pairs,
         dict(reasons.most_common()),
-        {kind: plan.duplicates[kind] for kind in ("exact", "near")},
+        {"exact": duplicates["exact"], "near": duplicates["near"]},
         dict(plan.skipped),
-        sum(plan.to_compile),
-        plan.reused,
-        (*project.notes, *missing),
+        compiled,
+        plan.kept.total(),
+        (*project.notes, *_notes(plan)),
     )
 
 
-@dataclass
-class _Plan:
-    toolchain: Toolchain
-    stored: StoredRows
-    seen: DuplicateIndex | None
-    to_compile: bytearray = field(default_factory=bytearray)
-    """For each module, whether to compile it."""
-    compilers: dict[str, Compiler | None] = field(default_factory=dict)
-    headers: HeaderCensus = field(default_factory=HeaderCensus)
-    duplicates: Counter[str] = field(default_factory=Counter)
-    skipped: Counter[str] = field(default_factory=Counter)
-    reused: int = 0
-
-    def consider(self, module: Module) -> None:
-        self.to_compile.append(self._needs_compiling(module))
-
-    def left_out(self) -> dict[str, int]:
-        skipped = {f"no {name} compiler": count for name, count in self.skipped.items()}
-        return {f"{kind} duplicate": count for kind, count in self.duplicates.items()} | skipped
-
-    def _needs_compiling(self, module: Module) -> bool:
-        if module.language not in self.compilers:
-            self.compilers[module.language] = LANGUAGES[module.language].find_compiler(
-                self.toolchain
-            )
-        compiler, source = self.compilers[module.language], None
-        if self.seen or module.language == CXX:
-            with contextlib.suppress(OSError):  # It gets its failure when it is compiled.
-                source = source_text(module.read())
-        if self.seen and source and (kind := self.seen.kind_of_duplicate(source, module.language)):
-            self.duplicates[kind] += 1
-            return False
-        # Rows that a compiler made stay, also once that compiler is gone.
-        now = None
-        if compiler:
-            now = functools.partial(
-                fingerprint, module, compiler=compiler, toolchain=self.toolchain
-            )
-        if self.stored.keep(module, now):
-            self.reused += 1
-            return False
-        if compiler is None:
-            self.skipped[module.language] += 1
-            return False
-        self.headers.add(leading_includes(module, source or ""))
-        return True
+def _notes(plan: Plan) -> Iterator[str]:
+    for name, count in plan.skipped.items():
+        files = "file" if count == 1 else "files"
+        remedy = LANGUAGES[name].how_to_get
+        yield f"Skipped {count:,} {name} {files}, for want of a compiler. {remedy}"
+    if unchecked := plan.kept[Kept.UNCHECKED]:
+        yield f"Files whose rows may be out of date, for want of a compiler: {unchecked:,}."
 
 
-def _compile(project: Project, plan: _Plan, update: DatasetUpdate, jobs: Jobs) -> None:
+def _compile(project: Project, plan: Plan, update: DatasetUpdate, jobs: Jobs) -> int:
+    """Add the rows that the plan calls for, and count the files that were compiled."""
     compilers = {name: compiler for name, compiler in plan.compilers.items() if compiler}
     total = sum(plan.to_compile)
     modules = itertools.compress(project, plan.to_compile) if total else iter(())
+    places = itertools.compress(itertools.count(), plan.to_compile)
     with contextlib.closing(SharedScratch()) as shared:
         maker = RowMaker(plan.toolchain, compilers, shared, plan.headers.common())
-        with jobs.map(maker, modules, "corpus", total) as results:
-            try:
-                for rows in results:
+        try:
+            with jobs.map(maker, modules, "corpus", total) as results:
+                for place, rows in zip(places, results, strict=True):
                     update.add(rows)
-            except BaseException:
-                with contextlib.suppress(OSError):
-                    update.flush()
-                raise
+                    if FAILURES in rows:
+                        plan.failed.add(place)
+            return total + _compile_orphans(project, plan, maker, update, jobs)
+        except BaseException:
+            with contextlib.suppress(OSError):
+                update.flush()
+            raise
+
+
+def _compile_orphans(
+    project: Project, plan: Plan, maker: RowMaker, update: DatasetUpdate, jobs: Jobs
+) -> int:
+    """Compile the duplicates of files that failed. Of those that are alike, the first pair stays.
+
+    They are compiled ahead, but judged in order, so the rows do not depend on the jobs.
+    """
+    if not (orphans := plan.take_orphans()):
+        return 0
+    waiting: deque[tuple[int, Module]] = deque()
+
+    def candidates() -> Iterator[Module]:
+        for place, module in enumerate(project):
+            if place not in orphans or plan.is_duplicate(place, module):
+                continue
+            if plan.needs_compiling(place, module):
+                waiting.append((place, module))
+                yield module
+            elif place not in plan.failed:
+                plan.admit(place, module)
+
+    compiled = 0
+    with jobs.map(maker, candidates(), "duplicates of failed files") as results:
+        for rows in results:
+            place, module = waiting.popleft()
+            compiled += 1
+            is_wanted = (
+                not plan.is_duplicate(place, module)
+                if FAILURES in rows
+                else plan.admit(place, module)
+            )
+            if is_wanted:
+                update.add(rows)
+    return compiled

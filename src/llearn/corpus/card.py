@@ -1,25 +1,16 @@
-"""The data set's card: YAML that tells `datasets` the configs and splits, then text for people.
+"""What a corpus's card says."""
 
-People add to a card before they publish. An update rewrites our keys and the text between our
-two comments, and keeps the rest.
-"""
-
-import re
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-import yaml
 
-from llearn.core import UserError
+from llearn.core.card import config_of, read_card, write_card
 from llearn.core.dataset import Dataset
-from llearn.core.storage import write_atomically
 from llearn.corpus.layout import PAIR_SCHEMA, SPLITS, Corpus, table_name
 
-_BEGIN, _END = "<!-- llearn rewrites from here -->", "<!-- to here -->"
 _LEFT_OUT = "files_left_out"
-_CARD = re.compile(r"(?:---\n(?P<header>.*?\n)---\n)?(?P<text>.*)", re.DOTALL)
 _TEXT = """\
 # Source and LLVM IR pairs
 
@@ -48,7 +39,7 @@ Files that gave no pair are in `failures.parquet`, with the reason.
 """
 
 
-def write_card(folder: Path, left_out: dict[str, int]) -> dict[str, int]:
+def write_corpus_card(folder: Path, left_out: dict[str, int]) -> dict[str, int]:
     """Describe the shards that a folder holds, and count each language's pairs."""
     dataset = Dataset(folder)
     infos = [_info(dataset, language) for language in Corpus(folder).languages()]
@@ -57,37 +48,18 @@ def write_card(folder: Path, left_out: dict[str, int]) -> dict[str, int]:
         example=next(iter(counts), "C"),
         counts="\n".join(f"| {language} | {count:,} |" for language, count in counts.items()),
     )
-    header, text = _read_card(folder / "README.md")
-    before, _, rest = text.partition(_BEGIN)
-    header = {"tags": ["code", "llvm"], **header, _LEFT_OUT: left_out, "dataset_info": infos}
-    header["configs"] = [_config(language) for language in counts]
-    card = (
-        f"---\n{yaml.safe_dump(header, sort_keys=False, allow_unicode=True)}---\n"
-        f"{before}{_BEGIN}\n{ours}{_END}{rest.partition(_END)[2] or chr(10)}"
-    )
-    write_atomically(folder / "README.md", card.encode())
+    configs = [
+        config_of(folder, language, {s: f"{table_name(language, s)}-*" for s in SPLITS})
+        for language in counts
+    ]
+    keys = {_LEFT_OUT: left_out, "dataset_info": infos, "configs": configs}
+    write_card(folder, keys, ours, defaults={"tags": ["code", "llvm"]})
     return counts
 
 
 def read_left_out(folder: Path) -> dict[str, int]:
     """How many files a build did not compile, by why."""
-    return dict(_read_card(folder / "README.md")[0].get(_LEFT_OUT, {}))
-
-
-def _read_card(path: Path) -> tuple[dict[str, Any], str]:
-    parts = _CARD.fullmatch(path.read_text("utf-8-sig") if path.exists() else "")
-    assert parts
-    try:
-        return dict(yaml.safe_load(parts["header"] or "") or {}), parts["text"]
-    except yaml.YAMLError, TypeError, ValueError:
-        raise UserError(
-            f"The header of {path} is not a YAML mapping.", "Mend or delete it, and build again."
-        ) from None
-
-
-def _config(language: str) -> dict[str, Any]:
-    files = [{"split": split, "path": f"{table_name(language, split)}-*"} for split in SPLITS]
-    return {"config_name": language, "data_files": files}
+    return dict(read_card(folder)[0].get(_LEFT_OUT, {}))
 
 
 def _info(dataset: Dataset, language: str) -> dict[str, Any]:

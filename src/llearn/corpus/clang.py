@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from llearn.core import Failure, Module, Toolchain
-from llearn.core.compiler import OUTSIDE, X_OF_LANGUAGE, Action, Compiled, compile_module
+from llearn.core.compiler import X_OF_LANGUAGE, Action, Compiled, compile_module
 from llearn.core.process import scratch_folder
 from llearn.corpus import headers
 from llearn.corpus.language import KEEP, Compiler, Language, Level, Outcome, Task, no_code
 from llearn.corpus.layout import SIZE, SPEED
 from llearn.corpus.scan import C_NOISE, Definition, Symbols, blank, braced_functions, uncalled
-from llearn.corpus.workspace import here_document
+from llearn.corpus.workspace import clang_in_a_script, here_document
 
 LEVELS = {SPEED: "-O3", SIZE: "-Oz"}
 EMIT_IR = ("-S", "-emit-llvm", "-fno-discard-value-names")
@@ -60,11 +60,6 @@ class ClangLanguage(Language):
         redact = task.redact
         own = (redact.definition(flag) for flag in task.module.flags if not _DEBUG_FLAG.match(flag))
         module = replace(task.module, flags=(*self.base_flags(task.compiler), *own))
-        # clang takes a file that it is not allowed to embed for an empty one.
-        for name in re.findall(r'#\s*embed\s*["<]([^">\n]+)', task.source):
-            path = str(Path(module.path).parent / name)
-            if (module.root / path).exists() and not module.can_read(path):
-                return Outcome(Failure(module.path, "corpus", OUTSIDE, f"It embeds {name}."))
         return self._loose(task, module) if module.is_loose else _pair(task, module, [])
 
     def _loose(self, task: Task, module: Module) -> Outcome:
@@ -116,9 +111,7 @@ def compile_with(
             (scratch / name).parent.mkdir(exist_ok=True)
             (scratch / name).write_text(text, errors="surrogateescape")
     action += Action(action.stage, tuple(flags))
-    compiled = compile_module(module, toolchain, action, scratch, ENVIRONMENT, guess=guess)
-    ours = tuple(path for path in compiled.includes if not path.startswith(str(scratch)))
-    return replace(compiled, includes=ours)
+    return compile_module(module, toolchain, action, scratch, ENVIRONMENT, guess=guess)
 
 
 def _functions(source: str) -> tuple[list[Definition], list[Definition]]:
@@ -151,17 +144,20 @@ def _keeping(module: Module, source: str, functions: list[Definition]) -> Additi
 def _pair(task: Task, module: Module, additions: list[Addition]) -> Outcome:
     levels: dict[str, Level] = {}
     includes: dict[str, None] = {}
+    system: dict[str, None] = {}
     for split, level in LEVELS.items():
         with scratch_folder() as scratch:
             compiled = _compile(task, module.at_level(level), additions, scratch)
             module = compiled.module
             includes |= dict.fromkeys(compiled.includes)
+            system |= dict.fromkeys(compiled.system_headers)
             if compiled.failure:
-                return Outcome(compiled.failure, includes=tuple(includes))
+                return Outcome(compiled.failure, (), tuple(includes), tuple(system))
             ir = compiled.output.read_bytes().decode(errors="backslashreplace")
         flags = [task.redact(word) for word in (*module.arguments, *EMIT_IR)]
-        levels[split] = Level(ir, flags, _script(module, flags, additions))
-    return Outcome(levels, (*module.repairs, *(a.name for a in additions)), tuple(includes))
+        levels[split] = Level(ir, flags, _script(module, flags, additions, task.toolchain))
+    repairs = (*module.repairs, *(addition.name for addition in additions))
+    return Outcome(levels, repairs, tuple(includes), tuple(system))
 
 
 def _compile(task: Task, module: Module, additions: list[Addition], scratch: Path) -> Compiled:
@@ -179,19 +175,33 @@ def _compile(task: Task, module: Module, additions: list[Addition], scratch: Pat
         if found.failure and not found.failure.met_a_limit:
             break
         if found.failure or header.left_no_mark(scratch):
-            return replace(found, includes=tuple(p for p in found.includes if p[0] != "/"))
+            own = (p for p in found.includes if not p.startswith(str(task.shared.path)))
+            return replace(found, includes=tuple(own))
     return compile_with(module, additions, action, task.toolchain, scratch)
 
 
-def _script(module: Module, flags: list[str], additions: list[Addition]) -> str:
+def _script(
+    module: Module, flags: list[str], additions: list[Addition], toolchain: Toolchain
+) -> str:
     lines = ["work=$(mktemp -d)"] * any(addition.files for addition in additions)
-    words = [*flags, "-w"]
+    words = [*flags, "-w", "-ffile-prefix-map=$HOME=~"]
     for addition in additions:
         words += addition.flags
         for name, text in addition.files.items():
             lines += [f'mkdir -p "$work"/{Path(name).parent}'] * ("/" in name)
             lines.append(here_document(f'"$work"/{name}', text))
-    command = shlex.join([*words, "-x", X_OF_LANGUAGE[module.language], module.argument, "-o", "-"])
-    if additions:
-        command = command.replace("$work", "'\"$work\"'")
-    return "\n".join([*lines, f"SOURCE_DATE_EPOCH=0 clang {command}\n"])
+    words += ["-x", X_OF_LANGUAGE[module.language], module.argument, "-o", "-"]
+    command = " ".join(map(_for_the_shell, words))
+    return "\n".join([*lines, f"SOURCE_DATE_EPOCH=0 {clang_in_a_script(toolchain)} {command}\n"])
+
+
+def _for_the_shell(word: str) -> str:
+    """Quote a flag, but for our variables and the home folder. A macro's text stays as it is."""
+    if word.startswith("-D"):
+        return shlex.quote(word)
+    word = re.sub(r"^(-[\w-]+=?)?~(?=/|$)", r"\1$HOME", word)
+    pieces = re.split(r"(\$work|\$HOME)", word)
+    return (
+        "".join(f'"{p}"' if p in ("$work", "$HOME") else shlex.quote(p) for p in pieces if p)
+        or "''"
+    )

@@ -19,7 +19,9 @@ from pathlib import Path
 from typing import Any
 
 from llearn.core import UserError
+from llearn.core.card import config_of, write_card
 from llearn.core.dataset import Row
+from llearn.core.outputs import check_outputs
 from llearn.core.sqlite import scratch_database
 from llearn.core.storage import FolderKind, replacing
 from llearn.corpus.duplicates import DuplicateIndex
@@ -27,6 +29,11 @@ from llearn.corpus.layout import SPLITS, Corpus
 
 IRCODER_FOLDER = FolderKind("ircoder export", 1)
 TO_IR, TO_SOURCE = "<source_to_llvm>", "<llvm_to_source>"
+_CARD_TEXT = f"""\
+# Source and LLVM IR as training text
+
+Each pair gives two lines: `SOURCE{TO_IR}IR` and `IR{TO_SOURCE}SOURCE`. Made with llearn.
+"""
 # Roughly how a code model's vocabulary cuts text.
 _TOKEN = re.compile(r"[A-Za-z]{1,4}|\n *|[^ ]| {2,}")
 _MOST_CHARACTERS_IN_A_TOKEN = 32
@@ -64,6 +71,7 @@ def export_ircoder(
     if not 0 <= validation <= 1:
         raise UserError(f"{validation} is no share of a corpus.", "Give --validation from 0 to 1.")
     source, folder, count = Corpus.open(corpus), Path(output), _token_counter(tokenizer)
+    check_outputs([source.folder], folder)
     with IRCODER_FOLDER.claim(folder), scratch_database() as database, ExitStack() as stack:
         groups = _Groups(DuplicateIndex(database))
         lengths, numbers, totals = array("q"), array("q"), Counter[str]()
@@ -105,6 +113,8 @@ def export_ircoder(
             tokens[row["language"]] += 2 * length
     for name in files.keys() - lines.keys():  # `datasets` refuses a folder with an empty split.
         (folder / f"{name}.jsonl").unlink()
+    splits = {name: f"{name}.jsonl" for name in files if lines[name]}
+    write_card(folder, {"configs": [config_of(folder, "default", splits)]}, _CARD_TEXT)
     too_long = sum(length > max_tokens for length in lengths)
     return IRCoderSummary(
         folder, {name: lines[name] for name in files}, dict(tokens), too_long, thinned
@@ -130,8 +140,8 @@ class _Groups:
         self._parents = array("q")
 
     def add(self, text: str) -> int:
-        number, is_new = self._index.number_of(text)
-        if is_new:
+        if (number := self._index.number_of(text)) is None:
+            number = len(self._parents)
             self._parents.append(number)
             for other in self._index.add(number, text, even_if_alike=True):
                 first, second = sorted((self.leader(number), self.leader(other)))

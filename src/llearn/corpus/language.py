@@ -33,8 +33,8 @@ class Compiler:
     library: Path | None = None
     """Its standard library, where a command has to name that."""
     env: dict[str, str] = field(default_factory=dict)
-    has_our_llvm: bool = False
-    """Whether it is built on LLVM 22, so that its IR is sure to parse."""
+    llvm_major: int | None = None
+    """The version of LLVM that it is built on, if it says."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,7 @@ class Outcome:
     levels: dict[str, Level] | Failure
     repairs: tuple[str, ...] = ()
     includes: tuple[str, ...] = ()
+    system_headers: tuple[str, ...] = ()
 
 
 class Language(ABC):
@@ -99,12 +100,12 @@ class Language(ABC):
         for path in (*own, None):
             for found in filter(None, (shutil.which(name, path=path) for name in self.programs)):
                 program = Path(found).absolute()
-                if number := re.search(r"\d+(\.\d+)+", ask(program, self.version_flag)):
+                banner = ask(program, self.version_flag)
+                if number := re.search(r"\d+(\.\d+)+", banner):
                     homes = {program.parent.parent, program.resolve().parent.parent}
                     folders = (program, *(part for home in homes for part in installed_parts(home)))
-                    return self.complete(
-                        Compiler(program, f"{self.programs[-1]} {number[0]}", folders)
-                    )
+                    version, llvm = f"{self.programs[-1]} {number[0]}", llvm_major_in(banner)
+                    return self.complete(Compiler(program, version, folders, llvm_major=llvm))
         return None
 
     def complete(self, compiler: Compiler) -> Compiler | None:
@@ -123,6 +124,12 @@ def ask(program: Path, *arguments: str) -> str:
     except OSError:
         return ""
     return (finished.stdout.decode(errors="replace") or finished.stderr).strip() * finished.ok
+
+
+def llvm_major_in(banner: str) -> int | None:
+    """The version of LLVM that a compiler's description of itself names."""
+    found = re.search(r"\b(?:LLVM|[cf]lang)(?: version:?)? (\d+)\.", banner)
+    return int(found[1]) if found else None
 
 
 def local_path(module: Module) -> Failure:

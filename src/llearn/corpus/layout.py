@@ -4,6 +4,7 @@ README.md                         the card: a config for each language, a split 
 C++/Perf_Optimized-00000.parquet  pairs for speed
 C++/Size_Optimized-00000.parquet  pairs for size, row for row the same files
 failures.parquet                  one row for each file that gave no pair
+.inputs/files-00000.parquet       for each file, all that its compile read, for the next update
 """
 
 from collections.abc import Collection, Iterator
@@ -23,6 +24,7 @@ SPEED = "Perf_Optimized"
 SIZE = "Size_Optimized"
 SPLITS = (SPEED, SIZE)
 FAILURES = "failures"
+INPUTS = ".inputs/files"
 
 _TEXT = pa.string()
 _TEXTS = pa.list_(pa.string())
@@ -54,6 +56,8 @@ SCHEMAS = {
         for split in SPLITS
     },
     FAILURES: pa.schema([*FAILURE_SCHEMA, ("language", _TEXT), *_IDENTITY]),
+    # Each path in `files` ends with a NUL.
+    INPUTS: pa.schema([("fingerprint", _TEXT), ("compiler", _TEXT), ("files", _TEXT)]),
 }
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,17 +11,21 @@ from pathlib import Path
 from llearn.core import Failure, Jobs, Limits, Module, Toolchain
 from llearn.core.compiler import UNOPTIMISED
 from llearn.core.dataset import Row
-from llearn.core.flags import group_flags, named_paths, relevant_flags
+from llearn.core.errors import Refusal
+from llearn.core.flags import named_paths, reduce_flags
 from llearn.core.jobs import ALL_CORES
 from llearn.core.ledger import Ledger, file_stem
 from llearn.core.mlgo import DESCRIPTION, without_local_arguments
+from llearn.core.options import parse
+from llearn.core.outputs import check_outputs
 from llearn.core.process import run, scratch_folder
+from llearn.core.reach import Boundary, Reach
 from llearn.core.source_table import safe_path
 from llearn.core.storage import FolderKind, write_atomically
 from llearn.corpus.clang import ClangLanguage, compile_with
 from llearn.corpus.languages import LANGUAGES
 from llearn.corpus.layout import SIZE, Corpus
-from llearn.corpus.origins import recall_roots
+from llearn.corpus.origins import Origins
 from llearn.corpus.pairs import source_text
 
 MLGO_FOLDER = FolderKind("mlgo export", 1)
@@ -52,12 +57,15 @@ def export_mlgo(
     A row that read its project's headers needs that project: where it was, or among `roots`.
     """
     source, folder = Corpus.open(corpus), Path(output)
-    places = [root.resolve() for root in roots] or recall_roots(source.folder)
+    origins = Origins.recall(source.folder)
+    origins.roots = [root.resolve() for root in roots] or origins.roots
+    check_outputs([source.folder, *origins.roots], folder)
     others = [
         name for name in source.languages() if not isinstance(LANGUAGES.get(name), ClangLanguage)
     ]
     rows = (row for row in source.pairs(split, _COLUMNS) if row["language"] not in others)
-    modules = (_as_module(number, row, places, confined) for number, row in enumerate(rows))
+    listing = secrets.token_hex(8)
+    modules = (_as_module(n, row, origins, listing, confined) for n, row in enumerate(rows))
     with MLGO_FOLDER.claim(folder):
         description = folder / DESCRIPTION
         description.unlink(missing_ok=True)
@@ -73,7 +81,7 @@ def export_mlgo(
     return MlgoSummary(folder, len(names), [f for f in outcomes if isinstance(f, Failure)], notes)
 
 
-def _as_module(number: int, row: Row, roots: list[Path], confined: bool) -> Module:
+def _as_module(number: int, row: Row, origins: Origins, listing: str, confined: bool) -> Module:
     """Make a row a module again: in its project if that still has the file, and else on its own."""
     path = safe_path(row.get("path") or f"source{number}", row["language"])
     words = [
@@ -89,17 +97,23 @@ def _as_module(number: int, row: Row, roots: list[Path], confined: bool) -> Modu
         limits=Limits(confined=confined),
         text=row["Source_Code"].encode(),
     )
-    for root in roots if row.get("includes") else ():
-        flags = relevant_flags(group_flags(words, root), root, root)
-        headers = tuple(root / os.path.expanduser(header) for header in row["includes"])  # noqa: PTH111
-        module = replace(
-            alone, root=root, text=None, flags=flags, readable=(*headers, *named_paths(flags, root))
-        )
-        if module.can_read(path) and source_text(module.read()) == row["Source_Code"]:
-            return module
-    return replace(
-        alone, flags=relevant_flags(group_flags(words, Path("/")), Path("/"), Path("/usr"))
-    )
+    try:
+        arguments = list(parse(words))
+        for root in origins.roots if row.get("includes") else ():
+            flags = reduce_flags(arguments, root, root).kept
+            reach = _reach_of(named_paths(flags, root), root, origins)
+            module = replace(alone, root=root, text=None, flags=flags, reach=reach, listing=listing)
+            if module.can_read(path) and source_text(module.read()) == row["Source_Code"]:
+                return module
+        return replace(alone, flags=reduce_flags(arguments, Path("/"), None).kept)
+    except ValueError as error:
+        return replace(alone, refusal=Refusal("rejected flag", f"{error}."))
+
+
+def _reach_of(paths: list[Path], root: Path, origins: Origins) -> Reach:
+    """A corpus may come from anyone, so its flags only reach what this user's own build did."""
+    built = [p for p in map(Path.resolve, paths) if p in origins.named or p in origins.folders]
+    return Reach.of(built, root) + Reach.of(paths, root, Boundary(root))
 
 
 @dataclass(frozen=True)
@@ -124,7 +138,7 @@ class _Exporter:
                     map(os.fsencode, _cc1_arguments(compiled.module, toolchain))
                 ),
             }
-        self.ledger.record(module, (), files, {})
+        self.ledger.record(module, compiled, files, {})
         return stem
 
 

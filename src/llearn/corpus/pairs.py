@@ -1,16 +1,18 @@
 """Compile one module into its rows: a pair at each level, or one failure."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+import time
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass
 
 from llearn.core import Failure, Module, Toolchain, UserError
-from llearn.core.compiler import OUTSIDE
 from llearn.core.dataset import Row
+from llearn.core.errors import OUTSIDE
+from llearn.core.fingerprint import fingerprint
 from llearn.core.storage import printable
 from llearn.corpus.language import Compiler, Outcome, Task, local_path
 from llearn.corpus.languages import LANGUAGES
-from llearn.corpus.layout import FAILURES, table_name
+from llearn.corpus.layout import FAILURES, INPUTS, table_name
 from llearn.corpus.licence import licence_of
 from llearn.corpus.privacy import Redactor
 from llearn.corpus.shared import SharedScratch
@@ -23,12 +25,24 @@ def source_text(content: bytes) -> str:
     return content.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
 
 
-def fingerprint(
-    module: Module, includes: Iterable[str], compiler: Compiler, toolchain: Toolchain
+def fingerprint_now(
+    module: Module,
+    toolchain: Toolchain,
+    compiler: Compiler | None,
+    stored_compiler: str,
+    stored_files: list[str],
 ) -> str:
-    """A digest of all that a module's rows depend on."""
-    compilers = f"{toolchain.fingerprint} {compiler.version} {module.limits.confined}"
-    return module.fingerprint(compilers, includes)
+    """A module's fingerprint, if it were to read the same files as in an earlier run.
+
+    Rows that a compiler made stay once that compiler is gone, for as long as their files do.
+    """
+    files = map(Redactor(module.root, toolchain.prefix).restore, stored_files)
+    version = compiler.version if compiler else stored_compiler
+    return fingerprint(module, _compilers(module, version, toolchain), files)
+
+
+def _compilers(module: Module, version: str, toolchain: Toolchain) -> str:
+    return f"{toolchain.fingerprint} {version} {module.limits.confined}"
 
 
 @dataclass(frozen=True)
@@ -48,28 +62,35 @@ class RowMaker:
                 f"A worker lacks {compiler.program} or {module.root}.",
                 "Give every machine the input and the compilers at the same paths.",
             )
-        redact = Redactor(module.root, self.toolchain.prefix)
-        try:
-            source = source_text(module.read())
-        except OSError as error:
-            reason = OUTSIDE if isinstance(error, PermissionError) else "unreadable"
-            source, outcome = (
-                "",
-                Outcome(Failure(module.path, "corpus", reason, f"{error.strerror}.")),
-            )
-        else:
-            task = Task(
-                module, source, compiler, self.toolchain, self.shared, redact, self.common_headers
-            )
-            outcome = LANGUAGES[module.language].translate(task)
+        redact, started = Redactor(module.root, self.toolchain.prefix), time.time_ns()
+        source, outcome = self._translate(module, compiler, redact)
+        files = (*outcome.includes, *outcome.system_headers)
+        compilers = _compilers(module, compiler.version, self.toolchain)
         identity = {
             "path": printable(module.path),
             "module": module.name,
             "includes": [redact(path) for path in outcome.includes],
-            "fingerprint": fingerprint(module, outcome.includes, compiler, self.toolchain),
+            "fingerprint": fingerprint(module, compilers, files, started),
         }
         rows = _rows(module, source, outcome, compiler, redact)
+        listed = redact("".join(f"{file}\0" for file in files))
+        rows[INPUTS] = {"compiler": compiler.version, "files": listed}
         return {table: row | identity for table, row in rows.items()}
+
+    def _translate(
+        self, module: Module, compiler: Compiler, redact: Redactor
+    ) -> tuple[str, Outcome]:
+        if failure := module.refused("corpus"):
+            return "", Outcome(failure)
+        try:
+            source = source_text(module.read())
+        except OSError as error:
+            reason = OUTSIDE if isinstance(error, PermissionError) else "unreadable"
+            return "", Outcome(Failure(module.path, "corpus", reason, f"{error.strerror}."))
+        task = Task(
+            module, source, compiler, self.toolchain, self.shared, redact, self.common_headers
+        )
+        return source, LANGUAGES[module.language].translate(task)
 
 
 def _rows(

@@ -24,6 +24,13 @@ class Redactor:
         text = self._pattern.sub(lambda found: (found[1] or "") + self._names[found[2]], text)
         return printable(text)
 
+    def restore(self, path: str) -> str:
+        """Undo the redaction of a path in the toolchain or the home folder."""
+        for place, name in self._names.items():
+            if name != "." and path.startswith(f"{name}/"):
+                return place + path.removeprefix(name)
+        return path
+
     def leaks(self, ir: str, source: str) -> bool:
         """Whether IR holds one of those folders, other than because its source names it."""
         return any(f'"{place}/' in ir and place not in source for place in self._names)

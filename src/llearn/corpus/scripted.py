@@ -9,9 +9,12 @@ from pathlib import PurePosixPath
 
 from llearn.core import Failure
 from llearn.core.process import scratch_folder
+from llearn.core.reasons import NEWER_LLVM, PASSING_REASONS
+from llearn.core.toolchain import LLVM_MAJOR
 from llearn.corpus.language import (
     KEEP,
     NO_CODE,
+    Compiler,
     Language,
     Level,
     Outcome,
@@ -68,6 +71,10 @@ class Scripted(Language):
         return [d for d in self.definitions(blank(self.noise, work.source)) if d.is_concrete]
 
     def translate(self, task: Task) -> Outcome:
+        outcome = self._with_repairs(task)
+        return replace(outcome, repairs=task.module.repairs + outcome.repairs)
+
+    def _with_repairs(self, task: Task) -> Outcome:
         code = blank(self.noise, task.source)
         kept = self.drops_libraries and not self.is_program(code)
         outcome = first = self._attempt(task, code, (KEEP,) * kept)
@@ -97,8 +104,11 @@ class Scripted(Language):
                     result = local_path(task.module)
             except StepError as error:
                 result = error.failure
-                if result.command.startswith(("llvm-", "opt ")) and not result.met_a_limit:
-                    result = replace(result, reason="IR that LLVM rejects")
+                if (
+                    result.command.startswith(("llvm-", "opt "))
+                    and result.reason not in PASSING_REASONS
+                ):
+                    result = _rejected(result, task.compiler)
             return Outcome(result, repairs, tuple(work.includes))
 
     def bring_in(self, work: Workspace) -> None:
@@ -139,3 +149,14 @@ class Scripted(Language):
             if not symbols or (definitions and not some):
                 missing += [d.name for d in definitions] or [""]
         return missing
+
+
+def _rejected(failure: Failure, compiler: Compiler) -> Failure:
+    """The failure of IR that one of LLVM's tools could not read."""
+    if (compiler.llvm_major or 0) <= LLVM_MAJOR:
+        return replace(failure, reason="IR that LLVM rejects")
+    message = (
+        f"error: {compiler.version} writes IR for LLVM {compiler.llvm_major}, which is newer than"
+        f" llearn's LLVM {LLVM_MAJOR}. Use an older release of it.\n{failure.message}"
+    )
+    return replace(failure, reason=NEWER_LLVM, message=message)

@@ -7,10 +7,11 @@ import posixpath
 import shlex
 from pathlib import Path
 
-from llearn.core import Failure
-from llearn.core.compiler import failure_of
+from llearn.core import Failure, Toolchain
 from llearn.core.confine import Access
 from llearn.core.process import Finished, run
+from llearn.core.reasons import failure_of
+from llearn.core.toolchain import LLVM_MAJOR
 from llearn.corpus.language import Level, Task
 from llearn.corpus.layout import SIZE, SPEED
 
@@ -40,6 +41,13 @@ def here_document(name: str, text: str, redirection: str = ">") -> str:
     while end in text:
         end += "_"
     return f"cat {redirection}{name} <<'{end}'\n{text.removesuffix(chr(10))}\n{end}"
+
+
+def clang_in_a_script(toolchain: Toolchain) -> str:
+    """How a script calls the clang on the PATH, so that it compiles as llearn had it do."""
+    prefix = '"$(realpath "$(clang -print-resource-dir)/../../..")"'
+    pieces = (flag.split(str(toolchain.prefix)) for flag in toolchain.host_flags)
+    return " ".join(["clang", *(prefix.join(map(shlex.quote, flag)) for flag in pieces)])
 
 
 class Workspace:
@@ -125,7 +133,8 @@ class Workspace:
     def levels(self) -> dict[str, Level]:
         """Collect each level's IR, once LLVM has parsed it."""
         steps = list(self._steps)
-        if not self.task.compiler.has_our_llvm and not self._parsed.issuperset(IR_FILES.values()):
+        is_sure_to_parse = self.task.compiler.llvm_major == LLVM_MAJOR
+        if not is_sure_to_parse and not self._parsed.issuperset(IR_FILES.values()):
             # This parses and verifies both in one process, and links nothing.
             self.llvm("llvm-link", "--only-needed", *IR_FILES.values(), "-o", "/dev/null")
         levels = {}
@@ -160,5 +169,9 @@ class Workspace:
         )
         shown = [name, *self._as_recorded(arguments)]
         if finished.timed_out or not ((self.folder / leaves).is_file() if leaves else finished.ok):
-            raise StepError(failure_of(self.task.module, "corpus", shown, finished, self.folder))
-        self.record(f"{shlex.join(shown)} >&2" + " || true" * bool(leaves), split)
+            raise StepError(
+                failure_of(self.task.module.path, "corpus", shown, finished, self.folder)
+            )
+        program = clang_in_a_script(self.task.toolchain) if name == "clang" else name
+        ending = ">&2 || true" if leaves else ">&2"
+        self.record(f"{program} {shlex.join(shown[1:])} {ending}", split)

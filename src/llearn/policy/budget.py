@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from llearn.core import UserError
-from llearn.core.storage import cache_home, locked, write_atomically
+from llearn.core.cache import cache_home, is_whole, seal
+from llearn.core.storage import locked, write_atomically
 from llearn.policy.units import Build
 
 
@@ -91,13 +92,14 @@ class Workspace:
     def recall(self, key: object) -> dict[str, Any] | None:
         """The last checkpoint, if it was made with the same inputs."""
         path = self.folder / ".checkpoint"
-        saved = json.loads(path.read_bytes()) if path.exists() else {}
+        saved = json.loads(path.read_bytes()) if is_whole(path) else {}
         return saved["state"] if saved.get("key") == _digest(key) else None
 
     def remember(self, key: object, state: dict[str, Any]) -> None:
         """Write a checkpoint."""
         content = json.dumps({"key": _digest(key), "state": state})
         write_atomically(self.folder / ".checkpoint", content.encode())
+        seal(self.folder / ".checkpoint")
 
 
 @contextmanager

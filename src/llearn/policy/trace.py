@@ -10,8 +10,10 @@ from llearn.core import Failure, Jobs, Module, Project, Toolchain
 from llearn.core.compiler import Compiled, compile_module
 from llearn.core.failures import write_failures
 from llearn.core.jobs import ALL_CORES
-from llearn.core.ledger import Ledger, file_stem
+from llearn.core.ledger import Facts, Ledger, file_stem
+from llearn.core.outputs import check_outputs
 from llearn.core.process import scratch_folder
+from llearn.core.repairs import dropped_flag_notes
 from llearn.core.storage import FolderKind
 from llearn.policy.file import LEVELS, Policy, find_policy
 from llearn.policy.logs import Log, read_log
@@ -52,6 +54,7 @@ def trace_project(
     level = LEVELS[Policy.load(policy).goal if policy else "speed"]
     digest = hashlib.sha256(policy_file.read_bytes() if policy_file else b"").hexdigest()[:16]
     folder = Path(output)
+    check_outputs([*project.files(), *filter(None, [policy_file])], folder)
     TRACES_FOLDER.check(folder)
     plugin = load_plugin(toolchain)
     with TRACES_FOLDER.claim(folder):
@@ -67,6 +70,7 @@ def trace_project(
     counts = [outcome for outcome in outcomes if not isinstance(outcome, Failure)]
     functions, decisions = (sum(c[key] for c in counts) for key in ("functions", "decisions"))
     notes = project.notes + project.level_notes(level)
+    notes += dropped_flag_notes(found["repairs"] for found in counts)
     return TraceSummary(folder, len(counts), functions, decisions, failures, notes)
 
 
@@ -90,7 +94,7 @@ class _Tracer:
     level: str
     keep_objects: bool
 
-    def __call__(self, module: Module) -> dict[str, int] | Failure:
+    def __call__(self, module: Module) -> Facts | Failure:
         if counts := self.ledger.recall(module):
             return counts
         with scratch_folder() as scratch:
@@ -107,10 +111,14 @@ class _Tracer:
             if self.advisor == "inlining" and log.functions:
                 log = _rewarded(log, Elf(compiled.output.read_bytes()).size().allocated)
                 path.write_bytes(format_binary(log))
-            counts = {"functions": len(log.functions), "decisions": log.decision_count}
+            counts = {
+                "functions": len(log.functions),
+                "decisions": log.decision_count,
+                "repairs": compiled.module.repairs,
+            }
             outputs = {".log": path} | ({".o": compiled.output} if self.keep_objects else {})
             files = {file_stem(module) + end: file.read_bytes() for end, file in outputs.items()}
-        self.ledger.record(module, compiled.includes, files, counts)
+        self.ledger.record(module, compiled, files, counts)
         return counts
 
 

@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 from llearn.core import Failure, Jobs, Module, Project, Toolchain, UserError
 from llearn.core.compiler import UNOPTIMISED, Action, Compiled, compile_module
+from llearn.core.fingerprint import fingerprint
 from llearn.core.ledger import file_stem
 from llearn.core.process import scratch_folder
+from llearn.core.repairs import dropped_flag_notes
 from llearn.policy.file import LEVELS, Goal, Plan, Recipe
 from llearn.policy.logs import Log, read_log
 from llearn.policy.plugin import Advisor, Plugin, log_options
@@ -122,8 +124,9 @@ class Builder:
         module = module.repaired(build.compiled.module.repairs[len(module.repairs) :])
         path = folder / file_stem(module)
         path.write_bytes(build.output)
-        fingerprint = module.fingerprint(self.toolchain.fingerprint, build.compiled.includes)
-        return Unit(module, path, optimised, build.report.identity, fingerprint, build.seconds)
+        compiled, tools = build.compiled, f"{self.toolchain.fingerprint} {self.plugin.library.stem}"
+        digest = fingerprint(module, tools, compiled.files, compiled.started_ns)
+        return Unit(module, path, optimised, build.report.identity, digest, build.seconds)
 
     def rebuild(
         self, unit: Unit, plan: Plan, action: Action = NOTHING_MORE, log: Advisor | None = None
@@ -190,4 +193,5 @@ def prepare_units(
     found = jobs.run(work, modules_for(project, goal), "bitcode")
     units = [unit for unit in found if isinstance(unit, Unit)]
     failures = [failure for failure in found if isinstance(failure, Failure)]
-    return Prepared(units, failures, project.notes + project.level_notes(LEVELS[goal]))
+    dropped = dropped_flag_notes(unit.module.repairs for unit in units)
+    return Prepared(units, failures, project.notes + project.level_notes(LEVELS[goal]) + dropped)

@@ -3,8 +3,9 @@
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from pathlib import Path
 
+from llearn.core import Module, Project
+from llearn.core.reach import Reach
 from llearn.corpus import Corpus
 from llearn.corpus.layout import SPLITS
 from llearn.workflows.findings import CostedFunction
@@ -46,9 +47,10 @@ class CorpusSurvey:
     repairs: Counter[str] = field(default_factory=Counter)
 
 
-def survey(corpus: Corpus, root: Path, functions: list[CostedFunction]) -> CorpusSurvey:
+def survey(corpus: Corpus, project: Project, functions: list[CostedFunction]) -> CorpusSurvey:
     """Read a corpus once, for its sizes and for the given functions."""
-    found = CorpusSurvey([Excerpt(function, _source_of(function, root)) for function in functions])
+    modules = {module.name: module for module in project.modules}
+    found = CorpusSurvey([Excerpt(f, _source_of(f, modules[f.module])) for f in functions])
     wanted = defaultdict(list)
     for excerpt in found.excerpts:
         wanted[excerpt.function.module].append(excerpt)
@@ -70,15 +72,17 @@ def _definition(ir: str, name: str) -> str:
     return "\n".join(lines)
 
 
-def _source_of(function: CostedFunction, root: Path) -> list[SourceLine]:
+def _source_of(function: CostedFunction, module: Module) -> list[SourceLine]:
     """The lines that have code or, for a long function, those around the costliest."""
     if not function.file or not function.line:
         return []
-    path = (root / function.file).resolve()
     # `#line` can name any file, and a report gets passed around.
-    if not path.is_relative_to(root) or not path.is_file():
+    is_own = Reach().allows((module.root / function.file).resolve(), module.root)
+    if not (is_own and module.can_read(function.file)):
         return []
-    lines = path.read_text("utf-8-sig", errors="backslashreplace").split("\n")
+    lines = re.split(
+        r"\r\n?|\n", module.read(function.file).decode("utf-8-sig", "backslashreplace")
+    )
     costs = function.line_costs or {function.line: 0}
     first, last = function.line - _LINES_BEFORE, max(function.line, *costs) + _LINES_AFTER
     if last - first > _MOST_SOURCE_LINES:

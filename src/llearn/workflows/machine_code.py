@@ -86,7 +86,7 @@ class MachineCodeStage:
                 "spills": [asdict(_from_root(s, module.root)) for s in read_spills(remarks)],
                 "failures": [asdict(failure) for failure in failures],
             }
-        self.ledger.record(module, compiled.includes, files, facts)
+        self.ledger.record(module, compiled, files, facts)
         return facts
 
 

@@ -16,8 +16,10 @@ from llearn.core.failures import write_failures
 from llearn.core.jobs import ALL_CORES
 from llearn.core.ledger import Ledger
 from llearn.core.module import CXX, LLVM_IR, C
+from llearn.core.outputs import check_outputs
 from llearn.core.storage import FolderKind
-from llearn.corpus import Corpus, build_corpus
+from llearn.corpus import Corpus
+from llearn.corpus.build import update_corpus
 from llearn.policy.comparison import Mean, ModuleChange
 from llearn.policy.file import Goal
 from llearn.policy.plugin import load_plugin
@@ -74,6 +76,7 @@ def study(
     `tune`, `policy.json` is searched for too, as by `tune_policy`.
     """
     folder, model = Path(output), model or find_model()
+    check_outputs(project.files(), folder)
     STUDY_FOLDER.check(folder)
     if link and tune != "size":
         raise UserError("--link is for --tune size.", "Add that, or drop --link.")
@@ -87,9 +90,9 @@ def study(
         # The report is written last, so that a folder that has one is whole.
         report.unlink(missing_ok=True)
         (folder / "traces").mkdir(exist_ok=True)
-        corpus = build_corpus(project, folder / "corpus", toolchain, jobs, dedup=False)
+        corpus = update_corpus(project, folder / "corpus", toolchain, jobs, dedup=False)
         paired = _modules_that_compile(project, Corpus(corpus.folder))
-        ledger = Ledger(folder, toolchain)
+        ledger = Ledger(folder, toolchain, plugin.library.stem)
         ledger.keep_only(paired)
         findings = Findings()
         stage, modules = MachineCodeStage(ledger, plugin), _for_llvm(paired, Corpus(corpus.folder))
@@ -132,7 +135,8 @@ def _for_llvm(paired: list[Module], corpus: Corpus) -> Iterator[Module]:
     languages = {module.language for module in others.values()}
     for row in corpus.pairs(columns=["module", "IR_Original"], languages=languages):
         module, text = others[row["module"]], row["IR_Original"].encode()
-        yield replace(module, language=LLVM_IR, flags=(), repairs=(), text=text, tree=None)
+        level = (module.level,) if module.level else ()
+        yield replace(module, language=LLVM_IR, flags=level, repairs=(), text=text, tree=None)
 
 
 def _predicted(

@@ -33,7 +33,7 @@ def write_report(
 ) -> None:
     """Write a study's page."""
     listed = {(f.module, f.name): f for f in findings.costliest_functions + findings.worst_spillers}
-    surveyed = survey(Corpus(corpus.folder), project.root, list(listed.values()))
+    surveyed = survey(Corpus(corpus.folder), project, list(listed.values()))
     symbols = {name for _, name in listed} | {block.function for block in findings.costliest_blocks}
     write_page(
         path,

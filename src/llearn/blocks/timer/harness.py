@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from llearn.core import Toolchain, UserError
+from llearn.core.cache import cache_home, cached
 from llearn.core.kernel import Array
 from llearn.core.process import run
-from llearn.core.storage import cache_home, replacing
 
 ROUNDS = 48
 SHORT_CHAIN_CYCLES = 64
@@ -79,12 +79,9 @@ class Harness:
         """Get it from the cache, building it first if it is not there."""
         require_x86()
         path = cache_home() / "harnesses" / hashlib.sha256(_SOURCE.read_bytes()).hexdigest()[:16]
-        if not path.exists():
-            # The child moves its thread pointer, so nothing may keep a stack guard behind it.
-            flags = ["-O2", "-fPIE", "-pie", "-fno-stack-protector", *toolchain.linking_flags]
-            with replacing(path) as partial:
-                toolchain.ask("clang", *flags, _SOURCE, "-o", partial)
-        return cls(path)
+        # The child moves its thread pointer, so nothing may keep a stack guard behind it.
+        flags = ["-O2", "-fPIE", "-pie", "-fno-stack-protector", *toolchain.linking_flags]
+        return cls(cached(path, lambda new: toolchain.ask("clang", *flags, _SOURCE, "-o", new)))
 
     def run(self, programs: Sequence[bytes]) -> tuple[list[int], Array]:
         """Give each program's `Exit`, or minus the signal that ended it, and its `RESULT`."""

@@ -10,7 +10,6 @@ from pathlib import PurePosixPath
 
 from llearn.core import Failure
 from llearn.core.module import SUFFIXES
-from llearn.core.toolchain import LLVM_MAJOR
 from llearn.core.tree import SourceTree
 from llearn.corpus.language import NO_CODE, Compiler
 from llearn.corpus.layout import SIZE, SPEED
@@ -40,9 +39,7 @@ class Fortran(Scripted):
 
     def complete(self, compiler: Compiler) -> Compiler | None:
         folders = (*compiler.folders, compiler.program.resolve().parent)
-        return replace(
-            compiler, folders=folders, has_our_llvm=f" {LLVM_MAJOR}." in compiler.version
-        )
+        return replace(compiler, folders=folders)
 
     def definitions(self, code: str) -> list[Definition]:
         # flang emits them all, but those that a program or a procedure contains may be inlined.
@@ -62,6 +59,7 @@ class Fortran(Scripted):
     def emit(self, work: Workspace) -> None:
         # The front end on its own saves starting a second process, which is a third of the time.
         options = ["-fc1", "-triple", f"{platform.machine()}-unknown-linux-gnu", "-w", *_PIE]
+        options += [flag for flag in work.task.module.flags if flag.startswith(("-D", "-U"))]
         for path in _used_modules(work):
             work.copy(path, f"src/{path}")
             work.compile(*options, "-fsyntax-only", f"src/{path}")

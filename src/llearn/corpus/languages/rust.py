@@ -7,8 +7,7 @@ from pathlib import Path
 
 from llearn.core import Failure
 from llearn.core.confine import installed_parts
-from llearn.core.toolchain import LLVM_MAJOR
-from llearn.corpus.language import KEEP, NO_CODE, Compiler, ask
+from llearn.corpus.language import KEEP, NO_CODE, Compiler, ask, llvm_major_in
 from llearn.corpus.layout import SIZE, SPEED
 from llearn.corpus.scan import C_NOISE, blank
 from llearn.corpus.scripted import Scripted
@@ -34,9 +33,9 @@ class Rust(Scripted):
         """Go past rustup's proxy, which needs the user's home."""
         sysroot = Path(ask(compiler.program, "--print", "sysroot"))
         program = sysroot / "bin/rustc"
-        same = f"LLVM version: {LLVM_MAJOR}." in ask(program, "-vV")
+        llvm = llvm_major_in(ask(program, "-vV"))
         folders = (program, *installed_parts(sysroot))
-        return replace(compiler, program=program, folders=folders, has_our_llvm=same)
+        return replace(compiler, program=program, folders=folders, llvm_major=llvm)
 
     def imports(self, source: str) -> Iterator[str]:
         for name in re.findall(r"\bmod\s+(\w+)\s*;", source):

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Literal
 
 from llearn.core import Toolchain, UserError
+from llearn.core.cache import cache_home, cached
 from llearn.core.compiler import Action
 from llearn.core.process import run, scratch_folder
-from llearn.core.storage import cache_home, locked, replacing
 from llearn.core.toolchain import LLVM_MAJOR
 
 Advisor = Literal["priority", "eviction", "inlining"]
@@ -63,13 +63,12 @@ def load_plugin(toolchain: Toolchain) -> Plugin:
     """Get the plugin from the cache, building it first if it is not there."""
     recipe = b"".join(map(Path.read_bytes, SOURCES)) + toolchain.fingerprint.encode()
     library = cache_home() / "plugins" / f"{hashlib.sha256(recipe).hexdigest()[:16]}.so"
-    if not library.exists():
-        with locked(library.parent):
-            if not library.exists():
-                with replacing(library) as partial:
-                    _build(toolchain, partial)
-                    _check(toolchain, Plugin(partial))
-    return Plugin(library)
+
+    def make(partial: Path) -> None:
+        _build(toolchain, partial)
+        _check(toolchain, Plugin(partial))
+
+    return Plugin(cached(library, make))
 
 
 def _build(toolchain: Toolchain, library: Path) -> None:
