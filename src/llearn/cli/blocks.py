@@ -21,7 +21,7 @@ from llearn.cli.options import (
     jobs_with_progress,
 )
 from llearn.core import UserError, find_toolchain
-from llearn.core.module import CXX, LLVM_IR, C
+from llearn.core.languages import CXX, LLVM_IR, C
 
 app = App("blocks", help="Cut x86-64 code into basic blocks, and predict or measure their cycles.")
 app.command(measuring.measure)

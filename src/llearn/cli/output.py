@@ -6,7 +6,6 @@ Text from a user's files is printed as text: it is no markup, and it cannot stee
 import dataclasses
 import json
 import math
-import re
 import sys
 import time
 from collections import Counter
@@ -16,15 +15,10 @@ from typing import Any
 
 from llearn.core import Failure
 from llearn.core.jobs import Progress
+from llearn.core.text import harmless
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _SECONDS_BETWEEN_LOG_LINES = 10
 _FAILURES_SHOWN = 3
-
-
-def harmless(text: str) -> str:
-    """Spell out control characters."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def say(text: str = "") -> None:
@@ -69,7 +63,9 @@ def plain(value: Any) -> Any:
 
 def say_table(rows: Iterable[Sequence[str]], align: str) -> None:
     """Print columns. `align` has `<` or `>` for each."""
-    cells = [[harmless(cell) for cell in row] for row in rows]
+    cells = [
+        [harmless(cell).replace("\n", r"\n").replace("\t", " ") for cell in row] for row in rows
+    ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         padded = (f"{cell:{a}{width}}" for cell, a, width in zip(row, align, widths, strict=True))

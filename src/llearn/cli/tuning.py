@@ -20,7 +20,7 @@ from llearn.cli.options import (
     jobs_with_progress,
 )
 from llearn.core import UserError, find_toolchain
-from llearn.core.module import CXX, LLVM_IR, C
+from llearn.core.languages import CXX, LLVM_IR, C
 
 if TYPE_CHECKING:
     from llearn.policy import Budget

@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from llearn.core.module import CXX, LANGUAGE_OF_SUFFIX, C
-from llearn.core.options import INPUT, Argument
+from llearn.core.languages import CXX, LANGUAGE_OF_SUFFIX, C
+from llearn.core.options import INPUT, Argument, inputs_of
 
 _COMPILER = re.compile(
     r"(?:(?P<prefix>[\w.-]+?)-)??(?P<driver>(?:clang-)?(?:g?cc|[gc]\+\+)|clang(?:\+\+)?|c[89]9)"
@@ -59,16 +59,6 @@ def _known_driver(name: re.Match[str], program: Path | None) -> Driver:
     if target and _THIS_MACHINE.fullmatch(target):
         target = None
     return Driver(name[0], True, "++" in name["driver"], target)
-
-
-def inputs_of(arguments: Sequence[Argument]) -> Iterator[tuple[str, str | None]]:
-    """Each input file, with the language that an `-x` before it names."""
-    named = None
-    for argument in arguments:
-        if argument.name == "-x":
-            named = None if argument.value == "none" else argument.value
-        elif argument.option is INPUT:
-            yield argument.value, named
 
 
 def language_of(source: Path, driver: Driver, arguments: Sequence[Argument]) -> str | None:

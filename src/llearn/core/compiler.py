@@ -10,8 +10,9 @@ from pathlib import Path
 
 from llearn.core.confine import SYSTEM_HEADERS, SYSTEM_LIBRARIES, Access
 from llearn.core.errors import OUTSIDE, Failure
+from llearn.core.languages import CXX, LLVM_IR, OBJECTIVE_C, C
 from llearn.core.llc import llc_flags
-from llearn.core.module import COMPILER_PROPER, CXX, LLVM_IR, OBJECTIVE_C, C, Module
+from llearn.core.module import COMPILER_PROPER, Module
 from llearn.core.process import Finished, run
 from llearn.core.reasons import failure_of, reason_of
 from llearn.core.repairs import guessed_repairs, sure_repairs

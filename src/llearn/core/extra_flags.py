@@ -8,7 +8,8 @@ from typing import Self
 from llearn.core.database_modules import UNKNOWN_COMPILER
 from llearn.core.errors import Refusal, UserError
 from llearn.core.flags import Flags, is_for_the_preprocessor, named_paths, reduce_flags
-from llearn.core.module import LLVM_LANGUAGES, Module
+from llearn.core.languages import LLVM_LANGUAGES
+from llearn.core.module import Module
 from llearn.core.options import INPUT, Argument
 from llearn.core.reach import Reach
 from llearn.core.response_files import read_arguments

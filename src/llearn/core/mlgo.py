@@ -15,7 +15,8 @@ from pathlib import Path
 
 from llearn.core.errors import UserError
 from llearn.core.flags import loads_code
-from llearn.core.module import COMPILER_PROPER, LLVM_IR, Module
+from llearn.core.languages import LLVM_IR
+from llearn.core.module import COMPILER_PROPER, Module
 from llearn.core.options import parse
 from llearn.core.reach import Reach
 

@@ -75,6 +75,16 @@ def parse(words: Iterable[str], tool: Tool = "driver") -> Iterator[Argument]:
             yield _with_values(word, spelling, stream)
 
 
+def inputs_of(arguments: Iterable[Argument]) -> Iterator[tuple[str, str | None]]:
+    """Each input file, with the language that an `-x` before it names."""
+    named = None
+    for argument in arguments:
+        if argument.name == "-x":
+            named = None if argument.value == "none" else argument.value
+        elif argument.option is INPUT:
+            yield argument.value, named
+
+
 def _with_values(word: str, spelling: _Spelling, stream: Iterator[str]) -> Argument:
     joined = word.removeprefix(spelling.text)
     match spelling.kind:

@@ -15,16 +15,15 @@ from llearn.core.database import DATABASE_NAME
 from llearn.core.database_modules import database_modules
 from llearn.core.errors import UserError
 from llearn.core.extra_flags import ExtraFlags
-from llearn.core.mlgo import DESCRIPTION, read_mlgo_corpus
-from llearn.core.module import (
+from llearn.core.languages import (
     CLANG_LANGUAGES,
-    DEFAULT_LEVEL,
     LANGUAGE_OF_SUFFIX,
     LLVM_IR,
     LLVM_LANGUAGES,
     SOURCE_LANGUAGES,
-    Module,
 )
+from llearn.core.mlgo import DESCRIPTION, read_mlgo_corpus
+from llearn.core.module import DEFAULT_LEVEL, Module
 from llearn.core.process import Limits
 from llearn.core.reach import Reach
 from llearn.core.roots import is_home, is_shared

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from llearn.core.flags import selects_target
-from llearn.core.module import CXX, C, Module
+from llearn.core.languages import CXX, C
+from llearn.core.module import Module
 from llearn.core.tree import search_flag
 
 Repair = tuple[str, ...]

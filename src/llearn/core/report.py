@@ -13,6 +13,7 @@ from markupsafe import Markup
 
 from llearn import __version__
 from llearn.core.storage import printable, write_atomically
+from llearn.core.text import harmless
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -99,7 +100,7 @@ def write_page(path: Path, package: str, template: str, **values: object) -> Non
         "wrappable": _wrappable,
     }
     page = environment.get_template(template).render(version=__version__, **values)
-    write_atomically(path, printable(page).encode())
+    write_atomically(path, harmless(printable(page)).encode())
 
 
 def _wrappable(name: str) -> Markup:

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from llearn.core.errors import UserError
-from llearn.core.module import LANGUAGE_OF_SUFFIX, LLVM_IR, SUFFIXES, language_called
+from llearn.core.languages import LANGUAGE_OF_SUFFIX, LLVM_IR, SUFFIXES, language_called
 
 TABLE_SUFFIXES = (".parquet", ".jsonl", ".ndjson")
 _TEXT = ("source_code", "content", "code", "source", "text")

@@ -7,13 +7,12 @@ llearn knows a folder of its own from one of the user's.
 import fcntl
 import json
 import os
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import platformdirs
+lazy import platformdirs
 
 from llearn.core.errors import UserError
 
@@ -37,7 +36,7 @@ def replacing(path: Path) -> Iterator[Path]:
         raise UserError(f"{path} is not a regular file.", "Name a file to write.")
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
+    partial = path.with_name(f".{os.urandom(8).hex()}.partial")
     try:
         yield partial
         partial.replace(path)

@@ -1,8 +1,17 @@
-"""Read a text file that a person saved."""
+"""Read a text file that a person saved, and show a person's text as text."""
 
+import re
 from pathlib import Path
 
 from llearn.core.errors import UserError
+
+CONTROL_CHARACTERS = r"\x00-\x08\x0b-\x1f\x7f-\x9f"
+_UNPRINTABLE = re.compile(rf"[{CONTROL_CHARACTERS}\ud800-\udfff]")
+
+
+def harmless(text: str) -> str:
+    """Spell out the control characters with which text could steer a terminal."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def read_text(path: Path, most_bytes: int) -> str:

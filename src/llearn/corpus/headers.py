@@ -16,7 +16,7 @@ from pathlib import Path
 from llearn.core import Module
 from llearn.core.compiler import Action
 from llearn.core.confine import Access
-from llearn.core.module import CXX
+from llearn.core.languages import CXX
 from llearn.core.process import run
 from llearn.corpus.language import Task
 

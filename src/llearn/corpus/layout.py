@@ -16,7 +16,7 @@ import pyarrow as pa
 from llearn.core import Failure, UserError
 from llearn.core.dataset import Dataset, Row
 from llearn.core.failures import FAILURE_SCHEMA
-from llearn.core.module import SOURCE_LANGUAGES
+from llearn.core.languages import SOURCE_LANGUAGES
 from llearn.core.storage import MARKER, FolderKind
 
 CORPUS_FOLDER = FolderKind("corpus", 1)

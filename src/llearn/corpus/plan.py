@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from llearn.core import Module, Toolchain
-from llearn.core.module import CXX
+from llearn.core.languages import CXX
 from llearn.corpus.duplicates import Duplicate, DuplicateIndex
 from llearn.corpus.headers import HeaderCensus, leading_includes
 from llearn.corpus.language import Compiler

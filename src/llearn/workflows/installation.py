@@ -11,7 +11,7 @@ from llearn.blocks.model import find_model, fitted_models, host_cpu
 from llearn.core import Toolchain, UserError, find_toolchain
 from llearn.core.confine import landlock_version, require_confinement
 from llearn.core.install import install_llvm
-from llearn.core.module import language_called
+from llearn.core.languages import language_called
 from llearn.core.process import run
 from llearn.corpus.language import Language
 from llearn.corpus.languages import LANGUAGES

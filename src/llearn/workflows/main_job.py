@@ -14,8 +14,8 @@ from llearn.blocks.tables import write_table
 from llearn.core import Failure, Jobs, Module, Project, Toolchain, UserError
 from llearn.core.failures import write_failures
 from llearn.core.jobs import ALL_CORES
+from llearn.core.languages import CXX, LLVM_IR, C
 from llearn.core.ledger import Ledger
-from llearn.core.module import CXX, LLVM_IR, C
 from llearn.core.outputs import check_outputs
 from llearn.core.storage import FolderKind
 from llearn.corpus import Corpus

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from llearn.core import Failure
-from llearn.core.module import C
+from llearn.core.languages import C
 from llearn.corpus.clang import Addition, ClangLanguage
 
 _HEADERS = ("ctype", "limits", "math", "stdbool", "stdint", "stdio", "stdlib", "string")

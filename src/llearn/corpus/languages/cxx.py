@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from llearn.core import Failure
-from llearn.core.module import CXX
+from llearn.core.languages import CXX
 from llearn.corpus.clang import Addition, ClangLanguage
 from llearn.corpus.headers import EVERYTHING
 

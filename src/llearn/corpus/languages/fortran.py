@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from llearn.core import Failure
-from llearn.core.module import SUFFIXES
+from llearn.core.languages import SUFFIXES
 from llearn.core.tree import SourceTree
 from llearn.corpus.language import NO_CODE, Compiler
 from llearn.corpus.layout import SIZE, SPEED

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from llearn.core import Failure
-from llearn.core.module import OBJECTIVE_C
+from llearn.core.languages import OBJECTIVE_C
 from llearn.corpus.clang import Addition, ClangLanguage
 from llearn.corpus.language import Compiler
 

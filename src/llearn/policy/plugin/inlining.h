@@ -18,22 +18,30 @@ private:
     auto Advice = Stock->getAdvice(CB);
     Function &Caller = *CB.getCaller(), &Callee = *CB.getCalledFunction();
     bool Default = Advice->isInliningRecommended();
-    // Attributes and recursion are never overridden.
-    if (&Caller == &Callee ||
+    // Attributes and recursion are never overridden, nor what safety.h rules out.
+    if (&Caller == &Callee || Limits.isFrozen(CB) ||
         getMandatoryKind(CB, FAM, getCallerORE(CB)) != MandatoryInliningKind::NotMandatory)
       return Advice;
 
-    Node Rules = Plan["inline"][Callee.getName()];
-    StringRef Rule = Rules[Caller.getName()] ? Rules[Caller.getName()].text() : Rules["*"].text();
-    size_t Ordinal = Ordinals[(Caller.getName() + " " + Callee.getName()).str()]++;
-    char Predicted = predicted(CB, Default);
-    char Wish = Rule.empty() ? Predicted : Rule[std::min(Ordinal, Rule.size() - 1)];
-    bool Inline = Wish == '1' ? Default || canForce(CB) : Default && Wish != '0';
-    report({"site", nameOf(Caller), nameOf(Callee), Default, Inline});
+    bool HasSay = Limits.mayChange(Caller);
+    bool Inline = Limits.decide(CB, Default, HasSay ? wanted(CB, Default) : Default);
+    if (HasSay)
+      report({"site", nameOf(Caller), nameOf(Callee), Default, Inline});
     if (Inline == Default)
       return Advice;
     Advice->recordUnattemptedInlining();
     return std::make_unique<InlineAdvice>(this, CB, getCallerORE(CB), Inline);
+  }
+
+  /// Whether the plan would inline a call.
+  bool wanted(CallBase &CB, bool Default) {
+    StringRef Caller = CB.getCaller()->getName(), Callee = CB.getCalledFunction()->getName();
+    Node Rules = Plan["inline"][Callee];
+    StringRef Rule = Rules[Caller] ? Rules[Caller].text() : Rules["*"].text();
+    size_t Ordinal = Ordinals[(Caller + " " + Callee).str()]++;
+    char Predicted = predicted(CB, Default);
+    char Wish = Rule.empty() ? Predicted : Rule[std::min(Ordinal, Rule.size() - 1)];
+    return Wish == '1' ? Default || canForce(CB) : Default && Wish != '0';
   }
 
   /// LLVM's estimate of what inlining costs. It has none for what it finds unsafe.

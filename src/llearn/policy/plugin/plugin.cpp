@@ -21,6 +21,7 @@
 // Each of these uses those before it.
 #include "policy.h"
 #include "facts.h"
+#include "safety.h"
 #include "logs.h"
 #include "inlining.h"
 #include "scoring.h"
@@ -59,7 +60,11 @@ void extendOptimiser(PassBuilder &Builder) {
   static bool IsLTO;
   Builder.registerPipelineStartEPCallback([](ModulePassManager &Passes, OptimizationLevel Level) {
     HasSeenModule = true;
-    Passes.addPass(Step([Level](Module &M) { choosePlan(M, Level, IsLTO); }));
+    Passes.addPass(Step([Level](Module &M) {
+      choosePlan(M, Level, IsLTO);
+      if (Plan)
+        Limits = InliningLimits(M);
+    }));
   });
   Builder.registerOptimizerLastEPCallback(
       [](ModulePassManager &Passes, OptimizationLevel, ThinOrFullLTOPhase Phase) {

@@ -15,6 +15,10 @@ namespace {
 using namespace llvm;
 
 cl::opt<std::string> PolicyPath("llearn-policy", cl::desc("The policy to apply"));
+// Nothing reads these two. They make a command line, and ccache's hash, change with the policy.
+cl::opt<std::string> PolicyDigest("llearn-digest", cl::Hidden);
+// ccache takes any word `-fplugin=FILE` for a file that the result depends on.
+cl::opt<std::string> PolicyForCcache("fplugin", cl::Hidden);
 cl::opt<std::string> ReportPath("llearn-report", cl::desc("Where to say what happened"));
 
 /// A JSON value in which whatever is missing is null.
@@ -133,6 +137,7 @@ void choosePlan(const Module &M, OptimizationLevel Level, bool IsLTO) {
   // A build system's probes take any warning for a failure.
   if (Warning.empty() || StringRef(File).starts_with("conftest.") || Source.contains("CMakeFiles/"))
     return;
+  std::replace_if(File.begin(), File.end(), [](unsigned char C) { return C < ' ' || C == 127; }, '?');
   WithColor::warning(errs(), "llearn") << File << ": " << Warning << '\n';
   report({"warning", Warning});
 }

@@ -16,6 +16,8 @@ Node Recipe;
 int Trial = -1;
 
 Node recipeOf(const Function &F) {
+  if (!Plan || !mayReallocate(F))
+    return {};
   if (Node Own = Plan["allocate"][F.getName()])
     return Own;
   Node Chosen = ChosenRecipes.lookup(F.getName());
@@ -28,6 +30,8 @@ void beginAllocation(const MachineFunction &MF) {
   if (std::exchange(Begun, &MF.getFunction()) == &MF.getFunction())
     return;
   Node Trials = Plan["trials"][MF.getName()];
+  if (Trials && !mayReallocate(MF.getFunction()))
+    Trials = {};
   for (Trial = 0; Trial < int(Trials.size()); ++Trial) {
     Recipe = Trials.at(Trial);
     pid_t Child = fork();
@@ -41,8 +45,12 @@ void beginAllocation(const MachineFunction &MF) {
 
 /// The part of the plan that acts on optimised IR.
 void prepareAllocation(Module &M) {
+  if (!Plan)
+    return;
+  // A frame pointer can double a small frame.
+  StringSet<> Recursive = recursiveFunctions(M);
   for (Function &F : M) {
-    if (F.isDeclaration())
+    if (F.isDeclaration() || !mayReallocate(F))
       continue;
     if (Plan["choose_recipe"] || Plan["describe"]) {
       std::vector<double> Facts = factsOf(F);
@@ -54,7 +62,7 @@ void prepareAllocation(Module &M) {
       }
     }
     Node Own = recipeOf(F);
-    if (Own["frame_pointer"].number() && !F.hasFnAttribute(Attribute::Naked))
+    if (Own["frame_pointer"].number() && !Recursive.contains(F.getName()) && mayKeepFramePointer(F))
       F.addFnAttr("frame-pointer", "all");
     if (Own["plain_code"].number() && F.hasMinSize())
       F.removeFnAttr(Attribute::MinSize), F.addFnAttr(Attribute::OptimizeForSize);
