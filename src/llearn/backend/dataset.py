@@ -12,16 +12,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-import yaml
-
 from llearn.backend.masks import masker_for
 from llearn.backend.rows import TASKS, Task, lines_of, row_for, write_lines
 from llearn.backend.source.reading import Function, compiler_of, read_compiler, read_target
 from llearn.backend.source.targets import TARGET_TYPES, Target, find_targets, key_of, named
 from llearn.core import Failure, Jobs
+from llearn.core.card import config_of, write_card
 from llearn.core.failures import write_failures
 from llearn.core.jobs import ALL_CORES
-from llearn.core.storage import FolderKind, write_atomically
+from llearn.core.outputs import check_outputs
+from llearn.core.storage import FolderKind
 
 _FOLDER = FolderKind("backend data set", 1)
 _NEW_TARGETS = ("riscv", "arc", "nvptx")
@@ -83,6 +83,7 @@ def build_dataset(
     `types` gives some targets another `Target_Clf` than TARGET_TYPES does.
     """
     targets = find_targets(sources)
+    check_outputs([target.folder for target in targets], Path(output))
     new = [t.name for name in test for t in named(name, targets)]
     new = new or [t.name for key in _NEW_TARGETS for t in targets if key_of(t.name) == key]
     kinds = {t.name: TARGET_TYPES.get(key_of(t.name), "CPU") for t in targets}
@@ -101,8 +102,6 @@ def build_dataset(
             yield kept | {"tokens": tokens, "values": values}
 
     with _FOLDER.claim(folder):
-        # The card is what makes it a data set, so it goes first and comes back last.
-        (folder / "README.md").unlink(missing_ok=True)
         write_lines(folder / "functions.jsonl", lines_of(whole_functions()))
         for splitting, split_of in _splittings(new, kinds).items():
             for task, own in entries.items():
@@ -168,17 +167,12 @@ def _write_splits(
 
 
 def _write_card(summary: DatasetSummary) -> None:
-    configs: list[dict[str, object]] = [
-        {
-            "config_name": name,
-            "data_files": [
-                {"split": s, "path": f"{name.replace('.', '/')}/{s}.jsonl"} for s in splits
-            ],
-        }
+    configs = [
+        config_of(summary.folder, name, {s: f"{name.replace('.', '/')}/{s}.jsonl" for s in splits})
         for name, splits in summary.rows.items()
     ]
-    configs.append({"config_name": "functions", "data_files": "functions.jsonl"})
+    configs.append(config_of(summary.folder, "functions", {"train": "functions.jsonl"}))
     configs[0]["default"] = True
-    head = yaml.safe_dump({"configs": configs}, sort_keys=False)
-    card = f"---\n{head}---\n\n{_CARD.format(targets=', '.join(summary.targets))}"
-    write_atomically(summary.folder / "README.md", card.encode())
+    write_card(
+        summary.folder, {"configs": configs}, _CARD.format(targets=", ".join(summary.targets))
+    )

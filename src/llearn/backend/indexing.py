@@ -26,9 +26,8 @@ from llearn.backend.source.reading import (
 from llearn.backend.source.targets import Compiler, Target, find_targets
 from llearn.core import Failure, Jobs, UserError
 from llearn.core.jobs import ALL_CORES
+from llearn.core.outputs import check_replaceable
 from llearn.core.storage import printable
-
-_HEADER_BYTES = 4096
 
 
 @dataclass
@@ -83,9 +82,7 @@ def _worth_reusing(path: Path) -> Index | None:
     """An index that is damaged is replaced, and a file that is no index is refused."""
     if not path.is_file() or not path.stat().st_size:
         return None
-    with path.open("rb") as file:
-        if INDEX_FILE.kind.encode() not in file.read(_HEADER_BYTES):
-            raise UserError(f"{path} is no backend index.", "Give -o another name.")
+    check_replaceable(path, "backend index", INDEX_FILE.kind.encode())
     try:
         (old := Index.load(path)).table("target")
         old.classes("LLVM", "")

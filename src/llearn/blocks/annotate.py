@@ -10,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from llearn.blocks.inputs import INPUT_ERROR
+from llearn.blocks.inputs import INPUT_ERROR, files_behind
 from llearn.blocks.predict import Costed, Predictions, Predictor
-from llearn.blocks.tables import with_columns, write_table
+from llearn.blocks.tables import with_results, write_table
 from llearn.blocks.x86.code import MachineCode
 from llearn.core import Jobs
 from llearn.core.jobs import ALL_CORES
+from llearn.core.outputs import check_outputs
 
 ITERATIONS_IN_TABLES = 100
 _NAMES_A_SYMBOL = r"[\s:*][A-Za-z_.\"][^\s%]*[(,\n]"
@@ -37,6 +38,7 @@ def predict_table(
 ) -> PredictSummary:
     """Write a table's rows and columns again, with predictions for 100 iterations beside them."""
     summary = PredictSummary(Path(output))
+    check_outputs(files_behind(parts), summary.table)
 
     def counted() -> Iterator[pa.Table]:
         for table, predictions in with_predictions(parts, predictor, jobs):
@@ -102,4 +104,6 @@ def _annotated(
         "memory": pa.repeat(predictor.memory, count),
         "fitted": pa.array(predictions.fitted),
     }
-    return with_columns(part, columns), predictions
+    # Beside measured cycles, a column such as `cpu` says what those hold for.
+    describes_labels = "cycles" in part.column_names and "predicted_cycles" not in part.column_names
+    return with_results(part, columns, "measured" if describes_labels else "given"), predictions

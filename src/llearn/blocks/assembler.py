@@ -9,6 +9,7 @@ from llearn.blocks.assembly import is_intel
 from llearn.blocks.cut import listing
 from llearn.blocks.elf import read_binary
 from llearn.core import Toolchain
+from llearn.core.confine import Access, landlock_version
 from llearn.core.process import run, scratch_folder
 
 _ERROR = re.compile(r"^<stdin>:(\d+):\d+: error: (.*)", re.M)
@@ -60,7 +61,9 @@ def _run(blocks: dict[int, list[str]], toolchain: Toolchain) -> tuple[dict[int, 
     with scratch_folder() as scratch:
         options = ["-triple=x86_64-linux-gnu", "-filetype=obj", "-o", str(scratch / "o")]
         source = "".join(f"{line}\n" for text in texts for line in text)
-        finished = run([toolchain.tool("llvm-mc"), *options], stdin=source.encode())
+        # Assembly can name files, as with `.incbin`. Its text may be from anyone's table.
+        access = Access(execute=toolchain.folders, write=(scratch,)) if landlock_version() else None
+        finished = run([toolchain.tool("llvm-mc"), *options], stdin=source.encode(), access=access)
         binary = read_binary((scratch / "o").read_bytes()) if finished.ok else None
     if binary:
         found = {function.name: function for function in binary.functions}

@@ -13,12 +13,12 @@ from pathlib import Path
 
 import iced_x86 as iced
 import pyarrow as pa
-import yaml
 
 from llearn.blocks.tables import write_table
 from llearn.blocks.x86.text import disassemble
+from llearn.core.card import config_of, write_card
 from llearn.core.sqlite import scratch_database
-from llearn.core.storage import FolderKind, write_atomically
+from llearn.core.storage import FolderKind
 
 BLOCKS_FOLDER = FolderKind("block data set", 1)
 _SCHEMA = pa.schema(
@@ -37,10 +37,8 @@ def write_dataset(parts: Iterable[pa.Table], folder: Path) -> int:
     """Write the distinct blocks of some tables, and count them."""
     with BLOCKS_FOLDER.claim(folder):
         count = write_table(_distinct(parts), folder / "data/train-00000-of-00001.parquet")
-        files = [{"split": "train", "path": "data/train-*"}]
-        header = yaml.safe_dump({"configs": [{"config_name": "default", "data_files": files}]})
-        if not (folder / "README.md").exists():
-            write_atomically(folder / "README.md", f"---\n{header}---\n{_CARD}".encode())
+        config = config_of(folder, "default", {"train": "data/train-*"})
+        write_card(folder, {"configs": [config]}, _CARD)
     return count
 
 

@@ -13,7 +13,7 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
-from llearn.core.compiler import ARCHIVE_MAGIC, ELF_MAGIC
+from llearn.core.compiler import ARCHIVE_MAGIC
 
 # pyelftools takes 30 microseconds an entry, so these two long tables are read as arrays.
 _SYMBOL = np.dtype(
@@ -24,6 +24,7 @@ _FUNCTION_TYPES, _SECTION_TYPE = (2, 10), 3
 _IN_EXTENDED_TABLE = 0xFFFF
 _ADDRESS_FIELD = slice(16, 24)
 _MEMBER_HEADER = 60
+_SYMBOL_INDEXES = (b"/", b"/SYM64/", b"__.LIBDEP/")
 # By relocation type: how an assembler spells it, and whether it is from the instruction's end.
 _SPELLINGS = {
     **dict.fromkeys((2, 4), ("", True)),
@@ -81,7 +82,7 @@ def quoted(symbol: str) -> str:
 
 
 def members(content: bytes) -> Iterator[tuple[str, bytes]]:
-    """The ELF files in an archive, with their names. Any other file is its own one member."""
+    """The files in an archive, with their names. Any other file is its own one member."""
     if not content.startswith(ARCHIVE_MAGIC):
         yield "", content
         return
@@ -94,7 +95,7 @@ def members(content: bytes) -> Iterator[tuple[str, bytes]]:
         position += _MEMBER_HEADER + int(size) + int(size) % 2
         if name == b"//":
             long_names = member
-        elif member.startswith(ELF_MAGIC):
+        elif name not in _SYMBOL_INDEXES:
             name = long_names[int(name[1:]) :].split(b"\n")[0] if name[1:].isdigit() else name
             yield name.rstrip(b"/").decode(errors="replace"), member
 

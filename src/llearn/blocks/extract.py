@@ -12,12 +12,14 @@ from llearn.blocks.annotations import ANNOTATE, BlockMap, source_lines
 from llearn.blocks.cut import Block, cut_function
 from llearn.blocks.dataset import write_dataset
 from llearn.blocks.elf import NotX86Error, members, read_binary
-from llearn.blocks.tables import write_table
+from llearn.blocks.tables import Notes, write_table
 from llearn.core import Failure, Jobs, Module, Project, Toolchain, UserError
 from llearn.core.compiler import ARCHIVE_MAGIC, ELF_MAGIC, compile_module
 from llearn.core.flags import path_from
 from llearn.core.jobs import ALL_CORES
+from llearn.core.outputs import check_outputs
 from llearn.core.process import scratch_folder
+from llearn.core.repairs import dropped_flag_notes
 from llearn.core.storage import printable
 
 BLOCK_SCHEMA = pa.schema(
@@ -33,6 +35,7 @@ BLOCK_SCHEMA = pa.schema(
     ]
 )
 _ROWS_AT_ONCE = 16384
+_GCC_LTO_SECTION = b".gnu.lto_"
 
 
 @dataclass(frozen=True)
@@ -49,26 +52,32 @@ def extract_blocks(
     project: Project, output: str | Path, toolchain: Toolchain, jobs: Jobs = ALL_CORES
 ) -> ExtractSummary:
     """Compile a project, and write its blocks with their frequencies and lines."""
+    check_outputs(project.files(), Path(output))
     failures: list[Failure] = []
+    repairs: list[tuple[str, ...]] = []
     work = functools.partial(_compile_and_cut, toolchain=toolchain)
     with jobs.map(work, project.llvm_modules(), "blocks") as results:
 
         def tables() -> Iterator[pa.Table]:
             yield BLOCK_SCHEMA.empty_table()
-            for result in results:
+            for result, own_repairs in results:
+                repairs.append(own_repairs)
                 if isinstance(result, Failure):
                     failures.append(result)
                 else:
                     yield result
 
         count = _write(tables(), Path(output))
-    return ExtractSummary(Path(output), count, failures, project.notes + project.level_notes())
+    notes = project.notes + project.level_notes() + dropped_flag_notes(repairs)
+    return ExtractSummary(Path(output), count, failures, notes)
 
 
 def extract_binary(path: str | Path, output: str | Path) -> ExtractSummary:
     """Write the blocks of an ELF object, archive, library or program. It needs no LLVM."""
-    count = _write(binary_blocks(Path(path)), Path(output))
-    return ExtractSummary(Path(output), count, [], ("A binary does not say how often blocks run.",))
+    check_outputs([Path(path)], Path(output))
+    notes = {"A binary does not say how often blocks run."}
+    count = _write(binary_blocks(Path(path), notes=notes), Path(output))
+    return ExtractSummary(Path(output), count, [], tuple(sorted(notes)))
 
 
 def is_binary(path: Path) -> bool:
@@ -80,14 +89,24 @@ def is_binary(path: Path) -> bool:
 
 
 def binary_blocks(
-    path: Path, function: str | None = None, content: bytes | None = None
+    path: Path,
+    function: str | None = None,
+    content: bytes | None = None,
+    notes: Notes | None = None,
 ) -> Iterator[pa.Table]:
     """Stream the blocks of a binary, or of one function in it."""
     rows = []
     names: list[str] = []
+    without_code, has_code = [], False
     try:
         for member, elf in members(content or path.read_bytes()):
+            if member and not elf.startswith(ELF_MAGIC):
+                without_code.append(member)
+                continue
             binary = read_binary(elf)
+            if not binary.functions and _GCC_LTO_SECTION in elf:
+                without_code.append(member or path.name)
+            has_code = has_code or bool(binary.functions)
             module = printable(f"{path.name}({member})" if member else path.name)
             names += binary.addresses
             for found in binary.functions:
@@ -99,6 +118,13 @@ def binary_blocks(
                         rows.clear()
     except NotX86Error as error:
         raise UserError(f"Cannot read {path}: {error}.", "Give an x86-64 ELF file.") from None
+    if without_code and not has_code:
+        raise UserError(
+            f"{path} holds no machine code, as when it was compiled for LTO to bitcode.",
+            "Give the linked program, or build without -flto.",
+        )
+    if without_code and notes is not None:
+        notes.add(f"Members left out as LTO bitcode or no ELF files: {', '.join(without_code)}.")
     if function is not None and function not in names:
         alike = ", ".join([name for name in names if function in name][:5])
         remedy = f"Perhaps: {alike}." if alike else "Give a symbol as `nm` prints it."
@@ -109,7 +135,9 @@ def binary_blocks(
 def why_not_x86(module: Module) -> Failure | None:
     """Explain why a module's flags rule out blocks. None if they do not."""
     targets = [flag.partition("=")[2] for flag in module.flags if flag.startswith("--target=")]
-    target = "i386" if "-m32" in module.flags else [platform.machine(), *targets][-1]
+    target = [platform.machine(), *targets][-1]
+    widths = [flag for flag in module.flags if flag in ("-m32", "-m64")]
+    target = "i386" if widths[-1:] == ["-m32"] and target == "x86_64" else target
     if target.startswith(("x86_64", "amd64")):
         return None
     return _not_x86(module, f"it is code for {target}, not x86-64")
@@ -143,12 +171,16 @@ def _write(parts: Iterator[pa.Table], output: Path) -> int:
     return write_table(parts, output) if output.suffix else write_dataset(parts, output)
 
 
-def _compile_and_cut(module: Module, toolchain: Toolchain) -> pa.Table | Failure:
+def _compile_and_cut(
+    module: Module, toolchain: Toolchain
+) -> tuple[pa.Table | Failure, tuple[str, ...]]:
+    """A module's blocks, and the repairs that its compile took."""
     if failure := why_not_x86(module):
-        return failure
+        return failure, ()
     with scratch_folder() as scratch:
         compiled = compile_module(module.with_default_level(), toolchain, ANNOTATE, scratch)
-        return compiled.failure or object_blocks(compiled.output, module, toolchain)
+        blocks = compiled.failure or object_blocks(compiled.output, module, toolchain)
+        return blocks, compiled.module.repairs
 
 
 def _not_x86(module: Module, why: str) -> Failure:

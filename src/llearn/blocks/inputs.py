@@ -7,16 +7,20 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 import pyarrow as pa
 
 from llearn.blocks import tables
+from llearn.blocks.json_tables import read_json_lines
+from llearn.blocks.text_tables import find_layout, read_text_table
 from llearn.core import Toolchain, UserError, find_toolchain
-from llearn.core.compiler import ARCHIVE_MAGIC, ELF_MAGIC
+from llearn.core.compiler import ARCHIVE_MAGIC, ELF_MAGIC, THIN_ARCHIVE_MAGIC
+from llearn.core.llc import BITCODE_MAGIC
 
 INPUT_ERROR = "\0error"
 """A column, for our own use, of why a row has no bytes."""
@@ -26,20 +30,46 @@ _MAX_ASSEMBLY_BYTES = 256 << 20
 _WHAT_TO_GIVE = "Give assembly, hex, a table with a hex or instructions column, or an ELF file."
 
 
+@dataclass
+class BlockStream(Iterator[pa.Table]):
+    """The tables of one input, which are read as they are asked for."""
+
+    parts: Iterator[pa.Table]
+    path: Path
+    notes: tables.Notes
+    """What there is to say of how those so far were read."""
+
+    def __next__(self) -> pa.Table:
+        return next(self.parts)
+
+
+def files_behind(parts: Iterable[pa.Table]) -> list[Path]:
+    """The file that some tables are being read from, if `read_blocks` gave them."""
+    return [parts.path] if isinstance(parts, BlockStream) else []
+
+
 def read_blocks(
     source: str | Path, *, function: str | None = None, llvm: Toolchain | Path | None = None
-) -> Iterator[pa.Table]:
+) -> BlockStream:
     """Read a file, standard input for `-`, or a block that is given as text in place of a name.
 
     The content decides the format. LLVM is only looked for if there is assembly to assemble.
     """
+    notes: tables.Notes = set()
+    path = Path("/dev/stdin" if source == "-" else source)
+    return BlockStream(_stream(source, function, llvm, notes), path, notes)
+
+
+def _stream(
+    source: str | Path, function: str | None, llvm: Toolchain | Path | None, notes: tables.Notes
+) -> Iterator[pa.Table]:
     toolchain = functools.cache(
         lambda: llvm if isinstance(llvm, Toolchain) else find_toolchain(llvm)
     )
     with ExitStack() as stack:
         file, name = _open(source, stack)
         try:
-            for part in _read(file, name, function):
+            for part in _read(file, name, function, notes):
                 yield _with_hex(part, name, toolchain)
         except UnicodeDecodeError:
             raise UserError(f"{name} is not UTF-8 text.", "Save it as UTF-8.") from None
@@ -65,25 +95,30 @@ def _open(source: str | Path, stack: ExitStack) -> tuple[BinaryIO, str]:
     return file, "standard input" if text == "-" else text
 
 
-def _read(file: BinaryIO, name: str, function: str | None) -> Iterator[pa.Table]:
+def _read(
+    file: BinaryIO, name: str, function: str | None, notes: tables.Notes
+) -> Iterator[pa.Table]:
     head = file.read(_HEAD_BYTES)
     file.seek(0)
     if head.startswith((ELF_MAGIC, ARCHIVE_MAGIC)):
         from llearn.blocks.extract import binary_blocks
 
-        return binary_blocks(Path(name), function, file.read())
+        return binary_blocks(Path(name), function, file.read(), notes)
     if function is not None:
         raise UserError(f"{name} is not an ELF file.", "Drop --function, which is for those.")
     if head.startswith(b"PAR1"):
-        return tables.read_parquet(file)
+        return tables.read_parquet(file, notes)
+    if head.startswith((BITCODE_MAGIC, THIN_ARCHIVE_MAGIC)):
+        raise UserError(f"{name} holds no machine code of its own.", "Give the linked program.")
     if b"\0" in head:
         raise UserError(f"{name} is not UTF-8 text.", f"Save it as UTF-8. {_WHAT_TO_GIVE}")
     text = head.decode("utf-8-sig", "replace")
-    if re.match(r'\s*\{\s*"', text):
-        return tables.read_json_lines(file)
-    if layout := tables.find_layout(re.split(r"\r\n?|\n", text)[:_HEAD_LINES]):
-        return tables.read_text_table(file, layout)
-    if Path(name).suffix.lower() in tables.SUFFIXES and text.strip():
+    suffix, lines = Path(name).suffix.lower(), re.split(r"\r\n?|\n", text)[:_HEAD_LINES]
+    if re.match(r'\s*\{\s*["}]', text):
+        return read_json_lines(file, notes)
+    if layout := find_layout(lines, may_be_assembly=suffix not in tables.SUFFIXES):
+        return read_text_table(file, layout, notes)
+    if suffix in tables.SUFFIXES and text.strip():
         raise UserError(f"{name} has no hex or instructions column.", "Name one in its header.")
     return _read_assembly(file, name)
 
@@ -108,8 +143,6 @@ def _with_hex(part: pa.Table, name: str, toolchain: Callable[[], Toolchain]) -> 
     """Assemble the rows that have text and no bytes."""
     names = part.column_names
     for column in ("hex", "instructions"):
-        if names.count(column) > 1:
-            raise UserError(f"{name} has two columns called {column}.", "Rename one.")
         if column in names and not re.search("string|null", str(part[column].type)):
             raise UserError(f"The {column} column of {name} is not text.", "Store it as strings.")
     if "instructions" not in names:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from llearn.blocks.annotate import ITERATIONS_IN_TABLES
+from llearn.blocks.inputs import BlockStream
 from llearn.blocks.model import SETTINGS, Setting
 from llearn.blocks.x86.code import MachineCode
 from llearn.core import UserError
@@ -15,6 +16,8 @@ from llearn.core.kernel import Array
 
 BHIVE = Setting("bhive", loop=False)
 _COLUMNS = ("hex", "timed_hex", "cycles", "cpu", "memory", "loop")
+MEASURED_SETTING = {f"measured_{name}": name for name in ("cpu", "memory", "loop")}
+"""The columns in which a table of predictions keeps what its measured cycles hold for."""
 
 
 @dataclass(frozen=True)
@@ -33,10 +36,14 @@ class Labels:
     def from_tables(cls, parts: Iterable[pa.Table], assumed: Setting = BHIVE) -> Labels:
         """Take the rows with bytes and positive cycles. A table may name each row's setting."""
         codes, cycles, settings, cpus = [], [], [], set()
+        rows = 0
         for part in parts:
             if "cycles" not in part.column_names:
                 raise UserError("The labels have no cycles column.", "Give measured blocks.")
-            for row in part.select([c for c in _COLUMNS if c in part.column_names]).to_pylist():
+            columns = [c for c in (*_COLUMNS, *MEASURED_SETTING) if c in part.column_names]
+            for given in part.select(columns).to_pylist():
+                row = {MEASURED_SETTING.get(name, name): value for name, value in given.items()}
+                rows += 1
                 if row["hex"] and 0 < (row["cycles"] or 0) < np.inf:
                     codes.append((row.get("timed_hex") or row["hex"]).strip().lower())
                     cycles.append(row["cycles"] / ITERATIONS_IN_TABLES)
@@ -44,6 +51,10 @@ class Labels:
                     cpus.add(str(row.get("cpu") or ""))
         if not codes:
             raise UserError("No row has both a block and its cycles.", "Give measured blocks.")
+        if rows > len(codes) and isinstance(parts, BlockStream):
+            parts.notes.add(
+                f"Rows left out for want of a block or of cycles: {rows - len(codes):,}."
+            )
         arrays = (np.array(codes, object), np.array(cycles), np.array(settings))
         return cls(*arrays, frozenset(cpus - {""}))
 

@@ -14,14 +14,16 @@ from typing import TextIO
 import pyarrow as pa
 
 from llearn.blocks.annotate import ITERATIONS_IN_TABLES
-from llearn.blocks.inputs import INPUT_ERROR
+from llearn.blocks.inputs import INPUT_ERROR, files_behind
+from llearn.blocks.labels import MEASURED_SETTING
 from llearn.blocks.model import Memory, Setting
-from llearn.blocks.tables import check_table_name, with_columns, write_table
+from llearn.blocks.tables import check_table_name, with_results, write_table
 from llearn.blocks.timer.machine import TOO_NOISY, Machine, Measurement, separate_cores, too_noisy
 from llearn.blocks.x86.code import MachineCode
 from llearn.core import Jobs, find_toolchain
 from llearn.core.cache import cache_home
 from llearn.core.jobs import ALL_CORES
+from llearn.core.outputs import check_outputs
 
 _BLOCKS_AT_ONCE = 64
 _NOISY_BATCHES_IN_A_ROW = 8
@@ -113,6 +115,7 @@ def measure_table(
     """Write a table's rows and columns again, with cycles for 100 iterations beside them."""
     summary = MeasureSummary(Path(output), machine.cpu, memory)
     check_table_name(summary.table)
+    check_outputs(files_behind(parts), summary.table)
 
     def counted(meter: Meter) -> Iterator[pa.Table]:
         for part in parts:
@@ -148,9 +151,9 @@ def with_measurements(part: pa.Table, meter: Meter, setting: Setting) -> pa.Tabl
         "loop": pa.array([each.loop for each in found], pa.bool_()),
         "memory": pa.repeat(setting.memory, len(found)),
     }
-    if "cycles" in part.column_names:
-        columns["given_cycles"] = part["cycles"]
-    return with_columns(part, columns)
+    # What a prediction set aside as `measured_cpu` and so on was about the earlier cycles.
+    names = [f"given_{n}" if n in MEASURED_SETTING else n for n in part.column_names]
+    return with_results(part.rename_columns(names), columns)
 
 
 def _measure_hex(

@@ -10,6 +10,7 @@ from cyclopts import App, CycloptsError, Parameter
 from llearn import __version__
 from llearn.cli import backend, blocks, corpus, mca_options, policy, setup, study
 from llearn.cli.output import complain
+from llearn.cli.overwriting import check_arguments
 from llearn.cli.startup import start_lean
 from llearn.core.errors import UserError
 
@@ -21,8 +22,6 @@ app = App(
     help_format="plaintext",
     version=__version__,
     default_parameter=Parameter(negative=(), show_default=False),
-    result_action="return_int_as_exit_code_else_zero",
-    suppress_keyboard_interrupt=False,
 )
 app.command(study.study, sort_key=1)
 app.command(setup.setup, sort_key=2)
@@ -40,9 +39,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if arguments is None else list(arguments)
     start_lean(words)
     try:
-        status = int(app(mca_options.respell(words), exit_on_error=False))
+        status = _run(mca_options.respell(words))
         sys.stdout.flush()
-    except CycloptsError:
+    except CycloptsError as error:
+        complain(str(error), "Add --help for the command's options.")
         return USERS_MISTAKE
     except UserError as error:
         complain(error.cause, error.remedy)
@@ -59,3 +59,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         complain("Interrupted.", "The same command carries on from what was finished.")
         return 128 + signal.SIGINT
     return status
+
+
+def _run(words: list[str]) -> int:
+    command, bound, _ = app.parse_args(words, exit_on_error=False, print_error=False)
+    check_arguments(bound.arguments)
+    return int(command(*bound.args, **bound.kwargs) or 0)

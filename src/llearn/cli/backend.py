@@ -133,8 +133,6 @@ def predict(
     from llearn.backend.rows import lines_of, write_lines
 
     questions, loaded = read_rows(rows), Index.load(index)
-    if output.exists() and any(map(output.samefile, (rows, index))):
-        raise UserError(f"{output} is an input.", "Give -o another file.")
     if seen := {row["Target"] for row in questions} & {target.name for target in loaded.targets}:
         out.note(f"The index holds {', '.join(sorted(seen))}, and so perhaps the rows' answers.")
     with jobs_with_progress(jobs) as work:

@@ -61,7 +61,7 @@ def extract(
         out.say_json(summary)
     else:
         out.say(f"{output}: {out.counted(summary.blocks, 'block')}")
-    return 1 if summary.failures and not summary.blocks else 0
+    return 0 if summary.blocks else 1
 
 
 @app.command
@@ -102,16 +102,18 @@ def predict(
 
     predictor = Predictor(find_model(cpu, llvm), memory=memory, loop=loop)
     parts = read_blocks(source, function=function, llvm=llvm)
-    if output is None or output.suffix == ".html":
+    if output is None or output.suffix.lower() == ".html":
         screen = Screen(parts, predictor, jobs_of(jobs), explain or output is not None)
         if output:
             screen.write_page(output)
             out.say_json({"page": output}) if as_json else out.say(str(output))
         else:
             screen.say_json() if as_json else screen.say_text()
+        out.note(*sorted(parts.notes))
         return screen.status()
     with jobs_with_progress(jobs) as workers:
         summary = predict_table(parts, output, predictor, workers)
+    out.note(*sorted(parts.notes))
     out.note_errors(summary.errors)
     if as_json:
         out.say_json({"cpu": predictor.model.cpu, "memory": memory, **vars(summary)})
@@ -154,9 +156,10 @@ def evaluate(
     from llearn.blocks import Labels, evaluation, find_model, read_blocks
     from llearn.blocks.model import Setting
 
-    if output and output.suffix != ".html":
+    if output and output.suffix.lower() != ".html":
         raise UserError(f"{output} is not the name of a page.", "End it in .html.")
-    rows = Labels.from_tables(read_blocks(labels, llvm=llvm), Setting(memory, loop))
+    rows = Labels.from_tables(parts := read_blocks(labels, llvm=llvm), Setting(memory, loop))
+    out.note(*sorted(parts.notes))
     model, toolchain = find_model(cpu, llvm), None
     try:
         toolchain = find_toolchain(llvm)

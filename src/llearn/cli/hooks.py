@@ -182,9 +182,10 @@ def generate(
         else checker_for(backend, find_toolchain(llvm)) as checker
     ):
         found = generate_hook(hook, backend, checker)
+    status = 1 if found.compiles is False else 0
     if as_json:
         out.say_json(found)
-        return 0
+        return status
     verdict = {True: "compiles", False: "does not compile", None: "was not compiled"}[
         found.compiles
     ]
@@ -200,7 +201,7 @@ def generate(
     else:
         declaration = textwrap.indent(found.declaration, "//   ")
         out.say(f"// In class {found.owner}:\n{declaration}\n{includes}\n{found.code}")
-    return 0
+    return status
 
 
 def serve(

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from llearn.core.errors import UserError
 
 _OPTION = re.compile(r"--?(mcpu|march|mtriple)(?:=(.*))?")
+_X86_64 = re.compile(r"(x86[_-]64h?|amd64)(-.*)?")
 _OTHER_ARCHITECTURE = re.compile(
-    r"aarch64|arm|thumb|riscv|ppc|powerpc|mips|s390|systemz|i\d86|x86$"
+    r"aarch64|arm|thumb|riscv|ppc|powerpc|mips|s390|systemz|wasm|loongarch|sparc|i\d86|x86$"
 )
 
 
@@ -23,7 +24,9 @@ def respell(words: Sequence[str]) -> list[str]:
         value = next(rest, "") if option[2] is None else option[2]
         if option[1] == "mcpu":
             respelled.append(f"--cpu={value}")
-        elif _OTHER_ARCHITECTURE.match(value):
+        elif _OTHER_ARCHITECTURE.match(value) or (
+            option[1] == "mtriple" and not _X86_64.fullmatch(value)
+        ):
             raise UserError(f"llearn predicts x86-64 alone, not {value}.", "Use llvm-mca for it.")
         elif option[1] == "march" and value not in ("x86-64", "x86_64"):
             respelled.append(f"--cpu={value}")

@@ -64,6 +64,7 @@ def measure(
         else:
             meter, setting = Meter(machine, workers), Setting(memory, loop)
             rows = [row for p in parts for row in with_measurements(p, meter, setting).to_pylist()]
+    out.note(*sorted(parts.notes))
     if output:
         out.note_errors(summary.errors)
         blocks = out.counted(summary.measured, "block")
@@ -121,7 +122,9 @@ def fit(
     with jobs_with_progress(jobs) as workers:
         shared: dict[str, Any] = {"output": output, "seed": seed, "jobs": workers}
         if labels:
-            rows = Labels.from_tables(read_blocks(labels, llvm=toolchain), Setting(memory, loop))
+            parts = read_blocks(labels, llvm=toolchain)
+            rows = Labels.from_tables(parts, Setting(memory, loop))
+            out.note(*sorted(parts.notes))
             summary = fit_labels(rows, toolchain, cpu, source=labels.name, **shared)
         else:
             summary = fit_host(toolchain, cpu, binaries=binaries, minutes=minutes, **shared)

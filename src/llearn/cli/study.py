@@ -47,7 +47,8 @@ def study(
         out.say_json(summary)
     else:
         _say_contents(summary)
-    return 0 if summary.pairs else 1
+    is_tuned = not tune or (summary.tuned and summary.tuned.is_complete)
+    return 0 if summary.pairs and is_tuned else 1
 
 
 def _say_contents(summary: StudySummary) -> None:

@@ -35,6 +35,11 @@ Link = Annotated[
     Parameter(help="The command that links the program, as in 'cc {objects} -lm -o {output}'."),
 ]
 _MODULES_SHOWN = 12
+_OUTPUTS = {
+    True: "The two programs print the same.",
+    False: "The two programs print DIFFERENT things, or end differently.",
+    None: "The plain program prints something else each time, so outputs were not compared.",
+}
 
 
 @Parameter(name="*", group="Budget")
@@ -120,7 +125,7 @@ def tune(
         spent = f"{summary.compiles:,} compiles, as long as {summary.builds:.1f} builds"
         out.say(f"\n{output}: found with {spent}.")
         out.say(f"Build with LLEARN_POLICY={shlex.quote(str(output.resolve()))} and llearn-cc.")
-    return 0 if found.modules else 1
+    return 0 if summary.is_complete else 1
 
 
 def train(
@@ -165,7 +170,7 @@ def train(
         out.say(
             f"{output}: trained on {examples} in {modules}. Judge it with `llearn policy eval`."
         )
-    return 0 if summary.modules else 1
+    return 0 if summary.modules >= max(1, len(summary.failures)) else 1
 
 
 def evaluate(
@@ -196,8 +201,11 @@ def evaluate(
     projects, toolchain = compiling.projects(paths, LANGUAGES), compiling.toolchain()
     with jobs_with_progress(compiling.jobs, cluster) as jobs:
         summary = evaluate_policy(projects, policy, toolchain, jobs, link=link, run=run, seed=seed)
-    out.note(*summary.notes, *(f"The policy was trained on {name}." for name in summary.seen))
+    out.note(
+        *summary.notes, *(f"The policy was trained or tuned on {name}." for name in summary.seen)
+    )
     out.note_failures(summary.failures)
+    out.note(*summary.problems)
     if summary.projects and html:
         write_comparisons(summary.projects, html, toolchain)
     if as_json:
@@ -217,7 +225,7 @@ def evaluate(
         out.say(f"Compiling took {1 - summary.compile_seconds.saving:.2f} times as long.")
         if summary.runs:
             _say_runs(summary.runs)
-    return 0 if summary.projects else 1
+    return 1 if summary.problems else 0
 
 
 def flags(
@@ -302,7 +310,7 @@ def _say_means(means: dict[str, Mean]) -> None:
 
 
 def _say_runs(runs: Runs) -> None:
-    out.say(f"The two programs print {'the same' if runs.same_output else 'DIFFERENT things'}.")
+    out.say(_OUTPUTS[runs.same_output])
     verdict = "That is within noise." if runs.within_noise else ""
     low, high = runs.saving
     times = "{:.3g} s to {:.3g} s".format(*runs.seconds)
@@ -314,5 +322,5 @@ def _say_runs(runs: Runs) -> None:
         out.say(
             f"{name}: {0 - pair.saving:+.2%}"
             if pair
-            else f"{name}: not counted. That needs valgrind."
+            else f"{name}: not counted. {runs.why_not_counted}"
         )

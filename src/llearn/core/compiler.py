@@ -19,7 +19,7 @@ from llearn.core.repairs import guessed_repairs, sure_repairs
 from llearn.core.toolchain import Toolchain
 
 _MAX_REPAIR_ROUNDS = 24
-ELF_MAGIC, ARCHIVE_MAGIC = b"\x7fELF", b"!<arch>\n"
+ELF_MAGIC, ARCHIVE_MAGIC, THIN_ARCHIVE_MAGIC = b"\x7fELF", b"!<arch>\n", b"!<thin>\n"
 X_OF_LANGUAGE = {C: "c", CXX: "c++", OBJECTIVE_C: "objective-c"}
 _FOR_THE_DRIVER = ("-Xclang", "-fno-crash-diagnostics", "-g0", "-funique-section-names")
 _PROPER = {"-c": "-emit-obj", "-emit-llvm": "-emit-llvm-bc"}

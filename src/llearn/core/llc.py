@@ -16,7 +16,7 @@ _EQUIVALENTS = {
     "-ffunction-sections": "-function-sections",
     "-fdata-sections": "-data-sections",
 }
-_BITCODE_MAGIC = b"BC\xc0\xde"
+BITCODE_MAGIC = b"BC\xc0\xde"
 
 
 def llc_flags(module: Module, toolchain: Toolchain) -> list[str]:
@@ -39,6 +39,6 @@ def _names_target(module: Module, toolchain: Toolchain) -> bool:
         content = (module.root / module.path).read_bytes()
     except OSError:
         return False
-    if content.startswith(_BITCODE_MAGIC):
+    if content.startswith(BITCODE_MAGIC):
         content = run([toolchain.tool("llvm-dis")], stdin=content, limits=module.limits).stdout
     return bool(re.search(rb"^\s*target\s+triple\b", content, re.MULTILINE))

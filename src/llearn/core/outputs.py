@@ -7,6 +7,8 @@ from pathlib import Path
 
 from llearn.core.errors import UserError
 
+_HEAD_BYTES = 4096
+
 
 def check_outputs(inputs: Iterable[Path], *outputs: Path | None) -> None:
     """Refuse outputs that overlap, or that are or hold an input, by whatever names and links."""
@@ -32,3 +34,16 @@ def _is_within(path: Path, place: Path) -> bool:
     if path.exists() and place.exists() and path.samefile(place):
         return True
     return path.resolve().is_relative_to(place.resolve())
+
+
+def check_replaceable(output: Path | None, kind: str, mark: bytes) -> None:
+    """Refuse a file that does not have `mark` near its start, as an earlier output would.
+
+    This guards what is only known to be an input once it is compiled, such as a header.
+    """
+    if output and output.is_file() and output.stat().st_size:
+        with output.open("rb") as file:
+            if mark not in file.read(_HEAD_BYTES).lower():
+                raise UserError(
+                    f"{output} exists, and is no {kind}.", "Give the output another name."
+                )

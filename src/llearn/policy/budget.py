@@ -14,6 +14,7 @@ from typing import Any
 
 from llearn.core import UserError
 from llearn.core.cache import cache_home, is_whole, seal
+from llearn.core.outputs import check_replaceable
 from llearn.core.storage import locked, write_atomically
 from llearn.policy.units import Build
 
@@ -107,6 +108,7 @@ def workspace_for(output: Path) -> Iterator[Workspace]:
     """The workspace that belongs to an output. It is kept only if the work is interrupted."""
     if output.is_dir():
         raise UserError(f"{output} is a folder, and a policy is a file.", "Name a .json file.")
+    check_replaceable(output, "policy", b'"goal"')
     folder = cache_home() / "searches" / _digest(os.fsencode(output.resolve()))
     with locked(folder, wait=False):
         yield Workspace(folder)

@@ -8,9 +8,10 @@ from pathlib import Path
 from llearn.core import Failure, Jobs, Module, Project, Toolchain, UserError
 from llearn.core.jobs import ALL_CORES
 from llearn.core.process import scratch_folder
+from llearn.core.repairs import dropped_flag_notes
 from llearn.policy.comparison import Comparison, Mean, ModuleChange, Pair, means_of
-from llearn.policy.file import LEVELS, Policy, find_policy, source_digests
-from llearn.policy.link import Linker
+from llearn.policy.file import LEVELS, Plan, Policy, find_policy, source_digests
+from llearn.policy.link import Linker, LinkError
 from llearn.policy.plugin import load_plugin
 from llearn.policy.running import Runs, check_command, compare_runs
 from llearn.policy.units import Build, Builder, modules_for
@@ -22,13 +23,15 @@ class EvalSummary:
 
     projects: list[Comparison] = field(default_factory=list)
     seen: list[str] = field(default_factory=list)
-    """The projects that the policy was trained on."""
+    """The projects that the policy was trained or tuned on."""
     means: dict[str, Mean] = field(default_factory=dict)
     """Over the other projects or, if there are none, over these."""
     compile_seconds: Pair = Pair(0, 0)  # noqa: RUF009
     runs: Runs | None = None
     failures: list[Failure] = field(default_factory=list)
     notes: tuple[str, ...] = ()
+    problems: list[str] = field(default_factory=list)
+    """Why the policy cannot be said to have passed."""
 
 
 def evaluate_policy(
@@ -63,6 +66,7 @@ def evaluate_policy(
             for m, pair in zip(modules, pairs, strict=True)
             if all(b.output for b in pair)
         }
+        summary.problems += _build_problems(project, pairs, is_linked=linker is not None)
         if not built:
             continue
         comparison = Comparison(project.name, loaded.goal)
@@ -75,17 +79,53 @@ def evaluate_policy(
             *map(sum, zip(summary.compile_seconds, seconds, strict=True))
         )
         summary.projects.append(comparison)
-        if trained_on.isdisjoint(source_digests(modules)):
+        if comparison.lost:
+            summary.problems.append(f"The policy loses {', '.join(comparison.lost[:10])}.")
+        identities = [before.report.identity for before, _ in built.values()]
+        if trained_on.isdisjoint(source_digests(modules)) and not _is_tuned_on(
+            loaded, project, identities
+        ):
             unseen.append(comparison)
         else:
             summary.seen.append(project.name)
         warnings = (after.report.warning for _, after in built.values())
         notes = (*project.notes, *project.level_notes(LEVELS[loaded.goal]), *filter(None, warnings))
-        summary.notes = tuple(dict.fromkeys(summary.notes + notes))
-        if linker:
-            comparison.linked, summary.runs = _linked(list(built.values()), linker, run)
+        dropped = dropped_flag_notes(after.compiled.module.repairs for _, after in built.values())
+        summary.notes = tuple(dict.fromkeys(summary.notes + notes + dropped))
+        try:
+            if linker:
+                comparison.linked, summary.runs = _linked(list(built.values()), linker, run)
+        except LinkError as error:
+            if not summary.problems:
+                raise
+            summary.problems.append(error.cause)
+    if summary.runs and summary.runs.same_output is False:
+        summary.problems.append("The program does something else under the policy.")
     summary.means = means_of(unseen or summary.projects, seed)
     return summary
+
+
+def _build_problems(
+    project: Project, pairs: list[tuple[Build, Build]], *, is_linked: bool
+) -> list[str]:
+    broken = [
+        after.compiled.module.path for before, after in pairs if before.output and not after.output
+    ]
+    failed = sum(not before.output for before, _ in pairs)
+    problems = [f"{path} only compiles without the policy." for path in broken]
+    if failed and (is_linked or 2 * failed > len(pairs)):
+        problems.append(f"{failed:,} of the {len(pairs):,} files of {project.name} do not compile.")
+    return problems
+
+
+def _is_tuned_on(policy: Policy, project: Project, identities: list[Plan]) -> bool:
+    """Whether a policy has a plan for one of these files, as it is or before it was edited."""
+    signatures = {(plan["file"], plan.get("signature")) for plan in policy.plans if "file" in plan}
+    if any((found.get("file"), found.get("signature")) in signatures for found in identities):
+        return True
+    names = {name for name, _ in signatures}
+    has_namesake = any(found.get("file") in names for found in identities)
+    return has_namesake and policy.provenance.get("tuned_on") == project.name
 
 
 def _both_ways(builder: Builder, policy: Path, module: Module) -> tuple[Build, Build]:

@@ -12,6 +12,10 @@ from llearn.core.process import run
 _EXAMPLE = "Give a command such as --link 'clang++ -Wl,--gc-sections {objects} -lm -o {output}'."
 
 
+class LinkError(UserError):
+    """The link command ran, and failed."""
+
+
 @dataclass(frozen=True)
 class Linker:
     """A command in which `{objects}` and `{output}` stand for those, or else they are added."""
@@ -45,5 +49,5 @@ class Linker:
         except OSError as error:
             raise UserError(f"Cannot run {words[0]}: {error.strerror}.", _EXAMPLE) from None
         if not (finished.ok and output.is_file()):
-            raise UserError(f"The link made no program:\n{finished.stderr[:2000]}", _EXAMPLE)
+            raise LinkError(f"The link made no program:\n{finished.stderr[:2000]}", _EXAMPLE)
         return output

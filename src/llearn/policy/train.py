@@ -10,6 +10,7 @@ import numpy as np
 
 from llearn.core import Failure, Jobs, Project, Toolchain, UserError
 from llearn.core.jobs import ALL_CORES
+from llearn.core.outputs import check_outputs
 from llearn.policy.budget import Budget, Spending, Workspace, workspace_for
 from llearn.policy.comparison import curve_plot
 from llearn.policy.file import Goal, Plan, Policy, source_digests
@@ -25,7 +26,6 @@ from llearn.policy.units import Builder, Unit, prepare_units
 _DEFAULT_MINUTES = {"size": 30, "speed": 10}
 _MOST_SIZE_ROUNDS = 9
 _MOST_GENERATIONS = 200
-_SOURCES_REMEMBERED = 8
 _MOST_TRACED = 60
 
 
@@ -75,6 +75,7 @@ def train_policy(
     summary = TrainSummary(Path(output), goal)
     builder = Builder(toolchain, load_plugin(toolchain))
     spending = Spending((budget or Budget()).or_else(Budget(minutes=_DEFAULT_MINUTES[goal])))
+    check_outputs((file for project in projects for file in project.files()), summary.policy)
     with workspace_for(summary.policy) as workspace:
         groups = []
         for number, project in enumerate(projects):
@@ -94,11 +95,7 @@ def train_policy(
             "trained_on": [project.name for project in projects],
             "examples": summary.examples,
         }
-        provenance["sources"] = [
-            d
-            for group in groups
-            for d in source_digests(u.module for u in group)[:_SOURCES_REMEMBERED]
-        ]
+        provenance["sources"] = source_digests(unit.module for unit in units)
         Policy(goal, toolchain.version, [plan], provenance).save(summary.policy)
     return summary
 

@@ -9,10 +9,11 @@ from typing import Protocol
 from llearn.core import Failure, Jobs, Module, Project, Toolchain, UserError
 from llearn.core.compiler import Action
 from llearn.core.jobs import ALL_CORES
+from llearn.core.outputs import check_outputs
 from llearn.policy.budget import Budget, Spending, Workspace, workspace_for
 from llearn.policy.comparison import Comparison, ModuleChange, Pair
-from llearn.policy.file import Goal, Plan, Policy, Recipe
-from llearn.policy.link import Linker
+from llearn.policy.file import Goal, Plan, Policy, Recipe, source_digests
+from llearn.policy.link import Linker, LinkError
 from llearn.policy.objects import Elf
 from llearn.policy.plugin import load_plugin
 from llearn.policy.size.search import SizeSearch
@@ -48,6 +49,8 @@ class TuneSummary:
     """The saving after each round, by the search's own measure."""
     failures: list[Failure] = field(default_factory=list)
     notes: tuple[str, ...] = ()
+    is_complete: bool = False
+    """Whether the policy is for most of the project's files or, with a link, for all of them."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,10 @@ class _Tuning:
             goal,
             self.builder.toolchain.version,
             named,
-            {"tuned_on": self.summary.comparison.project},
+            {
+                "tuned_on": self.summary.comparison.project,
+                "sources": source_digests(unit.module for unit in self.units),
+            },
         )
 
 
@@ -121,13 +127,15 @@ def tune_policy(
     summary = TuneSummary(Path(output), Comparison(project.name, goal))
     builder = Builder(toolchain, load_plugin(toolchain))
     spending = Spending((budget or Budget()).or_else(Budget(builds=_DEFAULT_BUILDS[goal])))
+    check_outputs(project.files(), summary.policy)
     with workspace_for(summary.policy) as workspace:
         prepared = prepare_units(project, goal, builder, workspace.folder, jobs)
         summary.failures, summary.notes = prepared.failures, prepared.notes
-        if not prepared.units:
+        # Without most of its files, a link is of another program, if it works at all.
+        if not prepared.units or (linker and len(prepared.failures) > len(prepared.units)):
             return summary
         spending.add([unit.seconds for unit in prepared.units])
-        key = (goal, link, seed, [unit.fingerprint for unit in prepared.units])
+        key = (goal, link, objective is None, seed, [unit.fingerprint for unit in prepared.units])
         with jobs.in_rounds() as rounds:
             tuning = _Tuning(
                 prepared.units,
@@ -140,9 +148,19 @@ def tune_policy(
                 summary,
                 jobs.progress,
             )
-            policy = _for_size(tuning, linker) if goal == "size" else _for_speed(tuning, objective)
+            try:
+                policy = (
+                    _for_size(tuning, linker) if goal == "size" else _for_speed(tuning, objective)
+                )
+            except LinkError as error:
+                if not summary.failures:
+                    raise
+                summary.notes += (f"Some files did not compile. {error.cause}",)
+                return summary
         policy.save(summary.policy)
     summary.builds, summary.compiles = spending.builds, spending.compiles
+    tolerated = 0 if linker else len(prepared.units)
+    summary.is_complete = len(summary.failures) <= tolerated
     return summary
 
 

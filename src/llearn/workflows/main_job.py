@@ -39,6 +39,8 @@ class Tuned:
     policy: Path
     total: ModuleChange
     means: dict[str, Mean]
+    is_complete: bool
+    """As for `TuneSummary`."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,9 @@ def study(
         tuned = tune and tune_policy(
             project, tune, folder / "policy.json", toolchain, jobs, link=link
         )
+        if tuned:
+            known = {failure.path for failure in failures}
+            failures += [failure for failure in tuned.failures if failure.path not in known]
         tuned = tuned if tuned and tuned.comparison.modules else None
         write_failures(failures, folder / "failures.parquet")
         notes = corpus.notes + project.level_notes()
@@ -118,7 +123,9 @@ def study(
         findings.decisions,
         failures,
         notes,
-        Tuned(tuned.policy, tuned.comparison.total, tuned.comparison.means()) if tuned else None,
+        Tuned(tuned.policy, tuned.comparison.total, tuned.comparison.means(), tuned.is_complete)
+        if tuned
+        else None,
     )
 
 
