@@ -82,7 +82,7 @@ def load_dataset(tmp_path_factory):
     import datasets
 
     def load(folder, *arguments, **options):
-        cache = tmp_path_factory.mktemp("datasets")
-        return datasets.load_dataset(str(folder), *arguments, cache_dir=str(cache), **options)
+        options.setdefault("cache_dir", str(tmp_path_factory.mktemp("datasets")))
+        return datasets.load_dataset(str(folder), *arguments, **options)
 
     return load

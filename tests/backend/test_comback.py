@@ -31,6 +31,14 @@ def rows(trees, tmp_path_factory):
     return folder
 
 
+def test_what_the_user_added_to_the_card_stays(trees, tmp_path):
+    card = build_dataset([trees], tmp_path / "out").folder / "README.md"
+    card.write_text(card.read_text().replace("---\n", "---\nlicense: mit\n", 1) + "Thanks.\n")
+    edited = card.read_text()
+    build_dataset([trees], tmp_path / "out")
+    assert card.read_text() == edited
+
+
 def test_rows_have_combacks_keys_and_rules(rows, load_dataset):
     completion = load_dataset(rows, "new_targets.statement_completion", split="test")
     assert completion.column_names == [

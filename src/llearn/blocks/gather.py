@@ -12,6 +12,7 @@ import iced_x86 as iced
 from llearn.blocks.cut import cut_function
 from llearn.blocks.elf import NotX86Error, members, read_binary
 from llearn.core import UserError
+from llearn.core.compiler import ELF_MAGIC
 from llearn.core.confine import SYSTEM_LIBRARIES
 from llearn.core.jobs import Progress
 
@@ -64,6 +65,8 @@ def _libraries(chance: random.Random) -> list[Path]:
 
 def _blocks_in(path: Path, chance: random.Random) -> Iterator[bytes]:
     for _, elf in members(path.read_bytes()):
+        if not elf.startswith(ELF_MAGIC):
+            continue
         binary = read_binary(elf)
         for function in chance.sample(binary.functions, len(binary.functions)):
             # A stripped file has long stretches without a name, which count as many functions.

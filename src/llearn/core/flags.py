@@ -21,15 +21,15 @@ _IDLE_OPTIONS = re.compile(
     r"|-working-directory|-fuse-ld|-f(no-)?(color-)?diagnostics|-fmessage-length|-fdepfile-entry"
     r"|--(start|end)-no-unused|-ftime-|-f(save-)?optimization-record|-fcrash-|-fproc-stat"
     r"|-fmodules-cache|-fmodule-output|-gen-cdb|-fstack-usage|-gsplit-dwarf|-dependency-file"
-    r"|-aux-info|-fdump-|-fcallgraph-info|-index-store"
+    r"|-aux-info|-fdump-|-fcallgraph-info|-index-store|-dsym-dir"
 )
 _LOADS_CODE = re.compile(r"-load$|-(add-)?plugin|-f(pass-)?plugin|--hipspv-pass-plugin")
-_LLVM_LOADS_CODE = re.compile(r"--?(load|llearn-|fplugin)")
+_LLVM_LOADS_CODE = re.compile(r"--?(load|llearn-)")
 # These do change the code. But under link-time optimisation a compile makes no machine code,
 # coverage writes into the project, and the rest name parts of another compiler.
 _UNUSABLE = re.compile(
     r"-flto|-ffat-lto|-fwhole-program|-coverage$|-ftest-coverage|-fprofile-arcs|-B$|-specs"
-    r"|-include-pch|-fno-integrated-as|-via-file-asm|-ccc-|--config|-X(?!assembler|linker)"
+    r"|-include-pch|-fno-integrated-as|-via-file-asm|-ccc-|--config|/|-X(?!assembler|linker)"
 )
 _TO_THE_COMPILER_PROPER = {
     "-Xclang": "-Xclang",

@@ -13,11 +13,13 @@ def policy_flags(policy: str | Path, toolchain: Toolchain) -> list[str]:
     Policy.load(policy)
     file = find_policy(policy)
     digest = hashlib.sha256(file.read_bytes()).hexdigest()[:16]
-    # Three readers have to see a change to the policy: whatever compares command lines, ccache,
-    # and a build system that reads dependency files.
-    options = (f"-llearn-policy={file}", f"-llearn-digest={digest}", f"-fplugin={file}")
+    options = (f"-llearn-policy={file}", f"-llearn-digest={digest}")
     loading = load_plugin(toolchain).loading("policy", *options).clang_flags
-    return quietly((*loading, "-Xclang", f"-fdepfile-entry={file}"))
+    for_make_and_ninja = ("-Xclang", f"-fdepfile-entry={file}")
+    # ccache hashes the file in any word of this form. To clang the word is only the value of an
+    # option for Apple's targets.
+    for_ccache = ("-dsym-dir", f"-fsanitize-blacklist={file}")
+    return quietly((*loading, *for_make_and_ninja, *for_ccache))
 
 
 def quietly(flags: tuple[str, ...]) -> list[str]:

@@ -15,10 +15,7 @@ namespace {
 using namespace llvm;
 
 cl::opt<std::string> PolicyPath("llearn-policy", cl::desc("The policy to apply"));
-// Nothing reads these two. They make a command line, and ccache's hash, change with the policy.
-cl::opt<std::string> PolicyDigest("llearn-digest", cl::Hidden);
-// ccache takes any word `-fplugin=FILE` for a file that the result depends on.
-cl::opt<std::string> PolicyForCcache("fplugin", cl::Hidden);
+cl::opt<std::string> PolicyDigest("llearn-digest", cl::desc("Changes the command with the policy"));
 cl::opt<std::string> ReportPath("llearn-report", cl::desc("Where to say what happened"));
 
 /// A JSON value in which whatever is missing is null.
