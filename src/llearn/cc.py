@@ -25,6 +25,7 @@ lazy from llearn.policy.recording import record_compile
 
 _SETTINGS = ("LLEARN_LLVM", "LLEARN_POLICY", "PATH", "HOME", "XDG_DATA_HOME")
 _SHIPPED_POLICIES = ("size", "speed")
+_MENTIONS_THE_TIME = os.path.join(os.path.dirname(__file__), "policy", "no_direct_mode.h")
 
 
 def cc() -> None:
@@ -65,20 +66,23 @@ def _calling_ccache() -> str | None:
 def _flags_under_ccache(ccache: str, words: list[str], command: list[str]) -> list[str]:
     """ccache does not know our variables, so it has to ask us each time, and hear of the policy.
 
-    It only skips its call of the preprocessor for a file whose headers it could all hash. It cannot
-    hash /dev/null, and it does hash what the preprocessor says on standard error.
+    It asks by running the preprocessor, whose standard error it hashes. It would skip that for a
+    file that it knows, unless one of the file's headers mentions the time or cannot be hashed.
     """
+
+    def setting(name: str) -> bytes:
+        return subprocess.run([ccache, "--get-config", name], capture_output=True).stdout
+
     if "-E" in words:
         if os.environ.get("LLEARN_RECORD"):
             sys.exit(1)  # ccache then runs the command as the build gave it, and stores nothing.
-        watched = [word for word in command if os.path.isfile(word)]
-        sys.stderr.write(f"{command!a} {_state(watched)}\n")
-        return ["-imacros", os.devnull]
-    # In its depend mode it never calls the preprocessor, and goes by the dependency file.
-    if any(word.startswith(("-MD", "-MMD", "-Wp,-M")) for word in words):
-        asked = subprocess.run([ccache, "--get-config", "depend_mode"], capture_output=True)
-        if asked.stdout.strip() == b"true":
-            return quietly(("-Xclang", f"-fdepfile-entry={os.devnull}"))
+        sys.stderr.write(f"{command!a} {_state(command[:1])}\n")
+        ignores_time = b"time_macros" in setting("sloppiness")
+        return ["-imacros", os.devnull if ignores_time else _MENTIONS_THE_TIME]
+    # In its depend mode it never runs the preprocessor, and goes by the dependency file.
+    has_dependency_file = any(word.startswith(("-MD", "-MMD", "-Wp,-M")) for word in words)
+    if has_dependency_file and setting("depend_mode").strip() == b"true":
+        return quietly(("-Xclang", f"-fdepfile-entry={os.devnull}"))
     return []
 
 

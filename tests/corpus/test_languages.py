@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from llearn.core.process import Finished
+from llearn.core.reasons import failure_of
 from llearn.corpus import Corpus
 from llearn.corpus.language import KEEP
 
@@ -60,11 +62,7 @@ def test_rows_are_faithful(language, needs, tree, build, toolchain, tmp_path, lo
 
     tools = tmp_path / "bin"
     tools.mkdir()
-    (tools / "clang").write_text(
-        f'#!/bin/sh\nexec {toolchain.tool("clang")} {" ".join(toolchain.host_flags)} "$@"'
-    )
-    (tools / "clang").chmod(0o755)
-    folders = [tools, toolchain.prefix / "bin", compiler.program.resolve().parent]
+    folders = [toolchain.prefix / "bin", compiler.program.resolve().parent]
     env = os.environ | {
         "PATH": ":".join([*map(str, folders), os.environ["PATH"]]),
         "TMPDIR": str(tools),
@@ -108,7 +106,6 @@ def test_a_file_finds_those_that_it_imports(language, files, needs, tree, build)
         ("Rust", "a.rs", "pub fn f(async: i32) -> i32 { async }", "use edition 2015"),
         ("Rust", "a.rs", "pub fn small(x: i32) -> i32 { x + 1 }", KEEP),
         ("Swift", "a.swift", "import UIKit\nprint(sqrt(2.0))", "import Foundation"),
-        ("Zig", "a.zig", 'pub fn f() bool {\n return @import("std").io.getStdOut().isTty();\n}'.replace('@import("std")', "std") + '\nconst std = @import("std");', "use today's names for what the standard library has renamed"),
     ],
 )  # fmt: skip
 def test_repairs_follow_the_diagnostics(language, name, source, repair, needs, tree, build):
@@ -128,6 +125,31 @@ def test_repairs_follow_the_diagnostics(language, name, source, repair, needs, t
 def test_ir_without_the_files_code_is_no_row(language, name, source, needs, tree, build):
     needs(language)
     assert build(tree({name: source}))[0].failures == {"no code in the IR": 1}
+
+
+def test_zig_for_an_older_library_is_brought_up_to_date(needs, tree, build):
+    needs("Zig")
+    bodies = [
+        'try std.io.getStdOut().writer().print("{d}", .{@as(u8, 1)});',
+        'try std.io.getStdErr().writeAll(std.mem.trimLeft(u8, " a", " "));',
+        "var gpa = std.heap.GeneralPurposeAllocator(.{}){};\n var list = std.ArrayList(u8).init(gpa.allocator());\n try list.append(1);",
+        "var buffer: [8]u8 = undefined;\n var out = std.fs.File.stdout().writer(&buffer);\n try out.interface.flush();",
+    ]
+    files = {
+        f"m{n}.zig": f'const std = @import("std");\npub fn run() !void {{\n {body}\n}}\n'
+        for n, body in enumerate(bodies)
+    }
+    summary, _ = build(tree(files))
+    assert not list(Corpus(summary.folder).failures())
+
+
+def test_bitcode_from_a_newer_llvm_is_called_that(toolchain, tmp_path):
+    said = Finished(
+        1,
+        b"",
+        "llc: error: a.bc: Unknown attribute kind (200) (Producer: 'LLVM23.1.0' Reader: 'LLVM 22.1.0')",
+    )
+    assert failure_of("a.bc", "trace", ["llc"], said, tmp_path).reason == "IR from a newer LLVM"
 
 
 def test_a_missing_compiler_skips_its_files_in_one_line(tree, llearn, toolchain, tmp_path):

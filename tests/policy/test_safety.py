@@ -11,6 +11,8 @@ from llearn.policy import Policy, policy_flags
 from llearn.policy.recipes import random_order
 
 PROGRAMS = sorted(Path(__file__).with_name("programs").iterdir())
+# At other levels, LLVM itself inlines what breaks these.
+ONLY_AT_OZ = ("asm-label.c", "deep-stack.c", "frames.c")
 KNOWN_OUTPUTS = {"asm-clobbers-rbp.c": "872\n", "deep-stack.c": "depth 0\ndepth 1\n"}
 
 
@@ -41,16 +43,15 @@ def outcome(toolchain, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("level", ["-Oz", "-O2"])
+@pytest.mark.parametrize("goal", ["size", "speed"])
 @pytest.mark.parametrize("source", PROGRAMS, ids=lambda path: path.name)
-def test_random_policies_change_nothing_but_the_code(source, level, outcome, toolchain, tmp_path):
-    if source.name in ("asm-label.c", "deep-stack.c", "frames.c") and level == "-O2":
-        level = "-Os"  # At -O2, LLVM itself inlines what breaks these.
+def test_random_policies_change_nothing_but_the_code(source, goal, outcome, toolchain, tmp_path):
+    level = "-Oz" if goal == "size" or source.name in ONLY_AT_OZ else "-O2"
     printed, frames = outcome(source, level)
     assert printed == KNOWN_OUTPUTS.get(source.name, printed)
     ir = toolchain.ask("clang", *toolchain.host_flags, "-S", "-emit-llvm", source, "-o-")
     names = re.findall(r"^(?:define|declare) [^@]*@(\w+)", ir, re.M)
-    goal, chance = "size" if level != "-O2" else "speed", random.Random(source.name + level)
+    chance = random.Random(source.name + goal)
     every = [
         {"inline": {name: {"*": rule} for name in names}, "allocate": {"*": {"frame_pointer": 1}}}
         for rule in "01"

@@ -136,8 +136,8 @@ def _dask(address: str) -> Iterator[_Workers]:
             f"No Dask scheduler answers at {address}: {error}.",
             "Give the address that `dask scheduler` printed, such as tcp://HOST:8786.",
         ) from None
-    # The error below says it all, in place of Dask's account of its attempts to reconnect.
-    logging.getLogger("distributed.client").addFilter(_is_not_about_reconnecting)
+    # The errors below say it all, in place of Dask's account of its attempts to reconnect.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     with client:
         try:
             client.wait_for_workers(1, _SECONDS_TO_FIND_WORKERS)
@@ -156,7 +156,3 @@ def _dask(address: str) -> Iterator[_Workers]:
                 f"The cluster at {address} has no worker that lasts: {error}.",
                 "Start workers, and run the same command to carry on.",
             ) from None
-
-
-def _is_not_about_reconnecting(record: logging.LogRecord) -> bool:
-    return "reconnect" not in record.getMessage()

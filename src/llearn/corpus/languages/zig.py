@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from llearn.core import Failure
-from llearn.corpus.language import KEEP, NO_CODE, Compiler, ask
+from llearn.corpus.language import KEEP, NO_CODE, Compiler, ask, llvm_major_in
 from llearn.corpus.layout import SIZE, SPEED
 from llearn.corpus.scan import C_NOISE, Definition
 from llearn.corpus.scripted import Scripted
@@ -17,40 +17,76 @@ from llearn.corpus.workspace import IR_FILES, Workspace
 _UPDATE = "use today's names for what the standard library has renamed"
 _TESTS = "compile its tests, which instantiate its generics"
 _TEST = re.compile(r'^test\s*(?:"(?:\\.|[^"\\\n])*"|\w+)?\s*\{', re.M)
-_RENAMED: dict[str, str | Callable[[re.Match[str]], str]] = {
-    r"\b(std\.)?io\.getStd(Out|Err|In)\(\)\.(writer|reader)\(\)": (
-        lambda m: f'@import("std").fs.File.std{m[2].lower()}().deprecated{m[3].title()}()'
-    ),
-    r"\b(std\.)?io\.getStd(Out|Err|In)\(\)": lambda m: (
-        f'@import("std").fs.File.std{m[2].lower()}()'
-    ),
-    r"\bstd\.ArrayList\b": "std.array_list.Managed",
+_STD = '@import("std")'
+_STREAM = r"(?<![.\w])(?:std\.)?(?:io\.getStd|fs\.File\.std)(?i:(out|err|in))\(\)"
+_Renames = dict[str, str | Callable[[re.Match[str]], str]]
+_RENAMED: _Renames = {
+    r"\bstd\.ArrayList\b(?=.*\)\.init\()": "std.array_list.Managed",
     r"\bstd\.rand\b": "std.Random",
     r"\bmem\.split\(": "mem.splitSequence(",
     r"\bmem\.tokenize\(": "mem.tokenizeAny(",
     r"\bmem\.copy\(": "mem.copyForwards(",
+    r"\bmem\.trimLeft\(": "mem.trimStart(",
+    r"\bmem\.trimRight\(": "mem.trimEnd(",
+    r"\bheap\.GeneralPurposeAllocator\b": "heap.DebugAllocator",
 }
+_RENAMED_IN_15: _Renames = {
+    rf"{_STREAM}\.(writer|reader)\(\)": (
+        lambda m: f"{_STD}.fs.File.std{m[1].lower()}().deprecated{m[2].title()}()"
+    ),
+    _STREAM: lambda m: f"{_STD}.fs.File.std{m[1].lower()}()",
+}
+# From 0.16 on, all input and output takes an `Io`.
+_IO = f"{_STD}.Options.debug_io"
+_RENAMED_SINCE_16: _Renames = {
+    rf"{_STREAM}\.(?:writer|deprecatedWriter)\(\)": (
+        lambda m: f"llearnWriter({_STD}.Io.File.std{m[1].lower()}())"
+    ),
+    rf"{_STREAM}\.writeAll\(": lambda m: (
+        f"{_STD}.Io.File.std{m[1].lower()}().writeStreamingAll({_IO}, "
+    ),
+    rf"{_STREAM}\.(writer|reader|isTty)\(": lambda m: (
+        f"{_STD}.Io.File.std{m[1].lower()}().{m[2]}({_IO}, "
+    ),
+    _STREAM: lambda m: f"{_STD}.Io.File.std{m[1].lower()}()",
+    r"\bstd\.(?:fs\.(File|Dir)|io\.(Writer|Reader))\b": lambda m: f"std.Io.{m[1] or m[2]}",
+}
+_WRITER = f"""
+fn llearnWriter(file: {_STD}.Io.File) *{_STD}.Io.Writer {{
+    const Held = struct {{ var writers: [3]{_STD}.Io.File.Writer = undefined; }};
+    const writer = &Held.writers[@intCast(file.handle)];
+    writer.* = file.writerStreaming({_IO}, &.{{}});
+    return &writer.interface;
+}}
+"""
 _CONTAINER = re.compile(r"\bconst\s+(\w+)\s*=\s*(\w+\s+)?(struct|union|enum|opaque)\b[^=]*$")
 
 
 class Zig(Scripted):
     name = "Zig"
-    programs = ("zig",)
+    programs = ("python-zig", "zig")
     version_flag = "version"
-    packages = ("zig 0.15.*",)
+    packages = ("zig >=0.15,<0.18",)
     drops_libraries = True
     noise = re.compile(rf"\\\\[^\n]*|{C_NOISE.pattern}|\berror\s*\{{[^}}]*\}}", re.S)
     function = re.compile(r"\bfn\s+(?P<name>\w+)(?!.*\bfn\s+\w)", re.S)
     abstract = re.compile(r"\b(comptime|anytype|inline|test|type|comptime_int)\b")
 
     def complete(self, compiler: Compiler) -> Compiler | None:
-        library = re.search(r'lib_dir"?\s*[=:]\s*"(.*)"', ask(compiler.program, "env"))
-        if not library:
+        """Go past a wrapper, such as the one in Zig's package on PyPI."""
+        places = dict(
+            re.findall(r'(zig_exe|lib_dir)"?\s*[=:]\s*"(.*)"', ask(compiler.program, "env"))
+        )
+        if len(places) < 2:
             return None
-        # zig gives the path from its working folder, which was the root.
-        folder = Path("/", library[1])
+        # zig gives the paths from its working folder, which was the root.
+        program, library = Path("/", places["zig_exe"]), Path("/", places["lib_dir"])
         return replace(
-            compiler, folders=(*compiler.folders, folder), env={"ZIG_LIB_DIR": str(folder)}
+            compiler,
+            program=program,
+            folders=(*compiler.folders, program, library),
+            env={"ZIG_LIB_DIR": str(library)},
+            llvm_major=llvm_major_in(ask(program, "clang", "--version")),
         )
 
     def definitions(self, code: str) -> list[Definition]:
@@ -65,14 +101,14 @@ class Zig(Scripted):
 
     def repairs_for(self, failure: Failure, source: str) -> Iterator[str]:
         yield from super().repairs_for(failure, source)
-        if _updated(source) != source:
+        if any(_updated(source, version) != source for version in (15, 16)):
             yield _UPDATE
         if failure.reason == NO_CODE and _TEST.search(source):
             yield _TESTS
 
     def emit(self, work: Workspace) -> None:
         if _UPDATE in work.repairs:
-            work.patch(_updated(work.source))
+            work.patch(_updated(work.source, int(work.task.compiler.version.split(".")[1])))
         if _TESTS in work.repairs:
             work.patch(_with_tests_as_functions(work.source))
         if KEEP in work.repairs:
@@ -94,10 +130,11 @@ class Zig(Scripted):
             work.compile("build-obj", f"-O{level}", *options, emit, work.file, split=split)
 
 
-def _updated(source: str) -> str:
-    for old, new in _RENAMED.items():
-        source = re.sub(old, new, source)
-    return source
+def _updated(source: str, minor_version: int) -> str:
+    renames = _RENAMED | (_RENAMED_IN_15 if minor_version < 16 else _RENAMED_SINCE_16)
+    for old, new in renames.items():
+        source = re.sub(old, new, source, flags=re.S)
+    return source + _WRITER if "llearnWriter" in source else source
 
 
 def _with_tests_as_functions(source: str) -> str:
