@@ -71,7 +71,7 @@ def project_of(name: str, flags: str) -> Project:
         for f in files
     ]
     (scratch / "compile_commands.json").write_text(json.dumps(entries))
-    return Project.open(scratch)
+    return Project.open(scratch / "compile_commands.json")
 
 
 def filled(text: str, name: str) -> str:

@@ -25,3 +25,24 @@ def test_an_installed_copy_runs_the_main_job(source, example, tmp_path):
     summary = json.loads(subprocess.check_output(command, cwd=tmp_path, env=cold))
     assert (summary["traces"], summary["failures"]) == (5, [])
     assert (tmp_path / "out/report.html").exists()
+
+
+@pytest.mark.install
+def test_the_extras_install_beside_the_latest_transformers(tmp_path):
+    """It brings another version of `tokenizers` than the other tests have."""
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    pip = [tmp_path / "venv/bin/pip", "install", "--quiet"]
+    subprocess.run(
+        [*pip, f"{CHECKOUT}[cluster,gym,tokenizers]", "transformers>=5.27", "pytest", "hypothesis"],
+        check=True,
+    )
+    tests = [
+        "-p",
+        "no:cacheprovider",
+        "-W",
+        "ignore",
+        CHECKOUT / "tests/corpus/test_exports.py",
+        "-k",
+        "tokenizer",
+    ]
+    subprocess.run([tmp_path / "venv/bin/pytest", *tests], check=True)
