@@ -9,6 +9,7 @@ from llearn.cli import hooks
 from llearn.cli import output as out
 from llearn.cli.options import IndexFile, JobCount, Json, Model, Output, Seed, jobs_with_progress
 from llearn.core import UserError
+from llearn.core.outputs import check_replaceable
 
 app = App("backend", help="Complete, generate and check the code of LLVM's and GCC's backends.")
 for _command in (
@@ -132,6 +133,7 @@ def predict(
     from llearn.backend import Index, predict_rows, read_rows
     from llearn.backend.rows import lines_of, write_lines
 
+    check_replaceable(output, "file of predictions", b'"prediction"')
     questions, loaded = read_rows(rows), Index.load(index)
     if seen := {row["Target"] for row in questions} & {target.name for target in loaded.targets}:
         out.note(f"The index holds {', '.join(sorted(seen))}, and so perhaps the rows' answers.")

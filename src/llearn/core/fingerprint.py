@@ -34,12 +34,13 @@ def fingerprint(
     """
     recipe = (__version__, compilers, module.name, module.language, module.flags, module.refusal)
     digest = hashlib.sha256(ascii(recipe).encode())
-    named = list(map(str, named_paths(module.flags, module.root)))
+    # A digest gives away a short secret, so it covers only what the compiler may read.
+    named = [str(path) for path in named_paths(module.flags, module.root) if module.may_read(path)]
     read = [os.path.join(module.root, file) for file in files]
-    if module.text is None:
-        read.append(os.path.join(module.root, module.path))
-    else:
+    if module.text is not None:
         digest.update(hashlib.sha256(module.text).digest())
+    elif module.may_read(module.root / module.path):
+        read.append(os.path.join(module.root, module.path))
     names = {part for path in read for part in path.split("/")}
     # `-fprofile-use=FOLDER` stands for this file.
     for path in (*read, *named, *(f"{folder}/default.profdata" for folder in named)):

@@ -63,13 +63,17 @@ class Module:
                 raise FileNotFoundError(errno.ENOENT, "A row of a table has no other files")
             return self.text
         file = (self.root / (path or self.path)).resolve()
-        if self.limits.confined and not self.reach.allows(file, self.root):
+        if not self.may_read(file):
             raise PermissionError(errno.EACCES, "It leads to a hidden file, or out of the project")
         if not file.is_file():
             raise FileNotFoundError(errno.ENOENT, "There is no such file")
         if file.stat().st_size > MAX_SOURCE_BYTES:
             raise OSError(errno.EFBIG, f"It is over {MAX_SOURCE_BYTES >> 20} MB")
         return file.read_bytes()
+
+    def may_read(self, file: Path) -> bool:
+        """Whether its compiler is allowed to read a file or folder, wherever its links lead."""
+        return not self.limits.confined or self.reach.allows(file.resolve(), self.root)
 
     def can_read(self, path: str) -> bool:
         """Whether `read` would give a file."""

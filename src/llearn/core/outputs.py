@@ -1,5 +1,6 @@
 """The one check that no output replaces an input or another output."""
 
+import functools
 import itertools
 import os
 from collections.abc import Iterable
@@ -8,32 +9,30 @@ from pathlib import Path
 from llearn.core.errors import UserError
 
 _HEAD_BYTES = 4096
+_RENAME = "Give the output another name."
 
 
 def check_outputs(inputs: Iterable[Path], *outputs: Path | None) -> None:
     """Refuse outputs that overlap, or that are or hold an input, by whatever names and links."""
     given = [output for output in outputs if output is not None]
     for first, second in itertools.permutations(given, 2):
-        if _is_within(first, second):
+        is_same = first.exists() and second.exists() and first.samefile(second)
+        if is_same or first.resolve().is_relative_to(second.resolve()):
             raise UserError(
                 f"The outputs {first} and {second} would be written over each other.",
                 "Give each a name of its own.",
             )
-    # What does not exist yet holds no input.
-    if existing := [output for output in given if output.exists()]:
-        for source, output in itertools.product(filter(os.path.exists, inputs), existing):
-            if _is_within(source, output):
-                relation = "is" if source.samefile(output) else "holds"
-                raise UserError(
-                    f"The output {output} {relation} the input {source}.",
-                    "Give the output another name.",
-                )
-
-
-def _is_within(path: Path, place: Path) -> bool:
-    if path.exists() and place.exists() and path.samefile(place):
-        return True
-    return path.resolve().is_relative_to(place.resolve())
+    # What does not exist yet holds no input, and there may be millions of inputs.
+    existing = {output: output.stat() for output in given if output.exists()}
+    real_folder = functools.cache(Path.resolve)
+    for source in filter(os.path.exists, inputs) if existing else ():
+        is_plain_file = source.is_file(follow_symlinks=False)
+        folder = real_folder(source.parent) if is_plain_file else source.resolve()
+        for output, status in existing.items():
+            if os.path.samestat(source.stat(), status):
+                raise UserError(f"The output {output} is the input {source}.", _RENAME)
+            if folder.is_relative_to(real_folder(output)):
+                raise UserError(f"The output {output} holds the input {source}.", _RENAME)
 
 
 def check_replaceable(output: Path | None, kind: str, mark: bytes) -> None:
@@ -44,6 +43,4 @@ def check_replaceable(output: Path | None, kind: str, mark: bytes) -> None:
     if output and output.is_file() and output.stat().st_size:
         with output.open("rb") as file:
             if mark not in file.read(_HEAD_BYTES).lower():
-                raise UserError(
-                    f"{output} exists, and is no {kind}.", "Give the output another name."
-                )
+                raise UserError(f"{output} exists, and is no {kind}.", _RENAME)

@@ -47,8 +47,8 @@ class _Input:
     modules: Callable[[], Iterator[Module]]
     notes: list[str] = field(default_factory=list)
     names_are_unique: bool = False
-    files: tuple[Path, ...] = ()
-    """What was read to make its modules, such as a database or tables."""
+    files: Sequence[str | Path] = ()
+    """Its sources, and its database or tables, from the root."""
 
 
 @dataclass(frozen=True)
@@ -108,9 +108,7 @@ class Project:
 
     def files(self) -> Iterator[Path]:
         """The files that it is known to be made of before anything is compiled."""
-        for found in self.inputs:
-            yield from found.files
-        yield from (module.root / module.path for module in self if module.text is None)
+        return (found.root / file for found in self.inputs for file in found.files)
 
     def __iter__(self) -> Iterator[Module]:
         labelled = len({found.root for found in self.inputs}) > 1
@@ -159,7 +157,9 @@ def _locate(path: Path, languages: Collection[str]) -> list[_Input]:
     if LLVM_IR in languages and (path.name == DESCRIPTION or (path / DESCRIPTION).is_file()):
         root = (path if path.is_dir() else path.parent).resolve()
         modules = read_mlgo_corpus(root)
-        return [_Input(root, lambda: iter(modules), files=(root / DESCRIPTION,))]
+        return [
+            _Input(root, lambda: iter(modules), files=[DESCRIPTION, *(m.path for m in modules)])
+        ]
     if path.is_file() and path.suffix.lower() == ".json":
         return _from_database(path, None)
     if (path / DATABASE_NAME).is_file():
@@ -184,7 +184,8 @@ def _locate(path: Path, languages: Collection[str]) -> list[_Input]:
     ]
     reach = Reach() if path.is_dir() else Reach(named=(path.resolve(),))
     loose = functools.partial(_loose_files, tree, suffixes, reach)
-    return [_Input(tree.root, loose, notes[:1], names_are_unique=True)]
+    sources = [file for file in tree.files if file.endswith(suffixes)]
+    return [_Input(tree.root, loose, notes[:1], names_are_unique=True, files=sources)]
 
 
 def _loose_files(tree: SourceTree, suffixes: tuple[str, ...], reach: Reach) -> Iterator[Module]:
@@ -215,11 +216,14 @@ def _from_tables(root: Path, files: list[str], languages: Collection[str]) -> _I
                 yield Module(root, row.path, name, row.language, text=text, licence=row.licence)
         notes[:] = [f"Rows left out as in other languages: {others:,}."] * bool(others)
 
-    return _Input(root, modules, notes, files=tuple(root / file for file in files))
+    return _Input(root, modules, notes, files=files)
 
 
 def _from_database(database: Path, folder: Path | None) -> list[_Input]:
     modules, notes = database_modules(database, folder)
-    groups = itertools.groupby(modules, key=lambda module: module.root)
-    first, *others = (_Input(root, list(own).__iter__) for root, own in groups)
-    return [replace(first, notes=notes, files=(database,)), *others]
+    groups = {root: list(own) for root, own in itertools.groupby(modules, lambda m: m.root)}
+    first, *others = (
+        _Input(root, own.__iter__, files=[database.absolute(), *(module.path for module in own)])
+        for root, own in groups.items()
+    )
+    return [replace(first, notes=notes), *others]

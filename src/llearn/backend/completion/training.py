@@ -31,6 +31,7 @@ from llearn.backend.source.targets import Target, find_targets
 from llearn.core import Jobs, UserError
 from llearn.core.jobs import ALL_CORES
 from llearn.core.kernel import Array
+from llearn.core.outputs import check_replaceable
 
 _LARGEST_SET_ASIDE = 250_000
 _ONE_SET_ASIDE_IN = {"LLVM": 2, "GCC": 8}
@@ -75,6 +76,7 @@ def train_model(
     seed: int = 0,
 ) -> Model:
     """Give the language model `minutes` of one core. The ranker takes a quarter as long again."""
+    check_replaceable(Path(output), "completion model", b"completion model")
     targets, progress = find_targets(sources, exclude), jobs.progress
     if len(targets) < 2:
         raise UserError("Training needs two targets or more.", "Name a compiler's whole tree.")
