@@ -12,14 +12,14 @@ import numpy as np
 from timing import LLEARN, cost_of
 
 from llearn.backend import Backend, Editor, Index, checker_for, generate_hook, missing_hooks
-from llearn.backend.bleu import bleu
-from llearn.backend.masks import masker_for, statement_ends
-from llearn.backend.rows import LEAST_GIVEN, MOST_GIVEN
+from llearn.backend.comback.bleu import bleu
+from llearn.backend.comback.masks import masker_for, statement_ends
+from llearn.backend.comback.rows import LEAST_GIVEN, MOST_GIVEN
 from llearn.backend.source.lexer import lex
 from llearn.backend.source.outline import outline
 from llearn.backend.source.reading import Reading
 from llearn.core import UserError, find_toolchain
-from llearn.core.process import scratch_folder
+from llearn.core.process.run import scratch_folder
 
 HOOKS, STATEMENTS = 40, 700
 

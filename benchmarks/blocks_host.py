@@ -16,7 +16,7 @@ from timing import LLEARN, cost_of
 
 from llearn.blocks import Labels, Model, evaluate, measure_blocks, read_blocks
 from llearn.core import find_toolchain
-from llearn.core.process import scratch_folder
+from llearn.core.process.run import scratch_folder
 
 CHAINS = {"addq %rbx, %rax": ("4801d8", 1), "imulq %rax, %rax": ("480fafc0", 3)}
 BLOCKS = 3000

@@ -16,8 +16,8 @@ from pathlib import Path
 from timing import LLEARN, cost_of, median
 
 from llearn.blocks import predict_blocks, read_blocks
-from llearn.blocks.dataset import without_jump
-from llearn.blocks.mca import as_region, mca_command
+from llearn.blocks.evaluation.mca import as_region, mca_command
+from llearn.blocks.io.dataset import without_jump
 from llearn.core import find_toolchain
 
 COUNT, FOR_MCA = 200_000, 20_000

@@ -1,15 +1,15 @@
-"""Write src/llearn/core/clang_options.tsv from clang's own table of options.
+"""Write src/llearn/core/flags/clang_options.tsv from clang's own table of options.
 
     python benchmarks/clang_options.py /usr/lib/llvm-22/include/clang/Options/Options.inc
 
-On Debian that header is in libclang-22-dev. core/options.py describes the columns.
+On Debian that header is in libclang-22-dev. core/flags/options.py describes the columns.
 """
 
 import re
 import sys
 from pathlib import Path
 
-from llearn.core.options import TABLE
+from llearn.core.flags.options import TABLE
 
 ENTRY = re.compile(
     r"(?P<prefixes>\d+)[^,]*, \d+ /\* (?P<name>.*?) \*/, (?P<id>\w+), (?P<kind>\w+), "

@@ -13,11 +13,11 @@ import numpy as np
 from timing import LLEARN, cost_of
 
 from llearn.backend import Index, predict_rows, read_rows, score_predictions
-from llearn.backend.dataset import read_functions
-from llearn.backend.rows import TASKS, row_for
+from llearn.backend.comback.dataset import read_functions
+from llearn.backend.comback.rows import TASKS, row_for
 from llearn.backend.source.targets import find_targets, key_of
 from llearn.core import Jobs
-from llearn.core.process import scratch_folder
+from llearn.core.process.run import scratch_folder
 
 HELD_OUT, ROWS, MOST_DRAWS = ("riscv", "arc", "nvptx"), 1000, 6
 

@@ -24,7 +24,7 @@ from timing import CORES, LLEARN, cost_of, seconds_for_all
 
 from llearn.core import Project, find_toolchain
 from llearn.corpus import Corpus
-from llearn.corpus.clang import EMIT_IR, LEVELS
+from llearn.corpus.compile.clang import EMIT_IR, LEVELS
 from llearn.corpus.languages import LANGUAGES
 
 TOOLCHAIN = find_toolchain()

@@ -17,10 +17,10 @@ import pyarrow.parquet as pq
 from timing import LLEARN, cost_of
 
 from llearn import backend, blocks
-from llearn.backend.rows import lines_of, write_lines
-from llearn.blocks.tables import write_table
+from llearn.backend.comback.rows import lines_of, write_lines
+from llearn.blocks.io.tables import write_table
 from llearn.core import Project, find_toolchain
-from llearn.core.process import scratch_folder
+from llearn.core.process.run import scratch_folder
 from llearn.policy import Log, read_log, trace_project, write_log
 
 FILES, BLOCKS, ROWS = (1, 3, 30), (1, 20_000, 200_000), (1, 60, 600)

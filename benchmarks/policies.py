@@ -22,12 +22,12 @@ from timing import LLEARN, cost_of, median
 from llearn.blocks import Predictor, find_model
 from llearn.core import Project, find_toolchain
 from llearn.core.jobs import ALL_CORES
-from llearn.core.process import scratch_folder
+from llearn.core.process.run import scratch_folder
 from llearn.policy import Budget, drive, evaluate_policy, policy_flags, tune_policy
-from llearn.policy.comparison import means_of
-from llearn.policy.link import Linker
+from llearn.policy.compile.link import Linker
+from llearn.policy.compile.units import Builder
+from llearn.policy.evaluate.comparison import means_of
 from llearn.policy.plugin import load_plugin
-from llearn.policy.units import Builder
 from llearn.workflows.cycles import Cycles
 
 WORKLOADS = Path(__file__).resolve().with_name("workloads")

@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from llearn.blocks import Labels, Model, fit_model, read_blocks
-from llearn.blocks.cpus import ALIASES
-from llearn.blocks.model import SHIPPED, SUFFIX
+from llearn.blocks.model.cpus import ALIASES
+from llearn.blocks.model.file import SHIPPED, SUFFIX
 from llearn.core import find_toolchain
 
 CREDIT = "BHive (Chen et al., IISWC 2019), MIT licence"

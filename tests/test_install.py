@@ -41,7 +41,7 @@ def test_the_extras_install_beside_the_latest_transformers(tmp_path):
         "no:cacheprovider",
         "-W",
         "ignore",
-        CHECKOUT / "tests/corpus/test_exports.py",
+        CHECKOUT / "tests/corpus/export/test_exports.py",
         "-k",
         "tokenizer",
     ]

@@ -13,19 +13,19 @@ lazy import contextlib
 lazy import subprocess
 lazy from pathlib import Path
 
-from llearn.core.cache_folder import cache_folder
+from llearn.core.store.cache_folder import cache_folder
 lazy from llearn.core import UserError, find_toolchain
-lazy from llearn.core.storage import write_atomically
+lazy from llearn.core.llvm.toolchain import own_prefix
+lazy from llearn.core.store.files import write_atomically
 lazy from llearn.core.text import harmless
-lazy from llearn.core.toolchain import own_prefix
+lazy from llearn.policy.compile.launch import policy_flags, quietly
+lazy from llearn.policy.compile.recording import record_compile
 lazy from llearn.policy.file import find_policy
-lazy from llearn.policy.launch import policy_flags, quietly
 lazy from llearn.policy.plugin import SOURCES, load_plugin
-lazy from llearn.policy.recording import record_compile
 
 _SETTINGS = ("LLEARN_LLVM", "LLEARN_POLICY", "PATH", "HOME", "XDG_DATA_HOME")
 _SHIPPED_POLICIES = ("size", "speed")
-_MENTIONS_THE_TIME = os.path.join(os.path.dirname(__file__), "policy", "no_direct_mode.h")
+_MENTIONS_THE_TIME = os.path.join(os.path.dirname(__file__), "policy/compile/no_direct_mode.h")
 
 
 def cc() -> None:

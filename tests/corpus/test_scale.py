@@ -14,9 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llearn.core import Jobs, Project, UserError
-from llearn.core.sqlite import scratch_database
+from llearn.core.store.sqlite import scratch_database
 from llearn.corpus import Corpus, build_corpus
-from llearn.corpus.duplicates import DuplicateIndex
+from llearn.corpus.rows.duplicates import DuplicateIndex
 
 
 def many(count):

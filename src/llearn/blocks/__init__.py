@@ -1,17 +1,17 @@
 """Machine code to cycles: cut x86-64 code into basic blocks, and predict or measure them."""
 
-lazy from llearn.blocks.annotate import predict_table
-lazy from llearn.blocks.evaluation import evaluate
-lazy from llearn.blocks.explanation import explain
-lazy from llearn.blocks.extract import extract_binary, extract_blocks
-lazy from llearn.blocks.fit import fit_host, fit_labels
-lazy from llearn.blocks.fitting.trees import fit_model
-lazy from llearn.blocks.inputs import read_blocks
-lazy from llearn.blocks.labels import Labels
-lazy from llearn.blocks.measure import measure_blocks, measure_table
-lazy from llearn.blocks.model import Model, find_model
-lazy from llearn.blocks.predict import Predictions, Predictor, predict_blocks
-lazy from llearn.blocks.timer.machine import Machine
+lazy from llearn.blocks.evaluation.scores import evaluate
+lazy from llearn.blocks.extract.extraction import extract_binary, extract_blocks
+lazy from llearn.blocks.fit.fitting import fit_host, fit_labels
+lazy from llearn.blocks.fit.trees import fit_model
+lazy from llearn.blocks.io.inputs import read_blocks
+lazy from llearn.blocks.io.labels import Labels
+lazy from llearn.blocks.measure.machine import Machine
+lazy from llearn.blocks.measure.meter import measure_blocks, measure_table
+lazy from llearn.blocks.model.file import Model, find_model
+lazy from llearn.blocks.predict.explanation import explain
+lazy from llearn.blocks.predict.predictor import Predictions, Predictor, predict_blocks
+lazy from llearn.blocks.predict.tables import predict_table
 
 __all__ = [
     "Labels",

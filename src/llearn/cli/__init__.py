@@ -8,9 +8,13 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from llearn import __version__
-from llearn.cli import backend, blocks, corpus, mca_options, policy, setup, study
+from llearn.cli import corpus, setup, study
+from llearn.cli.backend import commands as backend
+from llearn.cli.blocks import commands as blocks
+from llearn.cli.blocks import mca_options
 from llearn.cli.output import complain
 from llearn.cli.overwriting import check_arguments
+from llearn.cli.policy import commands as policy
 from llearn.cli.startup import start_lean
 from llearn.core.errors import UserError
 

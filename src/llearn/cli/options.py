@@ -12,7 +12,7 @@ from cyclopts import Parameter
 from llearn.cli.output import progress_display
 from llearn.core import Jobs, Project, Toolchain, UserError, find_toolchain
 from llearn.core.jobs import ALL_CORES
-from llearn.core.languages import SOURCE_LANGUAGES
+from llearn.core.project.languages import SOURCE_LANGUAGES
 
 Json = Annotated[bool, Parameter(name="--json", help="Print one JSON document.")]
 Llvm = Annotated[

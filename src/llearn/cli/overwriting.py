@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from llearn.core.outputs import check_outputs, check_replaceable
+from llearn.core.store.outputs import check_outputs, check_replaceable
 
 _OUTPUTS = ("output", "html")
 # These take a file's name, or else a word such as `skylake` or `size`.

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 from llearn.cli import output as out
 from llearn.cli.options import DEFAULT_COMPILING, Compiling, Cpu, Json, Output, jobs_with_progress
-from llearn.cli.tuning import Link
+from llearn.cli.policy.tuning import Link
 
 if TYPE_CHECKING:
     from llearn.workflows import StudySummary

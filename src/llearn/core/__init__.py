@@ -2,10 +2,10 @@
 
 lazy from llearn.core.errors import Failure, UserError
 lazy from llearn.core.jobs import Jobs
-lazy from llearn.core.module import Module
-lazy from llearn.core.process import Limits
-lazy from llearn.core.project import Project
-lazy from llearn.core.toolchain import Toolchain, find_toolchain
+lazy from llearn.core.llvm.toolchain import Toolchain, find_toolchain
+lazy from llearn.core.process.run import Limits
+lazy from llearn.core.project.module import Module
+lazy from llearn.core.project.project import Project
 
 __all__ = [
     "Failure",

@@ -11,8 +11,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from llearn.core import process
 from llearn.core.errors import UserError
+from llearn.core.process import run as process
 
 Progress = Callable[[str, int, int], None]
 """Hears a stage's name, how many of its items are done, and how many there are, or 0.

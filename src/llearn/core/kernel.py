@@ -1,8 +1,6 @@
 """Compile functions with numba, and cache the machine code for this user."""
 
 import contextlib
-import functools
-import hashlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, cast
@@ -11,15 +9,12 @@ import numba
 from numba.core.caching import IndexDataCacheFile
 from numpy.typing import NDArray
 
-from llearn.core.cache import cache_home, is_whole, seal
+from llearn.core.store.cache import cache_home, is_whole, seal
+from llearn.core.store.sources import source_digest
 
 Record = Any
 """One element of a structured array. In a kernel, its fields are attributes."""
 Array = NDArray[Any]
-_SOURCES = {
-    "blocks": ("cpus.py", "x86/template.py", "x86/decoder.py", "bounds/*.py"),
-    "backend": tuple(f"completion/{name}.py" for name in ("corpus", "votes", "ballot", "words")),
-}
 
 
 class _SealedCacheFile(IndexDataCacheFile):
@@ -44,7 +39,9 @@ def kernel[Function: Callable[..., object]](
     """Compile a function that Python calls. It runs without the GIL."""
     # numba picks the folder as it wraps a function, so others' use of numba is left alone.
     config: Any = numba.config
-    folder = _cache_folder(function.__module__.split(".")[1])
+    # It only watches a kernel's own file, and ours call into others.
+    digests = (source_digest(function.__module__), source_digest(__name__))
+    folder = cache_home() / "kernels" / "-".join(digests)
     theirs, config.CACHE_DIR = config.CACHE_DIR, str(folder)
     try:
         wrap = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=fastmath)
@@ -66,12 +63,3 @@ def step[Function: Callable[..., object]](function: Function) -> Function:
         no_cfunc_wrapper=True,
     )
     return cast(Function, compile_step(function))
-
-
-@functools.cache
-def _cache_folder(part: str) -> Path:
-    """numba only watches a kernel's own file, and ours call into others. So watch them all."""
-    package = Path(__file__).parents[1] / part
-    sources = sorted(source for pattern in _SOURCES[part] for source in package.glob(pattern))
-    digest = hashlib.sha256(b"".join(map(Path.read_bytes, [Path(__file__), *sources])))
-    return cache_home() / "kernels" / digest.hexdigest()[:16]

@@ -12,7 +12,7 @@ import jinja2
 from markupsafe import Markup
 
 from llearn import __version__
-from llearn.core.storage import printable, write_atomically
+from llearn.core.store.files import printable, write_atomically
 from llearn.core.text import harmless
 
 if TYPE_CHECKING:

@@ -13,19 +13,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from llearn.core import Jobs, Module, Project, Toolchain, UserError
-from llearn.core.dataset import DatasetUpdate
 from llearn.core.jobs import ALL_CORES
-from llearn.core.outputs import check_outputs
-from llearn.core.sqlite import scratch_database
+from llearn.core.store.dataset import DatasetUpdate
+from llearn.core.store.outputs import check_outputs
+from llearn.core.store.sqlite import scratch_database
 from llearn.corpus.card import write_corpus_card
-from llearn.corpus.duplicates import DuplicateIndex
+from llearn.corpus.compile.shared import SharedScratch
 from llearn.corpus.languages import LANGUAGES
 from llearn.corpus.layout import CORPUS_FOLDER, FAILURES, SCHEMAS, Corpus
-from llearn.corpus.origins import Origins
-from llearn.corpus.pairs import RowMaker
-from llearn.corpus.plan import Plan
-from llearn.corpus.shared import SharedScratch
-from llearn.corpus.stored import Kept, StoredRows
+from llearn.corpus.rows.duplicates import DuplicateIndex
+from llearn.corpus.rows.origins import Origins
+from llearn.corpus.rows.pairs import RowMaker
+from llearn.corpus.rows.plan import Plan
+from llearn.corpus.rows.stored import Kept, StoredRows
 
 
 @dataclass(frozen=True)

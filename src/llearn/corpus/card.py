@@ -6,8 +6,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from llearn.core.card import config_of, read_card, write_card
-from llearn.core.dataset import Dataset
+from llearn.core.store.card import config_of, read_card, write_card
+from llearn.core.store.dataset import Dataset
 from llearn.corpus.layout import PAIR_SCHEMA, SPLITS, Corpus, table_name
 
 _LEFT_OUT = "files_left_out"

@@ -14,10 +14,10 @@ from pathlib import Path
 import pyarrow as pa
 
 from llearn.core import Failure, UserError
-from llearn.core.dataset import Dataset, Row
-from llearn.core.failures import FAILURE_SCHEMA
-from llearn.core.languages import SOURCE_LANGUAGES
-from llearn.core.storage import MARKER, FolderKind
+from llearn.core.project.languages import SOURCE_LANGUAGES
+from llearn.core.store.dataset import Dataset, Row
+from llearn.core.store.failures import FAILURE_SCHEMA
+from llearn.core.store.files import MARKER, FolderKind
 
 CORPUS_FOLDER = FolderKind("corpus", 1)
 SPEED = "Perf_Optimized"

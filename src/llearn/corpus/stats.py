@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from llearn.core.dataset import Dataset
+from llearn.core.store.dataset import Dataset
 from llearn.corpus.card import read_left_out
 from llearn.corpus.layout import FAILURES, SPLITS, Corpus, table_name
 

@@ -1,12 +1,12 @@
 """The compiler's decisions on stock LLVM: trace them, drive them, and find better ones."""
 
-lazy from llearn.policy.budget import Budget
-lazy from llearn.policy.channel import Observation, Session, drive
-lazy from llearn.policy.evaluation import evaluate_policy
+lazy from llearn.policy.compile.launch import policy_flags
+lazy from llearn.policy.evaluate.evaluation import evaluate_policy
 lazy from llearn.policy.file import Policy
-lazy from llearn.policy.launch import policy_flags
-lazy from llearn.policy.logs import Function, Log, read_log, write_log
-lazy from llearn.policy.trace import trace_project
+lazy from llearn.policy.observe.channel import Observation, Session, drive
+lazy from llearn.policy.observe.logs import Function, Log, read_log, write_log
+lazy from llearn.policy.observe.trace import trace_project
+lazy from llearn.policy.search.budget import Budget
 lazy from llearn.policy.train import train_policy
 lazy from llearn.policy.tune import tune_policy
 

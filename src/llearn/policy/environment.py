@@ -8,11 +8,11 @@ import numpy as np
 from gymnasium import spaces
 
 from llearn.core import Module, Project, Toolchain, UserError, find_toolchain
-from llearn.policy.channel import Observation, Session
-from llearn.policy.objects import Elf
+from llearn.policy.compile.objects import Elf
+from llearn.policy.compile.units import Build, Builder
+from llearn.policy.observe.channel import Observation, Session
 from llearn.policy.plugin import Advisor, load_plugin
-from llearn.policy.speed.trials import log_ratio
-from llearn.policy.units import Build, Builder
+from llearn.policy.search.speed.trials import log_ratio
 
 Tensors = dict[str, np.ndarray]
 _LARGEST = 1e12

@@ -34,9 +34,9 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from llearn.core import Module, UserError
-from llearn.core.storage import write_atomically
+from llearn.core.llvm.toolchain import LLVM_MAJOR
+from llearn.core.store.files import write_atomically
 from llearn.core.text import read_text
-from llearn.core.toolchain import LLVM_MAJOR
 
 Goal = Literal["size", "speed"]
 Plan = dict[str, Any]

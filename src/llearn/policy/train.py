@@ -10,18 +10,18 @@ import numpy as np
 
 from llearn.core import Failure, Jobs, Project, Toolchain, UserError
 from llearn.core.jobs import ALL_CORES
-from llearn.core.outputs import check_outputs
-from llearn.policy.budget import Budget, Spending, Workspace, workspace_for
-from llearn.policy.comparison import curve_plot
+from llearn.core.store.outputs import check_outputs
+from llearn.policy.compile.units import Builder, Unit, prepare_units
+from llearn.policy.evaluate.comparison import curve_plot
 from llearn.policy.file import Goal, Plan, Policy, source_digests
-from llearn.policy.logs import Function
+from llearn.policy.observe.logs import Function
 from llearn.policy.plugin import Advisor, load_plugin
-from llearn.policy.size.learning import Examples, examples_in, learn
-from llearn.policy.size.search import SizeSearch
-from llearn.policy.speed.cloning import clone_eviction, clone_priority
-from llearn.policy.speed.evolution import Evolution
-from llearn.policy.speed.trials import Subject, subjects_of
-from llearn.policy.units import Builder, Unit, prepare_units
+from llearn.policy.search.budget import Budget, Spending, Workspace, workspace_for
+from llearn.policy.search.size.learning import Examples, examples_in, learn
+from llearn.policy.search.size.search import SizeSearch
+from llearn.policy.search.speed.cloning import clone_eviction, clone_priority
+from llearn.policy.search.speed.evolution import Evolution
+from llearn.policy.search.speed.trials import Subject, subjects_of
 
 _DEFAULT_MINUTES = {"size": 30, "speed": 10}
 _MOST_SIZE_ROUNDS = 9

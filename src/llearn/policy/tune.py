@@ -7,19 +7,19 @@ from pathlib import Path
 from typing import Protocol
 
 from llearn.core import Failure, Jobs, Module, Project, Toolchain, UserError
-from llearn.core.compiler import Action
 from llearn.core.jobs import ALL_CORES
-from llearn.core.outputs import check_outputs
-from llearn.policy.budget import Budget, Spending, Workspace, workspace_for
-from llearn.policy.comparison import Comparison, ModuleChange, Pair
+from llearn.core.llvm.compiler import Action
+from llearn.core.store.outputs import check_outputs
+from llearn.policy.compile.link import Linker, LinkError
+from llearn.policy.compile.objects import Elf
+from llearn.policy.compile.units import Build, Builder, Unit, prepare_units
+from llearn.policy.evaluate.comparison import Comparison, ModuleChange, Pair
 from llearn.policy.file import Goal, Plan, Policy, Recipe, source_digests
-from llearn.policy.link import Linker, LinkError
-from llearn.policy.objects import Elf
 from llearn.policy.plugin import load_plugin
-from llearn.policy.size.search import SizeSearch
-from llearn.policy.speed.search import FINALISTS, Climb, SpeedSearch
-from llearn.policy.speed.trials import subjects_of
-from llearn.policy.units import Build, Builder, Unit, prepare_units
+from llearn.policy.search.budget import Budget, Spending, Workspace, workspace_for
+from llearn.policy.search.size.search import SizeSearch
+from llearn.policy.search.speed.search import FINALISTS, Climb, SpeedSearch
+from llearn.policy.search.speed.trials import subjects_of
 
 _DEFAULT_BUILDS = {"size": 25, "speed": 7}
 # The size search ends once so many rounds have saved less than this share.

@@ -1,5 +1,5 @@
 """Jobs that join several parts."""
 
-from llearn.workflows.main_job import StudySummary, study
+from llearn.workflows.studies.stages import StudySummary, study
 
 __all__ = ["StudySummary", "study"]

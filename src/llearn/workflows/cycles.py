@@ -4,12 +4,12 @@ from collections import Counter
 from dataclasses import dataclass
 
 from llearn.blocks import Predictor
-from llearn.blocks.annotate import with_predictions
-from llearn.blocks.annotations import ANNOTATE
-from llearn.blocks.extract import object_blocks
+from llearn.blocks.extract.block_map import ANNOTATE
+from llearn.blocks.extract.extraction import object_blocks
+from llearn.blocks.predict.tables import with_predictions
 from llearn.core import Failure, Jobs, Module, Toolchain, UserError
-from llearn.core.compiler import Action
-from llearn.core.process import scratch_folder
+from llearn.core.llvm.compiler import Action
+from llearn.core.process.run import scratch_folder
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from llearn.blocks import predict_blocks
-from llearn.blocks.model import find_model, fitted_models, host_cpu
+from llearn.blocks.model.file import find_model, fitted_models, host_cpu
 from llearn.core import Toolchain, UserError, find_toolchain
-from llearn.core.confine import landlock_version, require_confinement
-from llearn.core.install import install_llvm
-from llearn.core.languages import language_called
-from llearn.core.process import run
-from llearn.corpus.language import Language
+from llearn.core.llvm.install import install_llvm
+from llearn.core.process.confine import landlock_version, require_confinement
+from llearn.core.process.run import run
+from llearn.core.project.languages import language_called
+from llearn.corpus.compile.language import Language
 from llearn.corpus.languages import LANGUAGES
 from llearn.policy.plugin import load_plugin
 

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from llearn.backend.comback.masks import NAME, NUMBER, START, STRING
 from llearn.backend.completion.words import signature
-from llearn.backend.masks import NAME, NUMBER, START, STRING
 from llearn.core.kernel import Array, kernel
 
 _PUNCTUATION = (";", "{", "}", "(", ")", ",", ".", "->", "=", "::", ":")

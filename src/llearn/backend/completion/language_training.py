@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from llearn.backend.comback.masks import START, statement_ends
 from llearn.backend.completion.words import PIECE_BUCKETS, piece_numbers
-from llearn.backend.masks import START, statement_ends
 from llearn.backend.source.reading import Function
 
 SPAN = 144

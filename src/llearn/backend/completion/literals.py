@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from llearn.backend.comback.masks import NUMBER, STRING
 from llearn.backend.completion.ballot import new_ballot
 from llearn.backend.completion.corpus import FIXED_WORDS, Corpus
 from llearn.backend.completion.votes import Query, ask_corpus, likenesses
-from llearn.backend.masks import NUMBER, STRING
 from llearn.core.kernel import Array
 
 _MASKS = [FIXED_WORDS.index(NUMBER), FIXED_WORDS.index(STRING)]

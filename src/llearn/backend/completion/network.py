@@ -14,7 +14,7 @@ import numpy as np
 
 from llearn.backend.completion.words import piece_numbers
 from llearn.core.kernel import Array, kernel
-from llearn.core.tensors import TensorFile
+from llearn.core.store.tensors import TensorFile
 
 SHIPPED = Path(__file__).with_name("model.safetensors")
 _FILE = TensorFile("completion model", 1, "Make one with `llearn backend train`.")

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from llearn.backend.comback.masks import NAME, START, statement_ends
 from llearn.backend.completion.ballot import count_votes
 from llearn.backend.completion.corpus import MARGIN, VARIABLE, WORD, Corpus, relevance
 from llearn.backend.completion.literals import Literals
 from llearn.backend.completion.network import Memory, Model
 from llearn.backend.completion.votes import Query, align
 from llearn.backend.completion.words import members_for, signature, verb_of
-from llearn.backend.masks import NAME, START, statement_ends
 from llearn.core.kernel import Array
 
 _FILE_TOKENS, _FUNCTION_TOKENS, _READ_TOKENS, _ALIGNED_TOKENS = 12_000, 1500, 96, 64

@@ -17,21 +17,21 @@ import pyarrow.compute as pc
 import torch
 from torch import Tensor, nn
 
+from llearn.backend.comback.context import Files
+from llearn.backend.comback.dataset import read_functions
+from llearn.backend.comback.rows import TASKS, draw_window
 from llearn.backend.completion.ballot import CANDIDATES, CONTEXT, FEATURES
 from llearn.backend.completion.corpus import build_corpus
 from llearn.backend.completion.language_training import Language, Passages, choose_words, teach
 from llearn.backend.completion.network import Model
 from llearn.backend.completion.search import Completer
-from llearn.backend.context import Files
-from llearn.backend.dataset import read_functions
-from llearn.backend.index import table_of
-from llearn.backend.rows import TASKS, draw_window
+from llearn.backend.index.file import table_of
 from llearn.backend.source.reading import Function
 from llearn.backend.source.targets import Target, find_targets
 from llearn.core import Jobs, UserError
 from llearn.core.jobs import ALL_CORES
 from llearn.core.kernel import Array
-from llearn.core.outputs import check_replaceable
+from llearn.core.store.outputs import check_replaceable
 
 _LARGEST_SET_ASIDE = 250_000
 _ONE_SET_ASIDE_IN = {"LLVM": 2, "GCC": 8}

@@ -2,11 +2,11 @@
 
 import pyarrow as pa
 
+from llearn.backend.comback.masks import NUMBER
 from llearn.backend.completion.corpus import build_corpus
 from llearn.backend.completion.literals import Literals
 from llearn.backend.completion.network import Model
 from llearn.backend.completion.search import Completer
-from llearn.backend.masks import NUMBER
 
 
 def build_kernels() -> None:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from llearn.backend.backend import Backend
+from llearn.backend.hooks.backend import Backend
 from llearn.backend.source.outline import Outline
-from llearn.backend.tablegen import Tables
+from llearn.backend.source.tablegen import Tables
 from llearn.core import Toolchain, UserError
-from llearn.core.process import Argument, run
+from llearn.core.process.run import Argument, run
 
 _NEEDS_ITS_BODY = frozenset(["auto", "constexpr"])
 _LOCATION = re.compile(r"^draft(\d+):(\d+):(\d+): ", re.M)

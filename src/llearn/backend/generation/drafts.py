@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 
 from rapidfuzz import fuzz
 
-from llearn.backend.backend import Backend
-from llearn.backend.masks import NAME, masker_for
+from llearn.backend.comback.masks import NAME, masker_for
+from llearn.backend.hooks.backend import Backend
 from llearn.backend.source.hooks import Method, method_of, split_name
 from llearn.backend.source.lexer import Lexed, is_string, is_word, lex
 from llearn.backend.source.outline import outline

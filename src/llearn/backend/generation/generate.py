@@ -5,21 +5,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from llearn.backend.backend import Backend
-from llearn.backend.bleu import Consensus
-from llearn.backend.descriptions import Descriptions
+from llearn.backend.comback.bleu import Consensus
+from llearn.backend.comback.descriptions import Descriptions
+from llearn.backend.comback.masks import masker_for
 from llearn.backend.generation.checker import Checker
 from llearn.backend.generation.drafts import Draft, draft_from, parts_of
 from llearn.backend.generation.mending import Trial
-from llearn.backend.masks import masker_for
-from llearn.backend.siblings import hooks_named, no_such_hook
+from llearn.backend.hooks.backend import Backend
+from llearn.backend.hooks.siblings import hooks_named, no_such_hook
 from llearn.backend.source.hooks import Hook, Method, split_name, types_of
 from llearn.backend.source.lexer import lex
 from llearn.backend.source.reading import Function
+from llearn.backend.source.spelling import signature_of, spell_type
 from llearn.backend.source.targets import prefix_of
-from llearn.backend.spelling import signature_of, spell_type
 from llearn.core import Toolchain, UserError
-from llearn.core.process import scratch_folder
+from llearn.core.process.run import scratch_folder
 
 _DRAFTS, _LONGEST_CHARACTERS = 16, 12_000
 

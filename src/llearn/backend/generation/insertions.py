@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from llearn.backend.backend import Backend
 from llearn.backend.generation.generate import Generated
+from llearn.backend.hooks.backend import Backend
 
 
 class Insertion(NamedTuple):

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from llearn.backend.backend import Backend
 from llearn.backend.generation.checker import Checker, Complaint
 from llearn.backend.generation.drafts import Draft, without
+from llearn.backend.hooks.backend import Backend
 from llearn.backend.source.hooks import Method
 from llearn.backend.source.lexer import lex
-from llearn.backend.spelling import signature_of
+from llearn.backend.source.spelling import signature_of
 
 _ROUNDS = 5
 _LEAST_KEPT = 0.5

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from llearn.backend.masks import NUMBER, STRING, masker_for
+from llearn.backend.comback.masks import NUMBER, STRING, masker_for
 from llearn.backend.source import gcc
 from llearn.backend.source.hooks import GCC_HOOKS, Catalogue, Class, Method, classes_of
 from llearn.backend.source.lexer import lex, lex_file

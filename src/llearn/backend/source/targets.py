@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from llearn.core import UserError
-from llearn.core.tree import SourceTree
+from llearn.core.project.tree import SourceTree
 
 Compiler = Literal["LLVM", "GCC"]
 SUFFIXES = (".cpp", ".cc", ".c", ".cxx", ".h", ".hpp")

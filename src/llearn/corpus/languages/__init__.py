@@ -1,6 +1,6 @@
 """One small file for each language."""
 
-from llearn.corpus.language import Language
+from llearn.corpus.compile.language import Language
 from llearn.corpus.languages.c import CLanguage
 from llearn.corpus.languages.cxx import Cxx
 from llearn.corpus.languages.d import D

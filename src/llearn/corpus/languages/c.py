@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from llearn.core import Failure
-from llearn.core.languages import C
-from llearn.corpus.clang import Addition, ClangLanguage
+from llearn.core.project.languages import C
+from llearn.corpus.compile.clang import Addition, ClangLanguage
 
 _HEADERS = ("ctype", "limits", "math", "stdbool", "stdint", "stdio", "stdlib", "string")
 

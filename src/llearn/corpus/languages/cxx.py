@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from llearn.core import Failure
-from llearn.core.languages import CXX
-from llearn.corpus.clang import Addition, ClangLanguage
-from llearn.corpus.headers import EVERYTHING
+from llearn.core.project.languages import CXX
+from llearn.corpus.compile.clang import Addition, ClangLanguage
+from llearn.corpus.compile.headers import EVERYTHING
 
 # Online judges supply these, so their solutions do not define them.
 _JUDGES_TYPES = {

@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from llearn.core import Failure
-from llearn.corpus.language import NO_CODE, Compiler, ask
+from llearn.corpus.compile.language import NO_CODE, Compiler, ask
+from llearn.corpus.compile.scan import C_NOISE
+from llearn.corpus.compile.scripted import Scripted
+from llearn.corpus.compile.workspace import IR_FILES, Workspace
 from llearn.corpus.layout import SIZE, SPEED
-from llearn.corpus.scan import C_NOISE
-from llearn.corpus.scripted import Scripted
-from llearn.corpus.workspace import IR_FILES, Workspace
 
 _TESTS = "compile its unit tests, which instantiate its templates"
 _WHERE = r"ldc2 -v -o- - </dev/null | sed -n 's|^import *object.(\(.*\)/object.d)$|\1|p'"

@@ -9,13 +9,13 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from llearn.core import Failure
-from llearn.core.languages import SUFFIXES
-from llearn.core.tree import SourceTree
-from llearn.corpus.language import NO_CODE, Compiler
+from llearn.core.project.languages import SUFFIXES
+from llearn.core.project.tree import SourceTree
+from llearn.corpus.compile.language import NO_CODE, Compiler
+from llearn.corpus.compile.scan import Definition
+from llearn.corpus.compile.scripted import Scripted
+from llearn.corpus.compile.workspace import IR_FILES, Workspace
 from llearn.corpus.layout import SIZE, SPEED
-from llearn.corpus.scan import Definition
-from llearn.corpus.scripted import Scripted
-from llearn.corpus.workspace import IR_FILES, Workspace
 
 _FORMS = {"read as free form": "-ffree-form", "read as fixed form": "-ffixed-form"}
 # What the driver would pass on.

@@ -9,11 +9,11 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from llearn.core.confine import installed_parts
-from llearn.corpus.language import Compiler, ask
-from llearn.corpus.scan import C_NOISE, blank
-from llearn.corpus.scripted import Scripted
-from llearn.corpus.workspace import Workspace
+from llearn.core.process.confine import installed_parts
+from llearn.corpus.compile.language import Compiler, ask
+from llearn.corpus.compile.scan import C_NOISE, blank
+from llearn.corpus.compile.scripted import Scripted
+from llearn.corpus.compile.workspace import Workspace
 
 _RECEIVER = re.compile(r"func\s*\(\s*(?:\w+\b\s*(?=[\w*]))?(\*?)\s*(\w+)")
 

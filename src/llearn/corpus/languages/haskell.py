@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from llearn.core import Failure
-from llearn.corpus.language import KEEP, Compiler, ask
-from llearn.corpus.scan import Definition, blank
-from llearn.corpus.scripted import Scripted
-from llearn.corpus.workspace import StepError, Workspace
+from llearn.corpus.compile.language import KEEP, Compiler, ask
+from llearn.corpus.compile.scan import Definition, blank
+from llearn.corpus.compile.scripted import Scripted
+from llearn.corpus.compile.workspace import StepError, Workspace
 
 _AS_LIBRARY = "compile as a library"
 # Each of these makes GHC run the file's code, or a program that the file names.

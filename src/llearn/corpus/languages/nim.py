@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from llearn.core import Failure
-from llearn.corpus.clang import EMIT_IR, LEVELS
-from llearn.corpus.language import KEEP, LOCAL_PATH, Compiler, ask
-from llearn.corpus.scan import Definition
-from llearn.corpus.scripted import Scripted
-from llearn.corpus.workspace import IR_FILES, Workspace
+from llearn.corpus.compile.clang import EMIT_IR, LEVELS
+from llearn.corpus.compile.language import KEEP, LOCAL_PATH, Compiler, ask
+from llearn.corpus.compile.scan import Definition
+from llearn.corpus.compile.scripted import Scripted
+from llearn.corpus.compile.workspace import IR_FILES, Workspace
 
 _IMPORTED = "compile as an imported module, without its tests"
 _WHERE = r"""nim dump --dump.format:json - 2>/dev/null | sed 's/.*"libpath":"\([^"]*\)".*/\1/'"""

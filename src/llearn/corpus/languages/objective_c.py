@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from llearn.core import Failure
-from llearn.core.languages import OBJECTIVE_C
-from llearn.corpus.clang import Addition, ClangLanguage
-from llearn.corpus.language import Compiler
+from llearn.core.project.languages import OBJECTIVE_C
+from llearn.corpus.compile.clang import Addition, ClangLanguage
+from llearn.corpus.compile.language import Compiler
 
 _FOUNDATION = Path("/usr/include/GNUstep")
 # GNUstep's headers want this one for blocks, and GCC's runtime has none.

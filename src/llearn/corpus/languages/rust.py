@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from llearn.core import Failure
-from llearn.core.confine import installed_parts
-from llearn.corpus.language import KEEP, NO_CODE, Compiler, ask, llvm_major_in
+from llearn.core.process.confine import installed_parts
+from llearn.corpus.compile.language import KEEP, NO_CODE, Compiler, ask, llvm_major_in
+from llearn.corpus.compile.scan import C_NOISE, blank
+from llearn.corpus.compile.scripted import Scripted
+from llearn.corpus.compile.workspace import IR_FILES, Workspace
 from llearn.corpus.layout import SIZE, SPEED
-from llearn.corpus.scan import C_NOISE, blank
-from llearn.corpus.scripted import Scripted
-from llearn.corpus.workspace import IR_FILES, Workspace
 
 _TESTS = "compile its tests, which instantiate its generics"
 _EDITIONS = ("use edition 2015", "use edition 2024")

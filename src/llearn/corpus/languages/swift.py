@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from llearn.core import Failure
-from llearn.corpus.language import KEEP, Compiler, ask
+from llearn.corpus.compile.language import KEEP, Compiler, ask
+from llearn.corpus.compile.scan import C_NOISE
+from llearn.corpus.compile.scripted import Scripted
+from llearn.corpus.compile.workspace import IR_FILES, Workspace
 from llearn.corpus.layout import SIZE, SPEED
-from llearn.corpus.scan import C_NOISE
-from llearn.corpus.scripted import Scripted
-from llearn.corpus.workspace import IR_FILES, Workspace
 
 _FOUNDATION = "import Foundation"
 _AS_TEXT = "write text IR, as writing bitcode crashes"

@@ -8,11 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from llearn.core import Failure
-from llearn.corpus.language import KEEP, NO_CODE, Compiler, ask, llvm_major_in
+from llearn.corpus.compile.language import KEEP, NO_CODE, Compiler, ask, llvm_major_in
+from llearn.corpus.compile.scan import C_NOISE, Definition
+from llearn.corpus.compile.scripted import Scripted
+from llearn.corpus.compile.workspace import IR_FILES, Workspace
 from llearn.corpus.layout import SIZE, SPEED
-from llearn.corpus.scan import C_NOISE, Definition
-from llearn.corpus.scripted import Scripted
-from llearn.corpus.workspace import IR_FILES, Workspace
 
 _UPDATE = "use today's names for what the standard library has renamed"
 _TESTS = "compile its tests, which instantiate its generics"

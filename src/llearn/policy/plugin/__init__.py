@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Literal
 
 from llearn.core import Toolchain, UserError
-from llearn.core.cache import cache_home, cached
-from llearn.core.compiler import Action
-from llearn.core.process import run, scratch_folder
-from llearn.core.toolchain import LLVM_MAJOR
+from llearn.core.llvm.compiler import Action
+from llearn.core.llvm.toolchain import LLVM_MAJOR
+from llearn.core.process.run import run, scratch_folder
+from llearn.core.store.cache import cache_home, cached
 
 Advisor = Literal["priority", "eviction", "inlining"]
-_SOURCE = Path(__file__).with_name("plugin.cpp")
+_SOURCE = Path(__file__).with_name("cpp") / "plugin.cpp"
 SOURCES = (_SOURCE, *sorted(_SOURCE.parent.glob("*.h")))
 _HEADER = "include/llvm/CodeGen/RegAllocPriorityAdvisor.h"
 _STOCK_FEATURES = ("li_size", "stage", "weight")
@@ -95,7 +95,7 @@ def _check(toolchain: Toolchain, plugin: Plugin) -> None:
     """
     import numpy as np
 
-    from llearn.policy.logs import read_log
+    from llearn.policy.observe.logs import read_log
 
     with scratch_folder() as scratch:
         (scratch / "channel.in").write_bytes(np.arange(_PROBE_REPLIES, dtype="<f4").tobytes())
@@ -122,7 +122,7 @@ def _check(toolchain: Toolchain, plugin: Plugin) -> None:
 
 def _evicts_as_llvm_does(toolchain: Toolchain, plugin: Plugin, scratch: Path) -> bool:
     """Eviction leans on two more layouts. With them wrong, no slot would be logged as allowed."""
-    from llearn.policy.logs import read_log
+    from llearn.policy.observe.logs import read_log
 
     flags = plugin.logging_to(scratch / "evictions", "eviction").llc_flags
     ours, stock = (run([toolchain.tool("llc"), *f], stdin=_probe().encode()) for f in (flags, ()))

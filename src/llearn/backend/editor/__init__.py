@@ -1,0 +1,1 @@
+"""Complete code and implement hooks in an editor, as a language server."""

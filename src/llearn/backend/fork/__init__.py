@@ -1,0 +1,1 @@
+"""Start a new backend from one of LLVM's."""

@@ -1,0 +1,1 @@
+"""Score a model against measured blocks, beside llvm-mca."""

@@ -1,0 +1,1 @@
+"""Cut compiled code into basic blocks."""

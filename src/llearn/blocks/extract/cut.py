@@ -1,0 +1,95 @@
+"""Cut a function's machine code into basic blocks."""
+
+import functools
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+import iced_x86 as iced
+from iced_x86 import FlowControl, Mnemonic, OpKind
+
+from llearn.blocks.extract.functions import Binary, Function, quoted
+from llearn.blocks.x86.text import Reference, format_instruction
+
+_NEVER_FALLS_THROUGH = (
+    FlowControl.UNCONDITIONAL_BRANCH,
+    FlowControl.INDIRECT_BRANCH,
+    FlowControl.RETURN,
+    FlowControl.EXCEPTION,
+)
+_PADDING = (Mnemonic.NOP, Mnemonic.INT3)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Straight-line code. Only its last instruction may jump, call or return."""
+
+    address: int
+    code: bytes
+    instructions: list[str]
+    last_address: int
+    branch_target: int | None
+    """Where its conditional branch goes, if it ends in one."""
+
+
+def cut_function(
+    function: Function, binary: Binary, known: Collection[int] = ()
+) -> Iterator[Block]:
+    """Cut at jumps, at calls, at what is jumped to, and at any `known` starts of blocks.
+
+    Padding is left out, as are bytes that are no instruction.
+    """
+    # A stripped program is one long function, so it is decoded twice and not held.
+    decode = functools.partial(iced.Decoder, 64, function.code, ip=function.address)
+    leaders = {instruction.near_branch_target for instruction in decode()}.union(known)
+    pending: list[iced.Instruction] = []
+    reachable = function.address in binary.names
+    for instruction in decode():
+        if instruction.ip in leaders or instruction.is_invalid:
+            yield from _block(pending, function, binary)
+            reachable = not instruction.is_invalid
+        if instruction.is_invalid or (not reachable and instruction.mnemonic in _PADDING):
+            continue
+        pending.append(instruction)
+        flow = instruction.flow_control
+        reachable = flow not in _NEVER_FALLS_THROUGH
+        if flow != FlowControl.NEXT:
+            yield from _block(pending, function, binary)
+    yield from _block(pending, function, binary)
+
+
+def listing(code: bytes, address: int, binary: Binary) -> list[str]:
+    """Write code as AT&T text, with the symbols that it refers to."""
+    decoder = iced.Decoder(64, code, ip=address)
+    return [
+        format_instruction(instruction, _references(instruction, decoder, binary))
+        for instruction in decoder
+    ]
+
+
+def _block(pending: list[iced.Instruction], function: Function, binary: Binary) -> Iterator[Block]:
+    """Turn the pending instructions, if they do anything, into a block, and start afresh."""
+    if any(instruction.mnemonic not in _PADDING for instruction in pending):
+        first, last = pending[0], pending[-1]
+        code = function.code[first.ip - function.address : last.next_ip - function.address]
+        conditional = last.flow_control == FlowControl.CONDITIONAL_BRANCH
+        target = last.near_branch_target if conditional else None
+        yield Block(first.ip, code, listing(code, first.ip, binary), last.ip, target)
+    pending.clear()
+
+
+def _references(
+    instruction: iced.Instruction, decoder: iced.Decoder, binary: Binary
+) -> list[Reference]:
+    references = []
+    if binary.relocations and len(instruction) > 4:
+        offsets = decoder.get_constant_offsets(instruction)
+        fields = {offsets.displacement_offset: True, offsets.immediate_offset: False}
+        for offset, is_address in fields.items():
+            if offset and (relocation := binary.relocations.get(instruction.ip + offset)):
+                text = relocation.spelled(len(instruction) - offset)
+                references.append(Reference(text, is_address))
+    if not references and instruction.op0_kind == OpKind.NEAR_BRANCH64:
+        name = binary.names.get(instruction.near_branch64)
+        if name and instruction.flow_control != FlowControl.CONDITIONAL_BRANCH:
+            references.append(Reference(quoted(name), False))
+    return references

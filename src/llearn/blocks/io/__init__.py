@@ -1,0 +1,1 @@
+"""Read blocks from assembly, hex and tables, and write them as tables and data sets."""

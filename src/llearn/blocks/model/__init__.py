@@ -1,0 +1,1 @@
+"""A model of one CPU: its pipeline, LLVM's scheduling tables, and the file that holds them."""

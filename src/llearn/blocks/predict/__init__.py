@@ -1,0 +1,1 @@
+"""Predict a block's cycles: analytical bounds, and a learned correction to them."""

@@ -1,0 +1,244 @@
+"""Work out every bound of many blocks, and the counts that the residual learns from."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from llearn.blocks.model.cpus import Pipeline
+from llearn.blocks.predict.bounds import frontend
+from llearn.blocks.predict.bounds.chain import ChainState, chain_bound, chain_state
+from llearn.blocks.predict.bounds.events import Event
+from llearn.blocks.predict.bounds.ports import PortSets, port_bound
+from llearn.blocks.predict.bounds.timing import Timings
+from llearn.blocks.x86 import template as t
+from llearn.blocks.x86.decoder import Decoded
+from llearn.blocks.x86.template import Family, Op
+from llearn.core.kernel import Array, kernel, step
+
+OUTLINED = 5
+
+
+class Bound(IntEnum):
+    """What can limit a block. Of equal bounds, the first is named as the bottleneck."""
+
+    DEPENDENCIES = 0
+    PORTS = 1
+    ISSUE = 2
+    DECODE = 3
+    """In a loop that fits the micro-op cache, this is that cache's bound."""
+    PREDECODE = 4
+    FORWARDING = 5
+    """Loads that must wait for stores to reach the cache."""
+
+    def label(self, is_loop: bool) -> str:
+        """What reports call it."""
+        return "micro-op cache" if is_loop and self == Bound.DECODE else self.name.lower()
+
+
+class Count(IntEnum):
+    """What a block holds, beside its families of instructions."""
+
+    INSTRUCTIONS = 0
+    BYTES = 1
+    LOADS = 2
+    STORES = 3
+    UPDATES = 4
+    """Instructions that load, compute and store."""
+    COPIES = 5
+    ZEROINGS = 6
+    COMPLEX = 7
+    UNLAMINATED = 8
+    INDEXED = 9
+    RIP_RELATIVE = 10
+    LENGTH_CHANGES = 11
+    PARTIAL_WRITES = 12
+    HIGH_BYTES = 13
+    WIDE_CONSTANTS = 14
+    WIDE_VECTORS = 15
+    FUSIBLE = 16
+    STACK_SYNCHRONISATIONS = 17
+    TOTAL_LATENCY = 18
+    SCALED_LEAS = 19
+    IMMEDIATES = 20
+    LOAD_AND_COMPUTE = 21
+    STACK_ADDRESSES = 22
+    NARROW_STORES = 23
+    VECTOR_STORES = 24
+    VECTOR_LOADS = 25
+    CONSTANT_BYTES = 26
+    BRANCHES = 27
+    FUSED_BRANCHES = 28
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """Arrays with one row for each block. Figures are for one iteration."""
+
+    bounds: Array
+    busiest_units: Array
+    """The mask of the execution units behind the port bound."""
+    group_loads: Array
+    counts: Array
+    families: Array
+    events: Array
+    outline: Array
+    """The kind and the length of the first few instructions, and of the last."""
+
+    def __getitem__(self, rows: Array) -> Analysis:
+        return Analysis(*(array[rows] for array in vars(self).values()))
+
+
+def analyse(
+    decoded: Decoded,
+    timings: Timings,
+    sets: PortSets,
+    pipeline: Pipeline,
+    *,
+    bhive: bool,
+    loops: Array,
+) -> Analysis:
+    """Analyse every block. `loops` says which run as loops, and the others run unrolled."""
+    count = len(decoded.starts) - 1
+    widths = (len(Bound), len(sets.shares), len(Count), len(Family), len(Event))
+    bounds, group_loads, counts, families, events = (np.zeros((count, n), "f4") for n in widths)
+    busiest, outline = np.zeros(count, np.int64), np.zeros((count, 2 * OUTLINED), np.uint8)
+    longest = int(np.diff(decoded.starts).max(initial=0))
+    _analyse(
+        (decoded.instructions, decoded.starts, loops),
+        (decoded.templates, timings.records, timings.usage),
+        sets,
+        pipeline,
+        bhive,
+        chain_state(longest),
+        (bounds, busiest, group_loads, counts, families, events, outline),
+    )
+    return Analysis(bounds, busiest, group_loads, counts, families, events, outline)
+
+
+@kernel
+def _analyse(
+    blocks: tuple[Array, Array, Array],
+    tables: tuple[Array, Array, Array],
+    sets: PortSets,
+    pipeline: Pipeline,
+    bhive: bool,
+    state: ChainState,
+    results: tuple[Array, Array, Array, Array, Array, Array, Array],
+) -> None:
+    instructions, starts, loops = blocks
+    templates, timings, usage = tables
+    all_bounds, busiest, group_loads, counts, families, events, outlines = results
+    pressure = np.empty(len(sets.masks), np.float32)
+    all_ids = np.empty(len(state.runs), np.int32)
+    for index in range(len(starts) - 1):
+        block = instructions[starts[index] : starts[index + 1]]
+        ids, bounds, is_loop = all_ids[: len(block)], all_bounds[index], loops[index]
+        if len(block) == 0:
+            continue
+        for position in range(len(block)):
+            ids[position] = block[position].template
+        _count(ids, templates, timings, counts[index], families[index])
+        _outline(ids, templates, outlines[index])
+        _front_end_bounds(ids, templates, timings, pipeline, is_loop, counts[index], bounds)
+        _add_up_usage(ids, templates, timings, usage, group_loads[index])
+        bounds[Bound.PORTS], busiest[index] = port_bound(group_loads[index], sets, pressure)
+        chain = chain_bound(block, templates, timings, pipeline, bhive, is_loop, state)
+        bounds[Bound.DEPENDENCIES] = chain
+        commits = _commit_bound(state.memory.events, pipeline)
+        if commits > bounds[Bound.PORTS]:
+            bounds[Bound.PORTS], busiest[index] = commits, sets.store_units
+        stalls = state.memory.events[Event.FORWARD_FAILED]
+        bounds[Bound.FORWARDING] = stalls * pipeline.failed_forward_cycles
+        for event in range(len(state.memory.events)):
+            events[index, event] = state.memory.events[event]
+
+
+@step
+def _front_end_bounds(
+    ids: Array,
+    templates: Array,
+    timings: Array,
+    pipeline: Pipeline,
+    is_loop: bool,
+    counts: Array,
+    bounds: Array,
+) -> None:
+    micro_ops = frontend.issued_micro_ops(ids, templates, timings)
+    # A loop that was given without its branch still needs one.
+    micro_ops += is_loop and templates[ids[-1]].op < Op.JUMP
+    synchronisations = frontend.stack_synchronisations(ids, templates)
+    counts[Count.STACK_SYNCHRONISATIONS] = synchronisations
+    bounds[Bound.ISSUE] = (micro_ops + synchronisations) / pipeline.issue_width
+    if is_loop and micro_ops <= pipeline.cache_size:
+        bounds[Bound.DECODE] = frontend.cache_bound(micro_ops, pipeline)
+    else:
+        bounds[Bound.DECODE] = frontend.decode_bound(ids, templates, timings, pipeline)
+        bounds[Bound.PREDECODE] = frontend.predecode_bound(ids, templates, pipeline, is_loop)
+
+
+@step
+def _commit_bound(events: Array, pipeline: Pipeline) -> float:
+    narrow = pipeline.narrow_store_cycles * (events[Event.NARROW_STORE_LEFT] > 0.5)
+    is_limited = pipeline.commit_bytes > 0 and events[Event.STORE_MOVES_ON] > 0
+    return float(max(events[Event.COMMITS] * is_limited, narrow))
+
+
+@step
+def _add_up_usage(ids: Array, templates: Array, timings: Array, usage: Array, load: Array) -> None:
+    for position in range(len(ids)):
+        index = ids[position]
+        last = position + 1 == len(ids)
+        # A fused pair is one micro-op on the branch's port. A load in it keeps its own.
+        fused = not last and frontend.is_fused_branch(ids, position + 1, templates, timings)
+        if fused and not templates[index].loads:
+            continue
+        for group in range(len(load)):
+            load[group] += usage[index, group]
+
+
+@step
+def _outline(ids: Array, templates: Array, outline: Array) -> None:
+    for slot in range(OUTLINED):
+        position = slot if slot < OUTLINED - 1 else len(ids) - 1
+        if position < len(ids):
+            template = templates[ids[position]]
+            outline[2 * slot] = 1 + 4 * template.family + 2 * template.loads + template.stores
+            outline[2 * slot + 1] = template.length
+
+
+@step
+def _count(ids: Array, templates: Array, timings: Array, counts: Array, families: Array) -> None:
+    counts[Count.INSTRUCTIONS] = len(ids)
+    for index in ids:
+        template, timing = templates[index], timings[index]
+        writes_general = 0 <= template.writes[0] < t.GENERAL_REGISTERS
+        families[template.family] += 1
+        counts[Count.BYTES] += template.length
+        counts[Count.LOADS] += template.loads
+        counts[Count.STORES] += template.stores
+        counts[Count.UPDATES] += template.loads and template.stores
+        counts[Count.COPIES] += template.is_copy
+        counts[Count.ZEROINGS] += template.is_zeroing
+        counts[Count.COMPLEX] += timing.decoded > 1
+        counts[Count.UNLAMINATED] += timing.issued - timing.decoded
+        counts[Count.INDEXED] += template.index != t.NONE
+        counts[Count.RIP_RELATIVE] += template.base == t.RIP
+        counts[Count.LENGTH_CHANGES] += template.changes_length
+        counts[Count.PARTIAL_WRITES] += writes_general and template.target_size < 4
+        counts[Count.HIGH_BYTES] += template.uses_high_byte
+        counts[Count.WIDE_CONSTANTS] += template.displacement_size + template.immediate_size > 4
+        counts[Count.WIDE_VECTORS] += max(template.target_size, template.source_size) >= 32
+        counts[Count.FUSIBLE] += timing.fuses_with != 0
+        counts[Count.TOTAL_LATENCY] += timing.latency
+        counts[Count.SCALED_LEAS] += template.op == Op.LEA and template.scale > 1
+        counts[Count.IMMEDIATES] += template.immediate_size > 0
+        counts[Count.LOAD_AND_COMPUTE] += template.loads and timing.latency > 0
+        counts[Count.STACK_ADDRESSES] += template.base in (t.RSP, t.RBP)
+        is_vector = max(template.target, template.source) >= t.FIRST_VECTOR
+        counts[Count.NARROW_STORES] += template.stores and template.access_size < 4
+        counts[Count.VECTOR_STORES] += template.stores and is_vector
+        counts[Count.VECTOR_LOADS] += template.loads and is_vector
+        counts[Count.CONSTANT_BYTES] += template.displacement_size + template.immediate_size
+        counts[Count.BRANCHES] += template.op == Op.BRANCH
+    counts[Count.FUSED_BRANCHES] = frontend.is_fused_branch(ids, len(ids) - 1, templates, timings)

@@ -1,0 +1,211 @@
+"""The bound from dependencies that one iteration hands to the next.
+
+A few iterations run on an ideal core, with no limit but latency. The chain's cycles are the
+fastest rate at which any instruction's finishing time grows. Addresses are emulated along the
+way, so that chains through memory count, and what happens in memory is tallied for the residual.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from llearn.blocks.model.cpus import Pipeline
+from llearn.blocks.predict.bounds import memory, values
+from llearn.blocks.predict.bounds.events import Event
+from llearn.blocks.predict.bounds.memory import Memory, new_memory
+from llearn.blocks.x86 import template as t
+from llearn.blocks.x86.template import Op
+from llearn.core.kernel import Array, Record, step
+
+_SETTLING, _COUNTED = 4, 4
+# A pointer that steps through memory soon leaves the addresses that it started beside.
+_SKIP_AT, _SKIPPED_ITERATIONS = 2, 128
+_SMALL_OFFSET = 2048
+_RUN = np.dtype(
+    [(name, "i8") for name in ("finished", "finished_when_settled", "address", "waited")]
+)
+
+
+class ChainState(NamedTuple):
+    """Room to work in, made once for many blocks."""
+
+    values: Array
+    earlier_values: Array
+    ready: Array
+    """When each register's value is there."""
+    was_loaded: Array
+    runs: Array
+    """For each instruction, how its latest run went."""
+    memory: Memory
+
+
+def chain_state(most_instructions: int) -> ChainState:
+    """Allocate for blocks up to a length."""
+    return ChainState(
+        np.zeros(values.VALUES, np.int64),
+        np.zeros((_SKIP_AT + 1, t.GENERAL_REGISTERS), np.int64),
+        np.zeros(t.REGISTERS, np.int64),
+        np.zeros(t.REGISTERS, np.bool_),
+        np.zeros(most_instructions, _RUN),
+        new_memory(),
+    )
+
+
+@step
+def chain_bound(
+    block: Array,
+    templates: Array,
+    timings: Array,
+    pipeline: Pipeline,
+    bhive: bool,
+    is_loop: bool,
+    state: ChainState,
+) -> float:
+    """The cycles of the longest chain. The memory's events are left as counts for one iteration."""
+    runs, events = state.runs[: len(block)], state.memory.events
+    values.reset(state.values, bhive)
+    memory.reset(state.memory)
+    state.ready[:] = 0
+    state.was_loaded[:] = False
+    # Each unrolled copy lies further on, and in the harness its %rip-relative addresses do too.
+    stride = position = depth = waits = 0
+    for instruction in block:
+        stride += templates[instruction.template].length * (bhive and not is_loop)
+    for iteration in range(_SETTLING + _COUNTED):
+        _skip_ahead(iteration, state.values, state.earlier_values)
+        if iteration <= _SETTLING:
+            events[:] = 0
+            for run in runs:
+                run.finished_when_settled = run.finished
+        changed = _iterate(block, templates, timings, pipeline, (bhive, is_loop), position, state)
+        position += stride
+        if iteration == 0:
+            for run in runs:
+                depth, waits = max(depth, run.finished), waits + run.waited
+        elif _SKIP_AT <= iteration <= _SETTLING and not changed:
+            break  # Every later iteration would be the same.
+    else:
+        for event in range(len(events)):
+            events[event] /= _COUNTED
+    events[Event.DEPTH], events[Event.WAITS] = depth, waits
+    return _longest_growth(block, templates, runs, events) / _COUNTED
+
+
+@step
+def _iterate(
+    block: Array,
+    templates: Array,
+    timings: Array,
+    pipeline: Pipeline,
+    setting: tuple[bool, bool],
+    next_byte: int,
+    state: ChainState,
+) -> bool:
+    """Run the block once, and say whether any time or address differs from the run before."""
+    bhive, is_loop = setting
+    registers, ready, changed = state.values, state.ready, False
+    for position in range(len(block)):
+        instruction, run = block[position], state.runs[position]
+        template, timing = templates[instruction.template], timings[instruction.template]
+        next_byte += template.length
+        state.memory.history[0].instructions += 1
+        address, addressed = registers[t.RSP] + min(template.stack_step, 0), ready[t.RSP]
+        if template.has_address:
+            address = values.address_of(template, instruction, registers, next_byte)
+            addressed = _address_ready(template, ready)
+        start = addressed if template.op == Op.LEA else _inputs_ready(template, timing, ready)
+        run.waited = (addressed if template.loads else start) > 0
+        loaded = 0
+        if template.loads:
+            fast = _is_pointer_chase(template, instruction, state.was_loaded)
+            arrival = addressed + (pipeline.chase_latency if fast else timing.load_latency)
+            loaded, forwarded = memory.load(
+                address, template.access_size, pipeline, bhive, is_loop, state.memory
+            )
+            start = max(start, ~forwarded) if forwarded < 0 else max(start, arrival, forwarded)
+        finish = start + timing.latency
+        result = values.execute(template, instruction.immediate, address, loaded, registers)
+        _produce(template, timing, finish, state)
+        if template.loads or template.stores:
+            memory.tally_access(address, run.address, template, state.memory.events)
+            changed |= address != run.address
+            run.address = address
+        if template.op != Op.CALL:  # The callee's return puts the stack back.
+            registers[t.RSP] += template.stack_step
+        if template.stores:
+            if template.stack_step < 0:
+                address, addressed = registers[t.RSP], ready[t.RSP]
+            memory.tally_store(address, template.access_size, pipeline, bhive, state.memory)
+            memory.store(address, template.access_size, result, (finish, addressed), state.memory)
+            finish = max(finish, addressed)
+        changed |= finish != run.finished
+        run.finished = finish
+    return changed
+
+
+@step
+def _longest_growth(block: Array, templates: Array, runs: Array, events: Array) -> int:
+    """How much later the slowest instruction finishes than when settled. Tally those as slow."""
+    growth = 0
+    for run in runs:
+        growth = max(growth, run.finished - run.finished_when_settled)
+    for position in range(len(block)):
+        template = templates[block[position].template]
+        own = runs[position].finished - runs[position].finished_when_settled
+        events[Event.ON_ANY_CHAIN] += own > 0
+        if own == growth > 0:
+            events[Event.ON_CHAIN] += 1
+            events[Event.COPY_ON_CHAIN] += template.is_copy
+            events[Event.LOAD_ON_CHAIN] += template.loads
+            events[Event.STORE_ON_CHAIN] += template.stores
+    return growth
+
+
+@step
+def _skip_ahead(iteration: int, registers: Array, earlier: Array) -> None:
+    """Move the registers that take even steps to where they are much later."""
+    if iteration > _SKIP_AT:
+        return
+    for register in range(t.GENERAL_REGISTERS):
+        earlier[iteration, register] = registers[register]
+        if iteration == _SKIP_AT:
+            stride = earlier[2, register] - earlier[1, register]
+            if stride == earlier[1, register] - earlier[0, register]:
+                registers[register] += stride * _SKIPPED_ITERATIONS
+
+
+@step
+def _address_ready(template: Record, ready: Array) -> int:
+    base = ready[template.base] if template.base >= 0 else 0
+    return int(max(base, ready[template.index] if template.index >= 0 else 0))
+
+
+@step
+def _inputs_ready(template: Record, timing: Record, ready: Array) -> int:
+    start = ready[template.target] if timing.waits_for_target else 0
+    for slot in range(t.MAX_READS):
+        if template.reads[slot] == t.NONE:
+            break
+        start = max(start, ready[template.reads[slot]])
+    return int(start)
+
+
+@step
+def _produce(template: Record, timing: Record, finish: int, state: ChainState) -> None:
+    is_load = template.loads and timing.latency == 0
+    for slot in range(t.MAX_WRITES):
+        register = template.writes[slot]
+        if register == t.NONE:
+            break
+        state.ready[register] = finish
+        state.was_loaded[register] = is_load or (
+            template.is_copy and state.was_loaded[template.source]
+        )
+
+
+@step
+def _is_pointer_chase(template: Record, instruction: Record, was_loaded: Array) -> bool:
+    simple = template.base >= 0 and template.index == t.NONE and template.access_size <= 8
+    return bool(
+        simple and was_loaded[template.base] and 0 <= instruction.displacement < _SMALL_OFFSET
+    )

@@ -1,0 +1,120 @@
+"""Bounds from getting instructions into the core: predecoding, decoding, the cache and issue.
+
+Each takes one block as `ids`, its instructions' indices into `templates` and `timings`.
+"""
+
+from llearn.blocks.model.cpus import Pipeline
+from llearn.blocks.x86.template import Op
+from llearn.core.kernel import Array, step
+
+_MOST_FROM_A_DECODER = 4
+_MICROCODE_SWITCH_CYCLES = 2
+
+
+@step
+def predecode_bound(ids: Array, templates: Array, pipeline: Pipeline, is_loop: bool) -> float:
+    """The predecoder takes one window at a time, and marks a few instructions in it a cycle.
+
+    An instruction counts in the window where it ends, and also in the one before if its opcode
+    is there. Unrolled copies are followed until one starts on a window's boundary again.
+    """
+    width = pipeline.fetch_bytes
+    cycles = copies = position = marked = stalls = previous = 0
+    while copies == 0 or (position != 0 and not is_loop):
+        for index in ids:
+            template = templates[index]
+            opcode_is_here = position + template.opcode_offset < width
+            position += template.length
+            if position > width:
+                marked += opcode_is_here
+                stalls += opcode_is_here and template.changes_length
+                previous, spent = _window_cycles(marked, stalls, previous, pipeline)
+                cycles += spent
+                position -= width
+                marked, stalls = 1, int(template.changes_length and not opcode_is_here)
+            else:
+                marked += 1
+                stalls += template.changes_length
+            if position == width:
+                previous, spent = _window_cycles(marked, stalls, previous, pipeline)
+                cycles += spent
+                position = marked = stalls = 0
+        copies += 1
+    return (cycles + _window_cycles(marked, stalls, previous, pipeline)[1]) / copies
+
+
+@step
+def _window_cycles(marked: int, stalls: int, previous: int, pipeline: Pipeline) -> tuple[int, int]:
+    """A window's cycles, without and with its stalls. Those overlap a slow window before it."""
+    plain = (marked + pipeline.predecode_width - 1) // pipeline.predecode_width
+    return plain, plain + max(0, pipeline.length_change_cycles * stalls - max(previous - 1, 0))
+
+
+@step
+def decode_bound(ids: Array, templates: Array, timings: Array, pipeline: Pipeline) -> float:
+    """Each cycle decodes a group, in which only the first instruction may be a complex one."""
+    simple = 0
+    for position in range(len(ids)):
+        if timings[ids[position]].decoded > 1:
+            break
+        simple += not is_fused_branch(ids, position, templates, timings)
+    else:
+        return simple / min(pipeline.decoders, pipeline.decode_width)
+    settling, copies = 2, 12
+    cycles = decoders = micro_ops = 0
+    for copy in range(settling + copies):
+        if copy == settling:
+            cycles = 0
+        for position in range(len(ids)):
+            if is_fused_branch(ids, position, templates, timings):
+                continue
+            size = timings[ids[position]].decoded
+            if size > 1 or decoders == 0 or micro_ops == 0:
+                cycles += 1
+                decoders, micro_ops = pipeline.decoders, pipeline.decode_width
+            decoders -= 1
+            micro_ops -= size
+            if size > _MOST_FROM_A_DECODER:
+                cycles += (size - 1) // _MOST_FROM_A_DECODER + _MICROCODE_SWITCH_CYCLES
+                decoders = 0
+    return cycles / copies
+
+
+@step
+def is_fused_branch(ids: Array, position: int, templates: Array, timings: Array) -> bool:
+    """Whether this is a branch that joins the comparison before it, as one micro-op."""
+    template = templates[ids[position]]
+    if position == 0 or template.op != Op.BRANCH:
+        return False
+    return bool(timings[ids[position - 1]].fuses_with >> template.condition & 1)
+
+
+@step
+def issued_micro_ops(ids: Array, templates: Array, timings: Array) -> int:
+    """The fused micro-ops that take an issue slot, without the stack engine's."""
+    total = 0
+    for position in range(len(ids)):
+        if not is_fused_branch(ids, position, templates, timings):
+            total += timings[ids[position]].issued
+    return total
+
+
+@step
+def stack_synchronisations(ids: Array, templates: Array) -> int:
+    """The stack engine adds a micro-op when code names %rsp after a push or a pop moved it."""
+    offset = count = 0
+    for _ in range(2):
+        count = 0
+        for index in ids:
+            template = templates[index]
+            if template.names_stack_pointer:
+                count += offset != 0
+                offset = 0
+            offset += template.stack_step
+    return count
+
+
+@step
+def cache_bound(micro_ops: int, pipeline: Pipeline) -> float:
+    """A loop comes from the micro-op cache, and its taken branch ends a cycle's delivery."""
+    return float((micro_ops + pipeline.cache_width - 1) // pipeline.cache_width)

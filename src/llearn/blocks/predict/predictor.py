@@ -1,0 +1,182 @@
+"""Predict the cycles of blocks of machine code."""
+
+import re
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from llearn.blocks.model.file import Memory, Model, Setting, find_model, interval_classes
+from llearn.blocks.model.schedule import FEATURE_NAMES, LACKED, features_of_code
+from llearn.blocks.predict.bounds.analysis import Analysis, Bound, Count, analyse
+from llearn.blocks.predict.bounds.ports import port_sets
+from llearn.blocks.predict.bounds.timing import Timings, store_units, time_templates
+from llearn.blocks.x86 import template as t
+from llearn.blocks.x86.code import MachineCode
+from llearn.blocks.x86.decoder import Decoded, Decoder
+from llearn.blocks.x86.template import TEMPLATE, Op
+from llearn.blocks.x86.text import mnemonic_of
+from llearn.core.kernel import Array
+
+# A symbol as a memory operand, as in `counter+4(%rip)` or `%fs:errno@TPOFF`.
+_SYMBOL = re.compile(r'[\s:*]("[^"]+"|[A-Za-z_.][\w.$]*)(@\w+)?([+-]\d+)?(?=[(,]|$)')
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """Arrays with one row for each block. Cycles are for one iteration."""
+
+    cycles: Array
+    """NaN where there is an error."""
+    interval: Array
+    """The low and high cycles between which nine in ten labels lay. NaN where not fitted."""
+    loop: Array
+    fitted: Array
+    """False where the model has no labels for these assumptions, and gives the bounds alone."""
+    analysis: Analysis
+    errors: dict[int, str]
+    model: Model
+    memory: Memory
+
+    def __len__(self) -> int:
+        return len(self.cycles)
+
+    @property
+    def lengths(self) -> Array:
+        """How many instructions each block has."""
+        return self.analysis.counts[:, Count.INSTRUCTIONS].astype(np.int64)
+
+    def bottlenecks(self) -> tuple[list[str], Array]:
+        """Names such as `dependencies` or `ports 0,1`, and each block's index into them."""
+        bound = self.analysis.bounds.argmax(axis=1)
+        keys = np.where(bound == Bound.PORTS, -self.analysis.busiest_units, bound)
+        keys = np.where((bound == Bound.DECODE) & self.loop, len(Bound), keys)
+        distinct, indices = np.unique(keys, return_inverse=True)
+        names = [*(bound.label(False) for bound in Bound), Bound.DECODE.label(True)]
+        schedule = self.model.schedule
+        return [names[k] if k >= 0 else schedule.describe(-k) for k in distinct.tolist()], indices
+
+
+class Predictor:
+    """Predicts batch after batch. It remembers the instructions that it has decoded."""
+
+    def __init__(self, model: Model, *, memory: Memory = "distinct", loop: bool = False) -> None:
+        """With `loop`, every block is a loop. Without, only one that ends in a backward branch."""
+        self.model = model
+        self.memory = memory
+        self._all_loops = loop
+        self._decoder = Decoder()
+        self._port_sets = port_sets(model.schedule.groups, store_units(model.schedule))
+        self._timings = time_templates(np.zeros(0, TEMPLATE), model.schedule, model.pipeline)
+
+    def decode(self, code: MachineCode, listings: Mapping[int, str] | None = None) -> Costed:
+        """Decode and cost instructions. Calls must not overlap, unlike those of `predict`.
+
+        A block's listing, if given, says which symbols its unlinked addresses stand for.
+        """
+        decoded = self._decoder.decode(code)
+        for block, listing in (listings or {}).items():
+            _link(decoded.block(block), decoded.templates, listing)
+        return self.cost(decoded)
+
+    def cost(self, decoded: Decoded) -> Costed:
+        """Cost decoded instructions. All that one predictor sees must come from one decoder."""
+        if len(new := decoded.templates[len(self._timings.records) :]):
+            self._timings += time_templates(new, self.model.schedule, self.model.pipeline)
+        return Costed(decoded, self._timings)
+
+    def analyse(self, costed: Costed) -> tuple[Analysis, Array]:
+        """Work out the bounds, and which blocks are loops."""
+        loops = _ends_in_backward_branch(costed.decoded) | self._all_loops
+        analysis = analyse(
+            costed.decoded,
+            costed.timings,
+            self._port_sets,
+            self.model.pipeline,
+            bhive=self.memory == "bhive",
+            loops=loops,
+        )
+        return analysis, loops
+
+    def predict(self, costed: Costed) -> Predictions:
+        """Predict a batch."""
+        analysis, loops = self.analyse(costed)
+        cycles = analysis.bounds.max(axis=1, initial=0)
+        interval = np.full((len(cycles), 2), np.nan, np.float32)
+        is_fitted = np.zeros(len(cycles), np.bool_)
+        for loop in (False, True):
+            fitted, rows = self.model.fitted.get(Setting(self.memory, loop)), loops == loop
+            if fitted and rows.any():
+                part = analysis if rows.all() else analysis[rows]
+                cycles[rows] = fitted.cycles(part)
+                interval[rows] = cycles[rows, None] * fitted.interval[interval_classes(part)]
+                is_fitted |= rows
+        errors = costed.errors(self.model.cpu)
+        cycles[list(errors)] = interval[list(errors)] = np.nan
+        return Predictions(
+            cycles, interval, loops, is_fitted, analysis, errors, self.model, self.memory
+        )
+
+
+@dataclass(frozen=True)
+class Costed:
+    """A batch of decoded blocks, with the costs of their templates."""
+
+    decoded: Decoded
+    timings: Timings
+
+    def errors(self, cpu: str) -> dict[int, str]:
+        """Why blocks cannot be predicted, by their index."""
+        decoded = self.decoded
+        errors = dict.fromkeys(np.flatnonzero(np.diff(decoded.starts) == 0).tolist(), "no code")
+        ids = decoded.instructions["template"]
+        positions = np.flatnonzero(self.timings.status[ids])
+        blocks = np.searchsorted(decoded.starts, positions, side="right") - 1
+        blocks, firsts = np.unique(blocks, return_index=True)
+        for block, index in zip(blocks.tolist(), ids[positions[firsts]].tolist(), strict=True):
+            code = int(decoded.templates[index]["code"])
+            if self.timings.status[index] == LACKED:
+                needs = " and ".join(FEATURE_NAMES[feature] for feature in features_of_code(code))
+                errors[block] = f"{cpu} lacks {mnemonic_of(code)}, which needs {needs}"
+            else:
+                errors[block] = f"LLVM has no timing for {mnemonic_of(code)} on {cpu}"
+        return errors | decoded.errors
+
+
+def predict_blocks(
+    blocks: Iterable[bytes | str],
+    model: Model | str | None = None,
+    *,
+    memory: Memory = "distinct",
+    loop: bool = False,
+) -> Predictions:
+    """Predict blocks given as bytes or as hex, for a model or for a CPU's name."""
+    chosen = model if isinstance(model, Model) else find_model(model)
+    predictor = Predictor(chosen, memory=memory, loop=loop)
+    texts = [block if isinstance(block, str) else block.hex() for block in blocks]
+    return predictor.predict(predictor.decode(MachineCode.from_hex(texts)))
+
+
+def _ends_in_backward_branch(decoded: Decoded) -> Array:
+    filled = np.diff(decoded.starts) > 0
+    last = decoded.instructions[decoded.starts[1:][filled] - 1]
+    jumps = np.isin(decoded.templates["op"][last["template"]], (Op.JUMP, Op.BRANCH))
+    filled[filled] = jumps & (last["immediate"] < 0)
+    return filled
+
+
+def _link(block: Array, templates: Array, listing: str) -> None:
+    """Give each symbol an address, so that a store to a variable meets a load from it."""
+    lines = listing.splitlines()
+    if len(lines) != len(block):
+        return
+    next_byte = 0
+    for instruction, line in zip(block, lines, strict=True):
+        template = templates[instruction["template"]]
+        next_byte += int(template["length"])
+        unlinked = template["displacement_size"] >= 4 and not instruction["displacement"]
+        if unlinked and (symbol := _SYMBOL.search(line)):
+            address = zlib.crc32(f"{symbol[1]}{symbol[2]}".encode()) & 0x3FFFFFC0 | 0x1000
+            address += int(symbol[3] or 0) % (1 << 20)
+            instruction["displacement"] = address - next_byte * (template["base"] == t.RIP)

@@ -1,0 +1,116 @@
+"""What the bounds miss: boosted trees on the logarithm of cycles over the largest bound.
+
+Every feature is one byte. A tree is then evaluated for many blocks at once, node by node and
+without a branch, which the compiler turns into vector instructions.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from llearn.blocks.predict.bounds.analysis import OUTLINED, Analysis, Bound, Count
+from llearn.blocks.predict.bounds.events import Event
+from llearn.blocks.x86.template import Family
+from llearn.core.kernel import Array, kernel, step
+
+_BLOCKS_AT_ONCE = 1024
+# A float's top bits are its logarithm. These keep 16 steps to an octave, from 2**-8 to 2**8.
+_SPARE_MANTISSA_BITS = 19
+_SMALLEST_STEP = (127 - 8) << 4
+_FORWARDING = [Event.FORWARDED, Event.FORWARD_FAILED, Event.FORWARD_DISTANCE, Event.ALIASED]
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Trees as arrays, with one row for each tree.
+
+    A tree's splits are numbered so that each comes before its children, and its leaves follow.
+    """
+
+    feature: Array
+    threshold: Array
+    """A block goes left if its feature is at most this."""
+    left: Array
+    right: Array
+    value: Array
+    """By node. Only a leaf's counts."""
+
+    def __call__(self, features: Array) -> Array:
+        """Sum the trees for each column of `features`."""
+        total = np.zeros(features.shape[1], np.float32)
+        _evaluate(features, self.feature, self.threshold, self.left, self.right, self.value, total)
+        return total
+
+
+def feature_names(group_count: int) -> list[str]:
+    """Name the rows of `features_of`. A model records them, to show what its trees mean."""
+    per_cycle = [
+        *(
+            f"{kind.__name__}.{item.name}"
+            for kind in (Bound, Count, Family, Event)
+            for item in kind
+        ),
+        *(f"Group.{group}" for group in range(group_count)),
+    ]
+    outline = [f"{what} {slot}" for slot in range(OUTLINED) for what in ("kind", "length")]
+    return [
+        *(f"{name} per cycle" for name in per_cycle),
+        *("second bound per cycle", "largest bound", *(event.name for event in _FORWARDING)),
+        *("instructions", "bytes", "bytes in the last window", *outline),
+    ]
+
+
+def features_of(analysis: Analysis) -> Array:
+    """One row of bytes for each feature, and one column for each block."""
+    a = analysis
+    ranked = np.sort(a.bounds, axis=1)
+    largest = np.maximum(ranked[:, -1:], np.float32(1e-3))
+    ratios = np.hstack([a.bounds, a.counts, a.families, a.events, a.group_loads, ranked[:, -2:-1]])
+    ratios /= largest
+    sizes = a.counts[:, [Count.INSTRUCTIONS, Count.BYTES]]
+    exact = np.hstack([np.minimum(sizes, 255), sizes[:, 1:] % 16, a.outline]).astype(np.uint8)
+    others = np.hstack([largest, a.events[:, _FORWARDING]])
+    return np.ascontiguousarray(np.hstack([_logarithms(ratios), _logarithms(others), exact]).T)
+
+
+def _logarithms(values: Array) -> Array:
+    steps = values.view(np.int32) >> _SPARE_MANTISSA_BITS
+    steps -= _SMALLEST_STEP
+    clipped: Array = np.clip(steps, 0, 255, out=steps).astype(np.uint8)
+    return clipped
+
+
+@kernel
+def _evaluate(
+    features: Array,
+    feature: Array,
+    threshold: Array,
+    left: Array,
+    right: Array,
+    value: Array,
+    total: Array,
+) -> None:
+    room = np.empty(_BLOCKS_AT_ONCE, np.uint8)
+    for first in range(0, len(total), _BLOCKS_AT_ONCE):
+        sums = total[first : first + _BLOCKS_AT_ONCE]
+        nodes = room[: len(sums)]
+        for tree in range(len(feature)):
+            nodes[:] = 0
+            for node in range(feature.shape[1]):
+                column = features[feature[tree, node], first : first + len(sums)]
+                children = left[tree, node], right[tree, node]
+                _descend(nodes, np.uint8(node), column, threshold[tree, node], children)
+            values = value[tree]
+            for block in range(len(sums)):
+                sums[block] += values[nodes[block]]
+
+
+@step
+def _descend(
+    nodes: Array, node: np.uint8, column: Array, threshold: int, children: tuple[int, int]
+) -> None:
+    """Move the blocks that stand at `node` on to one of its children."""
+    left, right = children
+    for block in range(len(nodes)):
+        child = left if column[block] <= threshold else right
+        nodes[block] = child if nodes[block] == node else nodes[block]

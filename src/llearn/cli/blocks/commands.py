@@ -1,0 +1,180 @@
+"""`llearn blocks`."""
+
+from pathlib import Path
+
+from cyclopts import App
+
+from llearn.cli import output as out
+from llearn.cli.blocks import measuring
+from llearn.cli.options import (
+    DEFAULT_COMPILING,
+    Compiling,
+    Cpu,
+    Input,
+    JobCount,
+    Json,
+    Llvm,
+    MemoryChoice,
+    OptionalOutput,
+    Output,
+    jobs_of,
+    jobs_with_progress,
+)
+from llearn.core import UserError, find_toolchain
+from llearn.core.project.languages import CXX, LLVM_IR, C
+
+app = App("blocks", help="Cut x86-64 code into basic blocks, and predict or measure their cycles.")
+app.command(measuring.measure)
+app.command(measuring.fit)
+
+
+@app.command
+def extract(
+    path: Path,
+    /,
+    *,
+    output: Output,
+    as_json: Json = False,
+    compiling: Compiling = DEFAULT_COMPILING,
+) -> int:
+    """Write a table of basic blocks, each with its function, bytes, text and frequency.
+
+    Parameters
+    ----------
+    path
+        A folder, a compile_commands.json, a source or IR file, or an ELF file or archive.
+    output
+        The table to write: .csv, .tsv, .jsonl or .parquet. A name without a suffix becomes a
+        Hugging Face data set of the distinct blocks, in the layout of skl_x86.
+    """
+    from llearn.blocks.extract.extraction import extract_binary, extract_blocks, is_binary
+
+    if is_binary(path):
+        summary = extract_binary(path, output)
+    else:
+        project = compiling.project(path, languages=(C, CXX, LLVM_IR))
+        with jobs_with_progress(compiling.jobs) as jobs:
+            summary = extract_blocks(project, output, compiling.toolchain(), jobs)
+    out.note(*summary.notes)
+    out.note_failures(summary.failures)
+    if as_json:
+        out.say_json(summary)
+    else:
+        out.say(f"{output}: {out.counted(summary.blocks, 'block')}")
+    return 0 if summary.blocks else 1
+
+
+@app.command
+def predict(
+    source: Input = "-",
+    /,
+    *,
+    output: OptionalOutput = None,
+    cpu: Cpu = None,
+    loop: bool = False,
+    memory: MemoryChoice = "distinct",
+    function: str | None = None,
+    explain: bool = False,
+    jobs: JobCount = None,
+    llvm: Llvm = None,
+    as_json: Json = False,
+) -> int:
+    """Predict the cycles that blocks take when they run over and over.
+
+    Parameters
+    ----------
+    source
+        Assembly, hex, a table or an ELF file. By default, standard input.
+    output
+        A table to write, with the input's rows and columns and cycles for 100 iterations.
+        Or an .html page that explains the blocks.
+    loop
+        Run every block as a loop. Otherwise only one that ends in a backward branch is.
+    memory
+        distinct, the default: different pointers point apart. bhive: as in BHive's harness.
+    function
+        Take only this function of an ELF file.
+    explain
+        Explain every block. One on its own always is.
+    """
+    from llearn.blocks import Predictor, find_model, predict_table, read_blocks
+    from llearn.cli.blocks.predictions import Screen
+
+    predictor = Predictor(find_model(cpu, llvm), memory=memory, loop=loop)
+    parts = read_blocks(source, function=function, llvm=llvm)
+    if output is None or output.suffix.lower() == ".html":
+        screen = Screen(parts, predictor, jobs_of(jobs), explain or output is not None)
+        if output:
+            screen.write_page(output)
+            out.say_json({"page": output}) if as_json else out.say(str(output))
+        else:
+            screen.say_json() if as_json else screen.say_text()
+        out.note(*sorted(parts.notes))
+        return screen.status()
+    with jobs_with_progress(jobs) as workers:
+        summary = predict_table(parts, output, predictor, workers)
+    out.note(*sorted(parts.notes))
+    out.note_errors(summary.errors)
+    if as_json:
+        out.say_json({"cpu": predictor.model.cpu, "memory": memory, **vars(summary)})
+    else:
+        blocks, unfitted = out.counted(summary.predicted, "block"), summary.not_fitted
+        ways = f"{summary.loops:,} as loops" + f", {unfitted:,} not fitted" * bool(unfitted)
+        out.say(f"{output}: {blocks} for {predictor.model.cpu}, memory {memory} ({ways})")
+    return 0 if summary.predicted else 1
+
+
+@app.command(name="eval")
+def evaluate(
+    labels: Path,
+    /,
+    *,
+    cpu: Cpu = None,
+    output: OptionalOutput = None,
+    held_out: bool = False,
+    loop: bool = False,
+    memory: MemoryChoice = "bhive",
+    jobs: JobCount = None,
+    llvm: Llvm = None,
+    as_json: Json = False,
+) -> int:
+    """Score a model against measured blocks, beside llvm-mca on the same rows.
+
+    Parameters
+    ----------
+    labels
+        A table of blocks with a cycles column, such as BHive's.
+    output
+        An .html page to write, with plots.
+    held_out
+        Score only the tenth of the blocks that no model is fitted on.
+    loop
+        The labels are of loops, where the table does not say.
+    memory
+        How the labels were measured, where the table does not say. By default, bhive.
+    """
+    from llearn.blocks import Labels, find_model, read_blocks
+    from llearn.blocks.evaluation import scores as evaluation
+    from llearn.blocks.model.file import Setting
+
+    if output and output.suffix.lower() != ".html":
+        raise UserError(f"{output} is not the name of a page.", "End it in .html.")
+    rows = Labels.from_tables(parts := read_blocks(labels, llvm=llvm), Setting(memory, loop))
+    out.note(*sorted(parts.notes))
+    model, toolchain = find_model(cpu, llvm), None
+    try:
+        toolchain = find_toolchain(llvm)
+    except UserError as error:
+        out.note(f"llvm-mca is left out. {error}")
+    with jobs_with_progress(jobs) as workers:
+        found = evaluation.evaluate(
+            rows[rows.held_out()] if held_out else rows, model, toolchain, workers
+        )
+    out.note(*found.notes)
+    if output:
+        evaluation.write_evaluation(found, output)
+    if as_json:
+        out.say_json(found.figures())
+        return 0
+    measuring.say_scores(found)
+    return 0

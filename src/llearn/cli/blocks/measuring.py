@@ -1,0 +1,149 @@
+"""`llearn blocks measure` and `llearn blocks fit`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+from llearn.cli import output as out
+from llearn.cli.options import (
+    Input,
+    JobCount,
+    Json,
+    Llvm,
+    MemoryChoice,
+    OptionalOutput,
+    Seed,
+    jobs_with_progress,
+)
+from llearn.core import UserError, find_toolchain
+
+if TYPE_CHECKING:
+    from llearn.blocks.evaluation.scores import Evaluation
+
+
+def measure(
+    source: Input = "-",
+    /,
+    *,
+    output: OptionalOutput = None,
+    loop: bool = False,
+    memory: MemoryChoice = "distinct",
+    function: str | None = None,
+    jobs: JobCount = None,
+    llvm: Llvm = None,
+    as_json: Json = False,
+) -> int:
+    """Time blocks on this machine. It needs no counters and no root, and blocks run confined.
+
+    Parameters
+    ----------
+    source
+        Assembly, hex, a table or an ELF file. By default, standard input.
+    output
+        A table of labels to write, with the input's rows and cycles for 100 iterations.
+    loop
+        Run every block as a loop. Otherwise only one that ends in a backward branch is.
+    memory
+        distinct, the default: different pointers point apart. bhive: as in BHive's harness.
+    function
+        Take only this function of an ELF file.
+    """
+    from llearn.blocks import Machine, measure_table, read_blocks
+    from llearn.blocks.measure.meter import Meter, with_measurements
+    from llearn.blocks.model.file import Setting
+    from llearn.cli.blocks.predictions import say_measurements
+
+    toolchain = find_toolchain(llvm)
+    parts = read_blocks(source, function=function, llvm=toolchain)
+    machine = Machine.prepare(toolchain)
+    with jobs_with_progress(jobs) as workers:
+        if output:
+            summary = measure_table(parts, output, machine, workers, memory=memory, loop=loop)
+        else:
+            meter, setting = Meter(machine, workers), Setting(memory, loop)
+            rows = [row for p in parts for row in with_measurements(p, meter, setting).to_pylist()]
+    out.note(*sorted(parts.notes))
+    if output:
+        out.note_errors(summary.errors)
+        blocks = out.counted(summary.measured, "block")
+        text = f"{output}: {blocks} measured on {machine.cpu}, memory {memory}"
+        out.say_json(summary) if as_json else out.say(text)
+        return 0 if summary.measured else 1
+    out.note_errors(Counter(row["error"] for row in rows if row["error"]))
+    say_measurements(rows, machine.cpu, memory, as_json)
+    return 0 if any(row["cycles"] for row in rows) else 1
+
+
+def fit(
+    labels: Path | None = None,
+    /,
+    *,
+    cpu: str | None = None,
+    binary: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
+    minutes: float = 3,
+    output: OptionalOutput = None,
+    loop: bool = False,
+    memory: MemoryChoice = "bhive",
+    seed: Seed = 0,
+    jobs: JobCount = None,
+    llvm: Llvm = None,
+    as_json: Json = False,
+) -> int:
+    """Fit a model to this machine, which `predict` then uses, or to measured blocks.
+
+    Parameters
+    ----------
+    labels
+        A table of blocks with a cycles column. Without one, blocks are measured here.
+    cpu
+        What to call the model, for `predict --cpu`. By default, LLVM's name for the CPU.
+    binary
+        Programs or libraries whose blocks to measure, beside those of the system's libraries.
+    minutes
+        For how long to measure blocks, 3 by default. The rest takes about two more.
+    output
+        A .safetensors file to write, in place of installing the model.
+    loop
+        The labels are of loops, where the table does not say.
+    memory
+        How the labels were measured, where the table does not say. By default, bhive.
+    """
+    from llearn.blocks import Labels, fit_host, fit_labels, read_blocks
+    from llearn.blocks.extract.extraction import is_binary
+    from llearn.blocks.model.file import Setting
+
+    toolchain, binaries = find_toolchain(llvm), binary or []
+    if labels and is_binary(labels):
+        binaries, labels = [labels, *binaries], None
+    if labels and binaries:
+        raise UserError("With labels, nothing is measured.", "Drop --binary or the labels.")
+    with jobs_with_progress(jobs) as workers:
+        shared: dict[str, Any] = {"output": output, "seed": seed, "jobs": workers}
+        if labels:
+            parts = read_blocks(labels, llvm=toolchain)
+            rows = Labels.from_tables(parts, Setting(memory, loop))
+            out.note(*sorted(parts.notes))
+            summary = fit_labels(rows, toolchain, cpu, source=labels.name, **shared)
+        else:
+            summary = fit_host(toolchain, cpu, binaries=binaries, minutes=minutes, **shared)
+    if summary.impossible:
+        out.note(f"Left out {out.counted(summary.impossible, 'label')} that cannot be right.")
+    if as_json:
+        out.say_json(vars(summary) | {"held_out": summary.held_out.figures()})
+        return 0
+    out.say(f"{summary.path}: fitted on {summary.labels:,} blocks. On others:\n")
+    say_scores(summary.held_out)
+    return 0
+
+
+def say_scores(found: Evaluation) -> None:
+    """Print each tool's error, in all and by kind of block."""
+    table = [(f"Mean error on {found.cpu}", "blocks", *found.overall)]
+    for kind, scores in {"all": found.overall, **found.by_kind}.items():
+        errors = (f"{score.mape:.2f}%" for score in scores.values())
+        table.append((kind, f"{next(iter(scores.values())).rows:,}", *errors))
+    table.append(("Kendall's tau", "", *(f"{s.tau or 0:.3f}" for s in found.overall.values())))
+    table.append(("blocks without an answer", "", *(f"{n:,}" for n in found.unanswered.values())))
+    out.say_table(table, "<" + ">" * (len(table[0]) - 1))

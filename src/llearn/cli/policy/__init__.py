@@ -1,0 +1,1 @@
+"""`llearn policy`."""

@@ -1,0 +1,326 @@
+"""`llearn policy tune`, `train`, `eval` and `flags`."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
+
+from llearn.cli import output as out
+from llearn.cli.options import (
+    DEFAULT_COMPILING,
+    Cluster,
+    Compiling,
+    Cpu,
+    Json,
+    Llvm,
+    Output,
+    Seed,
+    jobs_with_progress,
+)
+from llearn.core import UserError, find_toolchain
+from llearn.core.project.languages import CXX, LLVM_IR, C
+
+if TYPE_CHECKING:
+    from llearn.policy import Budget
+    from llearn.policy.evaluate.comparison import Comparison, Mean
+    from llearn.policy.evaluate.running import Runs
+
+LANGUAGES = (C, CXX, LLVM_IR)
+Goal = Annotated[Literal["size", "speed"], Parameter(help="What to make smaller or cheaper.")]
+Page = Annotated[Path | None, Parameter(name="--html", help="An HTML page to write.")]
+Link = Annotated[
+    str | None,
+    Parameter(help="The command that links the program, as in 'cc {objects} -lm -o {output}'."),
+]
+_MODULES_SHOWN = 12
+_OUTPUTS = {
+    True: "The two programs print the same.",
+    False: "The two programs print DIFFERENT things, or end differently.",
+    None: "The plain program prints something else each time, so outputs were not compared.",
+}
+
+
+@Parameter(name="*", group="Budget")
+@dataclass(frozen=True)
+class Limit:
+    """When to stop."""
+
+    builds: float | None = None
+    """Stop after the processor time of so many plain builds. For tune: 25, or 7 for speed."""
+    minutes: float | None = None
+    """Stop after so long. For train: 30, or 10 for speed."""
+    compiles: int | None = None
+    """Stop after compiling so many modules. With this, a seed always gives the same policy."""
+
+    def budget(self) -> Budget:
+        """The same, for the Python API."""
+        from llearn.policy.search.budget import Budget
+
+        return Budget(**vars(self))
+
+
+_NO_LIMIT = Limit()
+
+
+def tune(
+    path: Path,
+    /,
+    *,
+    goal: Goal,
+    output: Output,
+    link: Link = None,
+    objective: Literal["score", "cycles"] = "score",
+    cpu: Cpu = None,
+    html: Page = None,
+    limit: Limit = _NO_LIMIT,
+    seed: Seed = 0,
+    cluster: Cluster = None,
+    as_json: Json = False,
+    compiling: Compiling = DEFAULT_COMPILING,
+) -> int:
+    """Search for better decisions for this code, and write them as a policy for llearn-cc.
+
+    Parameters
+    ----------
+    path
+        A compile_commands.json, a folder or a source file.
+    output
+        The policy to write.
+    objective
+        For speed: LLVM's score, the default, or the block predictor's cycles for --cpu.
+    """
+    from llearn.policy import tune_policy
+    from llearn.policy.evaluate.comparison import write_comparisons
+
+    project, toolchain = compiling.project(path, languages=LANGUAGES), compiling.toolchain()
+    judge = None
+    if objective == "cycles":
+        from llearn.blocks import Predictor, find_model
+        from llearn.workflows.cycles import Cycles
+
+        judge = Cycles(Predictor(find_model(cpu, toolchain)), toolchain)
+    with jobs_with_progress(compiling.jobs, cluster) as jobs:
+        summary = tune_policy(
+            project,
+            goal,
+            output,
+            toolchain,
+            jobs,
+            budget=limit.budget(),
+            link=link,
+            objective=judge,
+            seed=seed,
+        )
+    out.note(*summary.notes)
+    out.note_failures(summary.failures)
+    found = summary.comparison
+    if found.modules and html:
+        write_comparisons([found], html, toolchain, summary.curve)
+    if as_json:
+        out.say_json(vars(summary) | {"comparison": _described(found)})
+    elif found.modules:
+        _say_comparison(found)
+        spent = f"{summary.compiles:,} compiles, as long as {summary.builds:.1f} builds"
+        out.say(f"\n{output}: found with {spent}.")
+        out.say(f"Build with LLEARN_POLICY={shlex.quote(str(output.resolve()))} and llearn-cc.")
+    return 0 if summary.is_complete else 1
+
+
+def train(
+    *paths: Path,
+    goal: Goal,
+    output: Output,
+    html: Page = None,
+    limit: Limit = _NO_LIMIT,
+    seed: Seed = 0,
+    cluster: Cluster = None,
+    as_json: Json = False,
+    compiling: Compiling = DEFAULT_COMPILING,
+) -> int:
+    """Learn a policy for code that it has not seen.
+
+    Parameters
+    ----------
+    paths
+        Projects or corpora to learn from.
+    output
+        The policy to write.
+    """
+    from llearn.policy.train import train_policy, write_training
+
+    projects, toolchain = compiling.projects(paths, LANGUAGES), compiling.toolchain()
+    with jobs_with_progress(compiling.jobs, cluster) as jobs:
+        summary = train_policy(
+            projects, goal, output, toolchain, jobs, budget=limit.budget(), seed=seed
+        )
+    out.note(*summary.notes)
+    out.note_failures(summary.failures)
+    if summary.modules and html:
+        write_training(summary, html)
+    if as_json:
+        out.say_json(summary)
+    elif summary.modules:
+        kind = "tried move" if goal == "size" else "spilling function"
+        examples, modules = (
+            out.counted(summary.examples, kind),
+            out.counted(summary.modules, "module"),
+        )
+        out.say(
+            f"{output}: trained on {examples} in {modules}. Judge it with `llearn policy eval`."
+        )
+    return 0 if summary.modules >= max(1, len(summary.failures)) else 1
+
+
+def evaluate(
+    *paths: Path,
+    policy: str,
+    link: Link = None,
+    run: str | None = None,
+    html: Page = None,
+    seed: Seed = 0,
+    cluster: Cluster = None,
+    as_json: Json = False,
+    compiling: Compiling = DEFAULT_COMPILING,
+) -> int:
+    """Compare a policy with LLVM's default.
+
+    Parameters
+    ----------
+    paths
+        Projects. Those that the policy was trained on are left out of the means.
+    policy
+        A policy's file, or size or speed for a shipped one.
+    run
+        With --link, a command to time and count, as in '{program} input.txt'.
+    """
+    from llearn.policy import evaluate_policy
+    from llearn.policy.evaluate.comparison import write_comparisons
+
+    projects, toolchain = compiling.projects(paths, LANGUAGES), compiling.toolchain()
+    with jobs_with_progress(compiling.jobs, cluster) as jobs:
+        summary = evaluate_policy(projects, policy, toolchain, jobs, link=link, run=run, seed=seed)
+    out.note(
+        *summary.notes, *(f"The policy was trained or tuned on {name}." for name in summary.seen)
+    )
+    out.note_failures(summary.failures)
+    out.note(*summary.problems)
+    if summary.projects and html:
+        write_comparisons(summary.projects, html, toolchain)
+    if as_json:
+        out.say_json(vars(summary) | {"projects": list(map(_described, summary.projects))})
+    elif summary.projects:
+        for found in summary.projects:
+            out.say(found.project)
+            _say_comparison(found)
+            out.say()
+        if len(summary.projects) > 1:
+            out.say(
+                "Over the projects that were held out:"
+                if len(summary.seen) < len(summary.projects)
+                else "In all:"
+            )
+            _say_means(summary.means)
+        out.say(f"Compiling took {1 - summary.compile_seconds.saving:.2f} times as long.")
+        if summary.runs:
+            _say_runs(summary.runs)
+    return 1 if summary.problems else 0
+
+
+def flags(
+    name: str | None = None,
+    /,
+    *,
+    policy: str | None = None,
+    llvm: Llvm = None,
+    as_json: Json = False,
+) -> int:
+    """Print the flags with which plain clang applies a policy, for any build system.
+
+    Parameters
+    ----------
+    name
+        A policy's file, or size or speed. By default, LLEARN_POLICY.
+    policy
+        The same, as an option.
+    """
+    import os
+
+    from llearn.policy.compile.launch import policy_flags, quietly
+
+    if not (chosen := name or policy or os.environ.get("LLEARN_POLICY")):
+        raise UserError("No policy was named.", "Name a file, or size or speed.")
+    toolchain = find_toolchain(llvm)
+    words = [*quietly(toolchain.host_flags), *policy_flags(chosen, toolchain)]
+    if as_json:
+        out.say_json({"clang": toolchain.tool("clang"), "flags": words})
+    else:
+        out.note(f"These are for {toolchain.tool('clang')}.")
+        out.say(shlex.join(words))
+    return 0
+
+
+def _described(found: Comparison) -> dict[str, object]:
+    totals = (
+        {"total": found.total, "grown": found.grown, "means": found.means()}
+        if found.modules
+        else {}
+    )
+    return vars(found) | totals
+
+
+def _say_comparison(found: Comparison) -> None:
+    if found.goal == "size":
+        ranked = sorted(found.modules, key=lambda m: m.allocated.after - m.allocated.before)
+        rows: list[tuple[str, ...]] = [
+            ("module", "allocated", "after", "change", ".text", "after", "change")
+        ]
+        for module in (*ranked[:_MODULES_SHOWN], found.total):
+            cells = (
+                c
+                for p in (module.allocated, module.text)
+                for c in (f"{p.before:,}", f"{p.after:,}", f"{0 - p.saving:+.1%}")
+            )
+            rows.append((module.name, *cells))
+        out.say_table(rows, "<>>>>>>")
+        out.say(f"{found.grown} of {out.counted(len(found.modules), 'module')} grew.")
+    elif means := found.means():
+        _say_means(means)
+    else:
+        out.say("No function spills, so there is nothing to gain.")
+
+
+def _say_means(means: dict[str, Mean]) -> None:
+    from llearn.policy.evaluate.comparison import CAPTIONS
+
+    rows = [("geometric mean", "saving", "95% interval", "wins", "losses", "of")]
+    for name, m in means.items():
+        rows.append(
+            (
+                CAPTIONS[name],
+                f"{m.saving:.1%}",
+                f"{m.low:.1%} to {m.high:.1%}",
+                str(m.wins),
+                str(m.losses),
+                str(m.count),
+            )
+        )
+    out.say_table(rows, "<>>>>>")
+
+
+def _say_runs(runs: Runs) -> None:
+    out.say(_OUTPUTS[runs.same_output])
+    verdict = "That is within noise." if runs.within_noise else ""
+    low, high = runs.saving
+    times = "{:.3g} s to {:.3g} s".format(*runs.seconds)
+    out.say(f"Run time: {times}, a change of {-high:+.1%} to {-low:+.1%}. {verdict}")
+    for name, pair in (
+        ("Instructions", runs.instructions),
+        ("Data references", runs.data_references),
+    ):
+        out.say(
+            f"{name}: {0 - pair.saving:+.2%}"
+            if pair
+            else f"{name}: not counted. {runs.why_not_counted}"
+        )

@@ -1,0 +1,1 @@
+"""Read compiler commands as clang does, and reduce them to the flags that affect code."""

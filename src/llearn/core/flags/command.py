@@ -1,0 +1,75 @@
+"""Work out what a build's command runs: which compiler, for which target, in which language."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from llearn.core.flags.options import INPUT, Argument, inputs_of
+from llearn.core.project.languages import CXX, LANGUAGE_OF_SUFFIX, C
+
+_COMPILER = re.compile(
+    r"(?:(?P<prefix>[\w.-]+?)-)??(?P<driver>(?:clang-)?(?:g?cc|[gc]\+\+)|clang(?:\+\+)?|c[89]9)"
+    r"(?:-?[\d.]+|-(?:posix|win32|mp|devel|trunk))*(?:\.exe)?"
+)
+# These take options of their own before the compiler's name. Others, such as ccache, take none.
+_LAUNCHER_WITH_OPTIONS = re.compile(r"g?libtool|doltlibtool|doltcompile|env|cmake|nice|time")
+_TARGET_OF_PREFIX = {"llearn": None, "llvm": None, "musl": f"{os.uname().machine}-linux-musl"}
+_THIS_MACHINE = re.compile(rf"{os.uname().machine}(-\w+)?-linux(-gnu)?")
+_LANGUAGE_OF_X = {"c": C, "c-header": C, "c++": CXX, "c++-header": CXX}
+
+
+@dataclass(frozen=True)
+class Driver:
+    """The program that a command compiles with."""
+
+    name: str
+    is_known: bool = False
+    """Whether it is GCC or clang, so that its options mean what clang takes them to."""
+    is_for_cxx: bool = False
+    target: str | None = None
+    """What a name such as `arm-none-eabi-gcc` implies, unless that is this machine."""
+
+
+def split_command(words: Sequence[str], folder: Path) -> tuple[Driver, Sequence[str]]:
+    """Separate a command's compiler from its arguments, past launchers such as ccache."""
+    may_have_options, last_program = False, 0
+    for index, word in enumerate(words):
+        name = Path(word).name
+        if word.startswith(("-", "@")):
+            if not may_have_options:
+                break
+        elif "=" not in word and (known := _COMPILER.fullmatch(name)):
+            return _known_driver(known, folder / word if "/" in word else None), words[index + 1 :]
+        elif _LAUNCHER_WITH_OPTIONS.fullmatch(name):
+            may_have_options = True
+        elif "=" not in word and not Path(word).suffix and not may_have_options:
+            last_program = index
+    name = Path(words[last_program]).name
+    return Driver(name, is_for_cxx=name.endswith(("++", "cxx"))), words[last_program + 1 :]
+
+
+def _known_driver(name: re.Match[str], program: Path | None) -> Driver:
+    prefix = name["prefix"]
+    # A cross compiler may be installed as a link called `cc`.
+    if not prefix and program and (real := _COMPILER.fullmatch(program.resolve().name)):
+        prefix = real["prefix"]
+    target = _TARGET_OF_PREFIX.get(prefix, prefix)
+    if target and _THIS_MACHINE.fullmatch(target):
+        target = None
+    return Driver(name[0], True, "++" in name["driver"], target)
+
+
+def language_of(source: Path, driver: Driver, arguments: Sequence[Argument]) -> str | None:
+    """The language in which a command compiles a file, if that is C or C++."""
+    as_if_last = Argument(INPUT, (source.name,), ())
+    inputs = inputs_of([*arguments, as_if_last])
+    if named := next(x for file, x in inputs if Path(file).name == source.name):
+        return _LANGUAGE_OF_X.get(named)
+    language = LANGUAGE_OF_SUFFIX.get(source.suffix)
+    if language not in (C, CXX):
+        return None
+    modes = [argument.value for argument in arguments if argument.name == "--driver-mode="]
+    is_for_cxx = modes[-1] == "g++" if modes else driver.is_for_cxx
+    return CXX if is_for_cxx else language

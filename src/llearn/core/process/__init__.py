@@ -1,0 +1,1 @@
+"""Run other programs, within limits and confined."""

@@ -1,0 +1,111 @@
+"""Make modules of the entries of a compilation database."""
+
+import functools
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from llearn.core.errors import OUTSIDE, Refusal, UserError
+from llearn.core.flags.options import parse
+from llearn.core.flags.reduce import named_paths, reduce_flags
+from llearn.core.project.database import Entry, read_database
+from llearn.core.project.module import COMPILER_PROPER, Module
+from llearn.core.project.reach import Boundary, Reach
+from llearn.core.project.roots import is_shared, roots_of
+
+UNKNOWN_COMPILER = "unknown compiler"
+_HOW_TO_TRUST = "To trust the database, name the file itself in place of its folder"
+
+
+def database_modules(database: Path, given: Path | None) -> tuple[list[Module], list[str]]:
+    """Give the modules and some notes. `given` is the folder that the user named, if not the file.
+
+    The root that has most of the sources comes first.
+    """
+    boundary = Boundary(given)
+    everything = read_database(database, boundary)
+    entries = [entry for entry in everything if entry.language]
+    _check_usable(entries, database, boundary)
+    roots = roots_of(
+        {e.source.parent for e in entries if not e.out_of_reach}, database.resolve().parent
+    )
+    if given:
+        roots = {own: given if root.is_relative_to(given) else root for own, root in roots.items()}
+    sizes = Counter(roots[entry.source.parent] for entry in entries if not entry.out_of_reach)
+    ranks = {root: rank for rank, (root, _) in enumerate(sizes.most_common())}
+    reach_of = functools.cache(lambda path, root: Reach.of([path], root, boundary))
+    modules = []
+    for entry in entries:
+        root = roots.get(entry.source.parent, next(iter(ranks)))
+        modules.append(_as_module(entry, root, boundary, reach_of))
+    others = len(everything) - len(entries)
+    notes = [f"Entries left out as neither C nor C++: {others}."] if others else []
+    return sorted(modules, key=lambda module: ranks[module.root]), notes
+
+
+def _check_usable(entries: list[Entry], database: Path, boundary: Boundary) -> None:
+    if not entries:
+        raise UserError(
+            f"{database} lists no C or C++ file.",
+            "Make it again from a clean build: `make clean`, then `bear -- make`.",
+        )
+    if not any(entry.source.exists() for entry in entries):
+        raise UserError(
+            f"None of the files that {database} lists exists, such as {entries[0].source}.",
+            "If the project has moved, make the database again where it now is.",
+        )
+    if all(entry.out_of_reach for entry in entries):
+        raise UserError(
+            f"{database} names {entries[0].out_of_reach}, and a database that is found in a folder"
+            f" reaches only the files in {boundary.folder} that are not hidden.",
+            f"{_HOW_TO_TRUST}: {database}",
+        )
+
+
+def _as_module(
+    entry: Entry, root: Path, boundary: Boundary, reach_of: Callable[[Path, Path], Reach]
+) -> Module:
+    assert entry.language
+    if entry.out_of_reach:
+        is_inside = entry.source.is_relative_to(root)
+        path = str(entry.source.relative_to(root)) if is_inside else entry.source.name
+        message = f"The database names {entry.out_of_reach.name}, which is hidden or outside."
+        refusal = Refusal(OUTSIDE, f"{message} {_HOW_TO_TRUST}.")
+        return Module(root, path, path, entry.language, refusal=refusal)
+    path = str(entry.source.relative_to(root))
+    target = parse([f"--target={entry.driver.target}"] if entry.driver.target else [])
+    try:
+        flags = reduce_flags([*target, *entry.arguments], entry.folder, root)
+    except ValueError as error:
+        return Module(
+            root, path, path, entry.language, refusal=Refusal("rejected flag", f"{error}.")
+        )
+    reach = _reach_of_entry(entry, root, boundary)
+    for named in named_paths(flags.kept, root):
+        reach += reach_of(named, root)
+    module = Module(root, path, path, entry.language, flags.kept, flags.repairs, reach=reach)
+    return replace(module, refusal=_why_not_understood(entry))
+
+
+def _reach_of_entry(entry: Entry, root: Path, boundary: Boundary) -> Reach:
+    """Its source, and the folders of its source and its build unless the root covers them."""
+    folders = (entry.source.parent, entry.folder)
+    others = [f for f in folders if boundary.allows(f) and not is_shared(f)]
+    source = [entry.source.resolve()] if entry.source.is_file() else []
+    return Reach(tuple(f for f in others if not Reach().allows(f, root)), tuple(source))
+
+
+def _why_not_understood(entry: Entry) -> Refusal | None:
+    for argument in entry.arguments:
+        is_other_driver = argument.name == "--driver-mode=" and argument.value not in ("gcc", "g++")
+        if is_other_driver or argument.words[0].startswith(COMPILER_PROPER):
+            message = f"With {argument.words[0]}, the options are not those of clang's driver."
+            return Refusal("rejected flag", f"{message} Record the command that the build ran.")
+    if entry.driver.is_known:
+        return None
+    return Refusal(
+        UNKNOWN_COMPILER,
+        f"{entry.driver.name} is neither GCC nor clang, so its target is not known. If it takes"
+        " their options, name its target with --flags=--target=TRIPLE.",
+    )

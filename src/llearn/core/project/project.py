@@ -1,0 +1,229 @@
+"""Turn the paths that a user gives into modules."""
+
+import functools
+import hashlib
+import itertools
+import os
+import re
+import secrets
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from llearn.core.errors import UserError
+from llearn.core.flags.extra import ExtraFlags
+from llearn.core.process.confine import require_confinement
+from llearn.core.process.run import Limits
+from llearn.core.project.database import DATABASE_NAME
+from llearn.core.project.database_modules import database_modules
+from llearn.core.project.languages import (
+    CLANG_LANGUAGES,
+    LANGUAGE_OF_SUFFIX,
+    LLVM_IR,
+    LLVM_LANGUAGES,
+    SOURCE_LANGUAGES,
+)
+from llearn.core.project.mlgo import DESCRIPTION, read_mlgo_corpus
+from llearn.core.project.module import DEFAULT_LEVEL, Module
+from llearn.core.project.reach import Reach
+from llearn.core.project.roots import is_home, is_shared
+from llearn.core.project.source_table import TABLE_SUFFIXES, read_sources
+from llearn.core.project.tree import SourceTree
+from llearn.core.store.files import printable
+from llearn.core.store.sqlite import scratch_database
+
+_WHAT_TO_GIVE = f"Give a source file, a folder or a table of them, or a {DATABASE_NAME}."
+_SECONDS_FOR_A_LOOSE_FILE, _MORE_SECONDS_PER_MEGABYTE = 60, 60
+# Make's dependency files end in .d as well, and MATLAB's programs in .m.
+_REALLY_IS = {
+    ".d": re.compile(rb"(?!\s*[^\s/]\S*( \S+)*\.(o|obj|d|lo|rlib|rmeta) ?:|/\S+:)"),
+    ".m": re.compile(rb".*?(#\s*i(mport|nclude)|@(interface|implementation|import))", re.S),
+}
+
+
+@dataclass(frozen=True)
+class _Input:
+    root: Path
+    modules: Callable[[], Iterator[Module]]
+    notes: list[str] = field(default_factory=list)
+    names_are_unique: bool = False
+    files: Sequence[str | Path] = ()
+    """Its sources, and its database or tables, from the root."""
+
+
+@dataclass(frozen=True)
+class Project:
+    """A codebase, as translation units. They are made as they are asked for, not held."""
+
+    inputs: tuple[_Input, ...]
+    flags: ExtraFlags
+    timeout: float | None = None
+    confined: bool = True
+
+    @classmethod
+    def open(
+        cls,
+        *paths: str | Path,
+        flags: Sequence[str] = (),
+        languages: Collection[str] = SOURCE_LANGUAGES,
+        timeout: float | None = None,
+        confined: bool = True,
+    ) -> Project:
+        """Read source files, folders, compilation databases and tables of source text.
+
+        `flags` are clang's. They go after each module's own, and their paths start from the
+        working folder. `timeout` is the seconds that one compile may take.
+        """
+        if not paths:
+            raise UserError("No input was named.", _WHAT_TO_GIVE)
+        inputs = tuple(found for path in paths for found in _locate(Path(path), languages))
+        if confined:
+            require_confinement()
+        project = cls(inputs, ExtraFlags.read(flags), timeout, confined)
+        if next(iter(project), None) is None:
+            kinds = " or ".join(languages) if len(languages) < 4 else "known"
+            raise UserError(f"{paths[0]} holds no {kinds} source code.", _WHAT_TO_GIVE)
+        return project
+
+    @property
+    def root(self) -> Path:
+        """The common ancestor of the modules' roots or, if that is no project's, the first."""
+        ancestor = Path(os.path.commonpath([found.root for found in self.inputs]))
+        return self.inputs[0].root if is_shared(ancestor) else ancestor
+
+    @property
+    def name(self) -> str:
+        """The root's name, or its parent's if it is only called `src`."""
+        return _label(self.root.parent if self.root.name in ("src", "lib", "source") else self.root)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the user should know about how the input was read."""
+        return tuple(note for found in self.inputs for note in found.notes)
+
+    @functools.cached_property
+    def modules(self) -> tuple[Module, ...]:
+        """All the modules at once. For millions, iterate over the project instead."""
+        return tuple(self)
+
+    def files(self) -> Iterator[Path]:
+        """The files that it is known to be made of before anything is compiled."""
+        return (found.root / file for found in self.inputs for file in found.files)
+
+    def __iter__(self) -> Iterator[Module]:
+        labelled = len({found.root for found in self.inputs}) > 1
+        unique = len(self.inputs) == 1 and self.inputs[0].names_are_unique
+        listing = secrets.token_hex(8)
+        with scratch_database() as names:
+            names.execute("CREATE TABLE seen (name PRIMARY KEY, times) WITHOUT ROWID")
+            count = "INSERT INTO seen VALUES (?, 1) ON CONFLICT DO UPDATE SET times = times + 1"
+            for found in self.inputs:
+                for module in found.modules():
+                    name = f"{_label(found.root)}/{module.name}" if labelled else module.name
+                    if not unique:
+                        answer = names.execute(f"{count} RETURNING times", [printable(name)])
+                        ((times,),) = answer.fetchall()
+                        name += f"#{times}" * (times > 1)
+                    yield self._completed(self.flags.added_to(module), printable(name), listing)
+
+    def _completed(self, module: Module, name: str, listing: str) -> Module:
+        seconds = Limits.seconds if self.timeout is None else self.timeout
+        if self.timeout is None and module.is_loose:
+            seconds = _SECONDS_FOR_A_LOOSE_FILE + _MORE_SECONDS_PER_MEGABYTE * module.size() / 1e6
+        limits = Limits(seconds, confined=self.confined)
+        return replace(module, name=name, limits=limits, listing=listing)
+
+    def llvm_modules(self) -> list[Module]:
+        """The modules that clang or llc turns into machine code."""
+        return [m for m in self.modules if m.language in LLVM_LANGUAGES]
+
+    def level_notes(self, level: str = DEFAULT_LEVEL) -> tuple[str, ...]:
+        """Say for how many modules the optimisation level is ours and not the project's."""
+        compiled = self.llvm_modules()
+        unnamed = sum(module.level is None for module in compiled)
+        if not unnamed:
+            return ()
+        which = "" if unnamed == len(compiled) else f" for {unnamed} of the files"
+        return (f"No optimisation level is named{which}, so machine code is {level}.",)
+
+
+def _label(root: Path) -> str:
+    return "home" if is_home(root) else root.name
+
+
+def _locate(path: Path, languages: Collection[str]) -> list[_Input]:
+    if not path.exists():
+        raise UserError(f"{path} does not exist.", _WHAT_TO_GIVE)
+    if LLVM_IR in languages and (path.name == DESCRIPTION or (path / DESCRIPTION).is_file()):
+        root = (path if path.is_dir() else path.parent).resolve()
+        modules = read_mlgo_corpus(root)
+        return [
+            _Input(root, lambda: iter(modules), files=[DESCRIPTION, *(m.path for m in modules)])
+        ]
+    if path.is_file() and path.suffix.lower() == ".json":
+        return _from_database(path, None)
+    if (path / DATABASE_NAME).is_file():
+        return _from_database(path / DATABASE_NAME, path.resolve())
+    if path.is_dir():
+        tree = SourceTree.scan(path.resolve())
+    else:
+        # A file that is named is read wherever a link leads.
+        tree = SourceTree(path.resolve().parent, [path.resolve().name])
+    suffixes = tuple(suffix for suffix, name in LANGUAGE_OF_SUFFIX.items() if name in languages)
+    if not any(file.endswith(suffixes) for file in tree.files):
+        tables = [file for file in tree.files if file.lower().endswith(TABLE_SUFFIXES)]
+        for table in tables if path.is_dir() else ():
+            if not Reach().allows((tree.root / table).resolve(), tree.root):
+                cause = f"{path / table} links to a hidden file, or out of the folder."
+                raise UserError(cause, "To read it, name that table itself.")
+        return [_from_tables(tree.root, tables, languages)]
+    notes = [
+        f"Flags were guessed. For the build's own, give {path / file}."
+        for file in tree.files
+        if file.endswith(f"/{DATABASE_NAME}")
+    ]
+    reach = Reach() if path.is_dir() else Reach(named=(path.resolve(),))
+    loose = functools.partial(_loose_files, tree, suffixes, reach)
+    sources = [file for file in tree.files if file.endswith(suffixes)]
+    return [_Input(tree.root, loose, notes[:1], names_are_unique=True, files=sources)]
+
+
+def _loose_files(tree: SourceTree, suffixes: tuple[str, ...], reach: Reach) -> Iterator[Module]:
+    for file in tree.files:
+        suffix = file[file.rfind(".") :]
+        if suffix in suffixes and (
+            suffix not in _REALLY_IS or _REALLY_IS[suffix].match(tree.read(file))
+        ):
+            language = LANGUAGE_OF_SUFFIX[suffix]
+            flags = tree.include_flags(file) if language in CLANG_LANGUAGES else ()
+            yield Module(tree.root, file, file, language, flags, reach=reach, tree=tree)
+
+
+def _from_tables(root: Path, files: list[str], languages: Collection[str]) -> _Input:
+    # A corpus, ours or SLTrans, holds each file twice. Its IR stands in for its missing headers.
+    pairs = [file for file in files if Path(file).name.startswith("Perf_Optimized-")]
+    notes: list[str] = []
+
+    def modules() -> Iterator[Module]:
+        others = 0
+        for table in pairs or files:
+            for row in read_sources(root / table, as_ir=bool(pairs) and LLVM_IR in languages):
+                if row.language is None or row.language not in languages:
+                    others += 1
+                    continue
+                text = row.text.encode(errors="surrogateescape")
+                name = f"{row.path}#{hashlib.sha256(text).hexdigest()[:8]}"
+                yield Module(root, row.path, name, row.language, text=text, licence=row.licence)
+        notes[:] = [f"Rows left out as in other languages: {others:,}."] * bool(others)
+
+    return _Input(root, modules, notes, files=files)
+
+
+def _from_database(database: Path, folder: Path | None) -> list[_Input]:
+    modules, notes = database_modules(database, folder)
+    groups = {root: list(own) for root, own in itertools.groupby(modules, lambda m: m.root)}
+    first, *others = (
+        _Input(root, own.__iter__, files=[database.absolute(), *(module.path for module in own)])
+        for root, own in groups.items()
+    )
+    return [replace(first, notes=notes), *others]

@@ -1,0 +1,46 @@
+"""Keep files that are slow to make. A checksum lies beside each, so a damaged one is made again."""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+
+from llearn.core.store.cache_folder import cache_folder
+from llearn.core.store.files import locked, replacing, write_atomically
+
+
+def cache_home() -> Path:
+    """The folder of what can be made again."""
+    return Path(cache_folder())
+
+
+def cached(path: Path, make: Callable[[Path], object]) -> Path:
+    """Give a file in the cache. Unless it is there and whole, `make` writes it to another path."""
+    if not is_whole(path):
+        # Those who want the same file wait for it, and others do not.
+        with locked(path.with_name(f"{path.name}.lock")):
+            if not is_whole(path):
+                with replacing(path) as partial:
+                    make(partial)
+                seal(path)
+    return path
+
+
+def is_whole(path: Path) -> bool:
+    """Whether a file is as it was when it was sealed."""
+    try:
+        return _checksum_file(path).read_bytes() == _checksum(path)
+    except OSError:
+        return False
+
+
+def seal(path: Path) -> None:
+    """Record a file's checksum."""
+    write_atomically(_checksum_file(path), _checksum(path))
+
+
+def _checksum_file(path: Path) -> Path:
+    return path.with_name(f"{path.name}.crc")
+
+
+def _checksum(path: Path) -> bytes:
+    return f"{path.stat().st_mode:o} {zlib.crc32(path.read_bytes()):08x}".encode()

@@ -1,0 +1,1 @@
+"""Turn one source file into IR, with clang or with its language's own compiler."""

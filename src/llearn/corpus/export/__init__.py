@@ -1,0 +1,1 @@
+"""Write a corpus in the forms that other tools train on."""

@@ -1,0 +1,1 @@
+"""Decide which files become rows of a corpus, and fill in those rows."""

@@ -1,0 +1,1 @@
+"""Compile and link under a policy, and weigh the result."""

@@ -1,0 +1,1 @@
+"""Compare builds under a policy with stock clang's."""

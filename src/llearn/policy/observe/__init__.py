@@ -1,0 +1,1 @@
+"""Log the decisions of LLVM's advisors, or make them from Python."""

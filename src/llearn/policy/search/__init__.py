@@ -1,0 +1,1 @@
+"""Search for better decisions than LLVM's, and learn from what the search finds."""

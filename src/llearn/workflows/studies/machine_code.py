@@ -1,0 +1,105 @@
+"""One compile of a module that yields its blocks, its trace and its spills together."""
+
+import io
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from llearn.blocks.extract.block_map import ANNOTATE
+from llearn.blocks.extract.extraction import BLOCK_SCHEMA, object_blocks, why_not_x86
+from llearn.core import Failure, Module
+from llearn.core.flags.reduce import path_from
+from llearn.core.llvm.compiler import compile_module
+from llearn.core.process.run import scratch_folder
+from llearn.core.store.ledger import Facts, Ledger, file_stem
+from llearn.policy import read_log
+from llearn.policy.observe.spills import Spills, read_spills, remarking_to
+from llearn.policy.observe.trace import why_no_log
+from llearn.policy.plugin import Plugin
+
+
+@dataclass(frozen=True)
+class Allocation:
+    """What the register allocator did in one function."""
+
+    function: str
+    decisions: int
+    score: float
+
+
+@dataclass(frozen=True)
+class MachineCode:
+    """What one module's compile showed."""
+
+    module: Module
+    blocks: pa.Table
+    has_trace: bool
+    allocations: list[Allocation]
+    spills: list[Spills]
+    failures: list[Failure]
+
+
+@dataclass(frozen=True)
+class MachineCodeStage:
+    """Compiles the modules that have changed since the ledger last saw them."""
+
+    ledger: Ledger
+    plugin: Plugin
+
+    def __call__(self, module: Module) -> MachineCode:
+        facts = self.ledger.recall(module) or self._compile(module)
+        if isinstance(facts, Failure):
+            self.ledger.forget(module)
+            return MachineCode(module, BLOCK_SCHEMA.empty_table(), False, [], [], [facts])
+        with pq.ParquetFile(self.ledger.folder / _blocks_file(module)) as file:
+            blocks = file.read(use_threads=False)
+        return MachineCode(
+            module,
+            blocks,
+            facts["has_trace"],
+            [Allocation(*allocation) for allocation in facts["allocations"]],
+            [Spills(**spills) for spills in facts["spills"]],
+            [Failure(**failure) for failure in facts["failures"]],
+        )
+
+    def _compile(self, module: Module) -> Facts | Failure:
+        toolchain = self.ledger.toolchain
+        with scratch_folder() as scratch:
+            log, remarks = scratch / "log", scratch / "remarks"
+            action = self.plugin.logging_to(log) + remarking_to(remarks)
+            other_target = why_not_x86(module)
+            action = action if other_target else ANNOTATE + action
+            compiled = compile_module(module.with_default_level(), toolchain, action, scratch)
+            if compiled.failure:
+                return compiled.failure
+            blocks = other_target or object_blocks(compiled.output, module, toolchain)
+            failures = [f for f in (blocks, why_no_log(compiled, log)) if isinstance(f, Failure)]
+            functions = read_log(log).functions if log.exists() else []
+            files = {_blocks_file(module): _as_parquet(blocks)}
+            if log.exists():
+                files[f"traces/{file_stem(module)}.log"] = log.read_bytes()
+            facts = {
+                "has_trace": log.exists(),
+                "allocations": [(f.name, len(f), f.reward) for f in functions],
+                "spills": [asdict(_from_root(s, module.root)) for s in read_spills(remarks)],
+                "failures": [asdict(failure) for failure in failures],
+            }
+        self.ledger.record(module, compiled, files, facts)
+        return facts
+
+
+def _blocks_file(module: Module) -> str:
+    return f".ledger/{file_stem(module)}.parquet"
+
+
+def _as_parquet(blocks: pa.Table | Failure) -> bytes:
+    buffer = io.BytesIO()
+    table = BLOCK_SCHEMA.empty_table() if isinstance(blocks, Failure) else blocks
+    pq.write_table(table, buffer, compression="zstd")
+    return buffer.getvalue()
+
+
+def _from_root(spills: Spills, root: Path) -> Spills:
+    return replace(spills, file=spills.file and path_from(root, root / spills.file))

@@ -1,0 +1,78 @@
+import json
+import platform
+import random
+from dataclasses import replace
+
+import iced_x86 as iced
+import pytest
+
+from llearn.blocks import Machine, Model, find_model, predict_blocks
+from llearn.blocks.fit import tables
+from llearn.blocks.fit.gather import gather_blocks
+from llearn.blocks.measure.meter import Meter
+from llearn.blocks.model.file import host_cpu, unfitted_model
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
+
+
+@pytest.fixture(scope="module")
+def blocks():
+    return gather_blocks(1500, [], 0, lambda *_: None)
+
+
+def test_gathered_blocks_are_distinct_and_repeatable(blocks):
+    assert len(set(blocks)) == 1500
+    assert blocks == gather_blocks(1500, [], 0, lambda *_: None)
+
+
+def test_labels_are_fitted_in_spite_of_impossible_ones(llearn, blocks, toolchain, tmp_path):
+    truth = predict_blocks(blocks, "ivybridge", memory="bhive").analysis.bounds.max(axis=1) * 130
+    chance = random.Random(0)
+    wild = [chance.choice([0.01, 1e9]) if chance.random() < 0.2 else None for _ in blocks]
+    rows = [f"{b.hex()},{w or cycles}" for b, cycles, w in zip(blocks, truth, wild, strict=True)]
+    (tmp_path / "labels.csv").write_text("\n".join(rows))
+    home = {"XDG_DATA_HOME": str(tmp_path), "LLEARN_LLVM": str(toolchain.prefix)}
+    assert "--cpu" in llearn("blocks", "fit", tmp_path / "labels.csv", status=2, **home).stderr
+    fit = ("blocks", "fit", tmp_path / "labels.csv", "--cpu", "mine", "--json")
+    summary = json.loads(llearn(*fit, **home).stdout)
+    assert summary["impossible"] >= sum(map(bool, wild)) - 20
+    assert summary["held_out"]["overall"]["llearn"]["mape"] < 8
+    told = llearn(
+        "blocks", "predict", "480fafc0" * 2, "--cpu=mine", "--memory=bhive", "--json", **home
+    )
+    assert json.loads(told.stdout)["blocks"][0]["cycles_per_iteration"] == pytest.approx(7.8, 0.2)
+
+
+def test_a_model_of_this_cpu_becomes_the_default_under_any_name(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    model = find_model("haswell")
+    for name, cpu in (("mine", host_cpu()), ("theirs", "elsewhere")):
+        fitted = replace(model, cpu=name, provenance=model.provenance | {"measured_on": cpu})
+        fitted.save(tmp_path / f"llearn/models/{name}.safetensors")
+    assert find_model().cpu == find_model("native").cpu == "mine"
+
+
+def test_measuring_puts_wrong_tables_right(toolchain, monkeypatch):
+    model = unfitted_model(host_cpu(), toolchain)
+    form = 2 * iced.Code.IMUL_R64_RM64
+    latency, usage = model.schedule.latency.copy(), model.schedule.usage.copy()
+    latency[form], usage[form] = 20, 9 * usage[form]
+    wrong = replace(model, schedule=replace(model.schedule, latency=latency, usage=usage))
+    few = [probe for probe in tables.probes(model.schedule) if probe.form == form]
+    monkeypatch.setattr(tables, "probes", lambda _: few)
+    right = tables.fit_tables(wrong, Meter(Machine.prepare(toolchain))).schedule
+    assert 2 <= right.latency[form] <= 6
+    assert right.usage[form].max() <= 4
+
+
+def test_groups_that_name_a_unit_twice_are_read_right(toolchain):
+    schedule = Model.from_llvm("znver3", toolchain).schedule
+    used = schedule.groups[schedule.usage[2 * iced.Code.ADD_RM64_R64] > 0]
+    assert [schedule.describe(group) for group in used] == ["ALU0,ALU1,ALU2,ALU3"]
+
+
+def test_the_shipped_zen_3_model_knows_its_machine():
+    model = find_model("znver3")
+    assert (model.provenance["measured_on"], model.pipeline.issue_width) == ("znver3", 6)
+    cycles = predict_blocks(["4801d8", "480fafc0", "488b00"], model, loop=True).cycles
+    assert cycles == pytest.approx([1, 3, 4], rel=0.1)
