@@ -11,6 +11,7 @@ from rapidfuzz.distance import Indel
 from llearn.backend.comback.bleu import bleu
 from llearn.backend.comback.rows import Row, Task, bare, task_of
 from llearn.core import UserError
+from llearn.core.statistics.bootstrap import interval_of, resampled_means
 
 _RESAMPLINGS = 1000
 
@@ -53,14 +54,13 @@ def score_predictions(
         means = {}
         for target, own in sorted(targets.items()):
             values = 100 * np.array(own)
-            draws = (chance.integers(len(own), size=len(own)) for _ in range(_RESAMPLINGS))
-            weights = (np.bincount(draw, minlength=len(own)) / len(own) for draw in draws)
-            means[target] = np.array([values.mean(0), *(each @ values for each in weights)])
+            resampled = resampled_means(values, _RESAMPLINGS, chance)
+            means[target] = np.vstack([values.mean(0), resampled])
         counts = [len(targets[target]) for target in means]
         if len(means) > 1:
             means["mean"] = np.mean(list(means.values()), axis=0)
         for (target, found), count in zip(means.items(), [*counts, sum(counts)], strict=False):
-            figures = np.vstack([found[0], np.quantile(found[1:], [0.025, 0.975], axis=0)]).T
+            figures = np.vstack([found[0], interval_of(found[1:])]).T
             scores.append(
                 Score(task, compiler, target, count, *map(Figure._make, figures.tolist()))
             )

@@ -1,7 +1,8 @@
 """Fit a model's residual to measured blocks."""
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from llearn.blocks.predict.predictor import Predictor
 from llearn.blocks.predict.residual import Forest, features_of
 from llearn.core import UserError
 from llearn.core.kernel import Array
+from llearn.core.statistics.boosting import Split, Tree, fit_trees
 
 MIN_LABELS = 100
 _LEAVES = 128  # With its splits, as many nodes as a byte can number.
@@ -99,7 +101,6 @@ def _fit(examples: _Examples, seed: int, *, borrowed: bool) -> Fitted:
 
 
 def _train(examples: _Examples, seed: int, borrowed: bool) -> Forest:
-    import lightgbm
 
     limits = np.log(BORROWED_FACTORS) if borrowed else _RESIDUAL_RANGE
     target = np.clip(np.log(examples.cycles / examples.analysis.bounds.max(axis=1)), *limits)
@@ -124,28 +125,32 @@ def _train(examples: _Examples, seed: int, borrowed: bool) -> Forest:
     trees = min(
         _MOST_BORROWED_TREES if borrowed else _MOST_TREES, max(60, len(target) // _LABELS_PER_TREE)
     )
-    data = lightgbm.Dataset(features_of(examples.analysis).T.astype(np.float32), target)
-    return _as_forest(lightgbm.train(parameters, data, trees).dump_model()["tree_info"])
+    features = features_of(examples.analysis).T.astype(np.float32)
+    return _as_forest(fit_trees(features, target, trees, parameters))
 
 
-def _as_forest(trees: list[dict[str, Any]]) -> Forest:
+def _as_forest(trees: list[Tree]) -> Forest:
+    """Lay trees out as arrays. Splits are numbered from the root, and leaves after all splits."""
     splits = _LEAVES - 1
     feature, threshold, left, right = np.zeros((4, len(trees), splits), np.uint8)
     forest = Forest(feature, threshold, left, right, np.zeros((len(trees), splits + _LEAVES), "f4"))
 
-    def place(tree: int, node: dict[str, Any]) -> int:
-        if "split_index" not in node:
-            number = splits + int(node.get("leaf_index", 0))
-            forest.value[tree, number] = node["leaf_value"]
+    def place(
+        row: int, node: Tree, split_numbers: Iterator[int], leaf_numbers: Iterator[int]
+    ) -> int:
+        if not isinstance(node, Split):
+            number = next(leaf_numbers)
+            forest.value[row, number] = node
             return number
-        number = int(node["split_index"])
-        forest.feature[tree, number] = node["split_feature"]
-        forest.threshold[tree, number] = int(node["threshold"])
-        forest.left[tree, number] = place(tree, node["left_child"])
-        forest.right[tree, number] = place(tree, node["right_child"])
+        number = next(split_numbers)
+        forest.feature[row, number] = node.feature
+        forest.threshold[row, number] = int(node.threshold)
+        forest.left[row, number] = place(row, node.at_most, split_numbers, leaf_numbers)
+        forest.right[row, number] = place(row, node.above, split_numbers, leaf_numbers)
         return number
 
-    for tree, description in enumerate(trees):
-        if root := place(tree, description["tree_structure"]):  # It is a lone leaf.
-            forest.left[tree, 0] = forest.right[tree, 0] = root
+    for row, tree in enumerate(trees):
+        root = place(row, tree, itertools.count(), itertools.count(splits))
+        if not isinstance(tree, Split):
+            forest.left[row, 0] = forest.right[row, 0] = root
     return forest

@@ -1,0 +1,1 @@
+"""Statistics that several parts use: boosted trees, and bootstrap intervals."""
