@@ -3,6 +3,8 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
 .PHONY: demo test lint setup pins
+.PHONY: intel-models znver3-model common-templates completion-model size-policy speed-policy \
+	clang-options
 
 demo: setup ## Install everything, and study the example project.
 	$(BIN)/llearn study examples/kernels -o build/demo
@@ -23,6 +25,35 @@ pins: ## Write constraints.txt anew, with the latest versions. This needs uv.
 	uv pip compile --quiet --universal --python-version 3.15 --extra dev --upgrade \
 		--no-header --no-annotate pyproject.toml --output-file constraints.txt
 
+# Each target from here to clang-options replaces files that ship in the package, from data that you
+# name. docs/benchmarks.md says what the folders hold.
+PACKAGE := src/llearn
+OPTIONS_INC ?= /usr/lib/llvm-22/include/clang/Options/Options.inc
+SYSTEM_CODE ?= $(addprefix /usr/lib/x86_64-linux-gnu/,libc.so.6 libm.so.6 libstdc++.so.6) \
+	/usr/lib/gcc/x86_64-linux-gnu/12/cc1plus
+folder = $(or $($(1)),$(error Name a folder, as in `make $@ $(1)=FOLDER`))
+
+intel-models: setup ## Fit the models for Skylake, Haswell and Ivy Bridge to BHive's labels.
+	$(BIN)/python benchmarks/train_models.py "$(call folder,BHIVE)" -o $(PACKAGE)/blocks/model/shipped
+
+znver3-model: setup ## Measure this machine, which has to be a quiet Zen 3, and fit its model.
+	@$(BIN)/llearn doctor | grep -q 'CPU is znver3' || { echo 'This CPU is not a Zen 3.' >&2; exit 1; }
+	$(BIN)/llearn blocks fit -o $(PACKAGE)/blocks/model/shipped/znver3.safetensors
+
+common-templates: setup ## Decode the instructions of BHive and of the system's code in advance.
+	$(BIN)/python benchmarks/common_templates.py "$(call folder,BHIVE)/skl.csv" $(SYSTEM_CODE)
+
+completion-model: .venv/.train ## Train the backend's model, without the targets that judge it.
+	$(BIN)/llearn backend train "$(call folder,LLVM_TREE)" "$(call folder,GCC_TREE)" \
+		--exclude riscv --exclude arc --exclude nvptx -o $(PACKAGE)/backend/completion/model.safetensors
+
+size-policy speed-policy: %-policy: setup ## Train a policy on Debian's source packages.
+	$(BIN)/python benchmarks/train_policies.py $* "$(call folder,SOURCES)" \
+		-o $(PACKAGE)/policy/trained/$*.json
+
+clang-options: .venv/.installed ## Copy clang's table of options from its header.
+	$(BIN)/python benchmarks/clang_options.py "$(OPTIONS_INC)" $(PACKAGE)/core/flags/clang_options.tsv
+
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(INSTALL) .
@@ -30,4 +61,8 @@ pins: ## Write constraints.txt anew, with the latest versions. This needs uv.
 
 .venv/.dev: .venv/.installed
 	$(INSTALL) '.[dev]'
+	touch $@
+
+.venv/.train: .venv/.installed
+	$(INSTALL) '.[train]'
 	touch $@

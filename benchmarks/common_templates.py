@@ -1,8 +1,9 @@
-"""Write the table of common instruction templates that ships in the package.
+"""Replace the table of common instruction templates that ships in the package.
 
-    python benchmarks/common_templates.py INPUT...      anything that `blocks predict` reads
+    python benchmarks/common_templates.py INPUT...
 
-The shipped table is from BHive's skl.csv, and Debian 12's libc, libm, libstdc++ and cc1plus.
+An INPUT is anything that `llearn blocks predict` reads. `make common-templates` names those of the
+shipped table.
 """
 
 import sys
@@ -12,9 +13,18 @@ from llearn.blocks.x86.code import MachineCode
 from llearn.blocks.x86.common import save_common
 from llearn.blocks.x86.decoder import Decoder
 
-if __name__ == "__main__":
+
+def main(inputs: list[str]) -> None:
+    if not inputs:
+        sys.exit(__doc__)
     decoder = Decoder(use_common=False)
-    for part in (part for source in sys.argv[1:] for part in read_blocks(source)):
-        decoder.decode(MachineCode.from_hex(part["hex"].to_pylist()))
-    save_common(decoder.known())
-    print(f"{len(decoder.known().records):,} templates")
+    for source in inputs:
+        for table in read_blocks(source):
+            decoder.decode(MachineCode.from_hex(table["hex"].to_pylist()))
+    templates = decoder.known()
+    save_common(templates)
+    print(f"{len(templates.records):,} templates")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -14,159 +14,218 @@ import math
 import os
 import random
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
-from timing import CORES, LLEARN, cost_of, seconds_for_all
+from timing import CORES, LLEARN, Cost, cost_of, run_all
 
 from llearn.core import Project, find_toolchain
 from llearn.corpus import Corpus
-from llearn.corpus.compile.clang import EMIT_IR, LEVELS
+from llearn.corpus.compile.clang import EMIT_IR
 from llearn.corpus.languages import LANGUAGES
 
 TOOLCHAIN = find_toolchain()
 CLANG = " ".join([str(TOOLCHAIN.tool("clang")), *TOOLCHAIN.host_flags, *EMIT_IR, "-w"])
 LEAST_SECONDS = 8
-BOTH = ("-O3", "-Oz")
-# A shell command that compiles $F into the working folder with compiler $C at level $L.
+SPLITS = ("Perf_Optimized", "Size_Optimized")
+
+
+@dataclass(frozen=True)
+class PlainCommand:
+    """A shell command with which $COMPILER compiles $FILE at $LEVEL, into out.ll."""
+
+    script: str
+    levels: tuple[str, str] = ("-O3", "-Oz")
+
+
 PLAIN = {
-    "C": (f'{CLANG} $L "$F" -o out.ll', BOTH),
-    "C++": (f'{CLANG} $L "$F" -o out.ll', BOTH),
-    "Objective-C": (f'{CLANG} $L $FOUNDATION "$F" -o out.ll', BOTH),
-    "D": ('$C $L -c --output-ll "$F" -of=out.ll', BOTH),
-    "Fortran": ('$C $L -S -emit-llvm "$F" -o out.ll', ("-O3", "-O0")),
-    "Go": ('$C build -opt=$L -o out.ll "$F"', ("2", "z")),
-    "Haskell": (
-        'cp "$F" out.hs; $C $L -S -fllvm -keep-llvm-files -pgmlo false -pgmlc false out.hs; [ -s out.ll ]',
+    "C": PlainCommand(f'{CLANG} $LEVEL "$FILE" -o out.ll'),
+    # The IR names its source as the command did. `contest` compares its bytes with llearn's, so
+    # this names the source from the project's root, as llearn does.
+    "C++": PlainCommand(f'cd "$ROOT"; {CLANG} $LEVEL "$RELATIVE" -o "$OLDPWD/out.ll"'),
+    "Objective-C": PlainCommand(f'{CLANG} $LEVEL $FOUNDATION "$FILE" -o out.ll'),
+    "D": PlainCommand('$COMPILER $LEVEL -c --output-ll "$FILE" -of=out.ll'),
+    "Fortran": PlainCommand('$COMPILER $LEVEL -S -emit-llvm "$FILE" -o out.ll', ("-O3", "-O0")),
+    "Go": PlainCommand('$COMPILER build -opt=$LEVEL -o out.ll "$FILE"', ("2", "z")),
+    "Haskell": PlainCommand(
+        'cp "$FILE" out.hs;'
+        " $COMPILER $LEVEL -S -fllvm -keep-llvm-files -pgmlo false -pgmlc false out.hs;"
+        " [ -s out.ll ]",
         ("-O", "-O0"),
     ),
-    "Nim": (
-        f'$C c --compileOnly -d:release --nimcache:. "$F" && {CLANG} $L -I$LIBRARY @m*.c -o out.ll',
-        BOTH,
+    "Nim": PlainCommand(
+        '$COMPILER c --compileOnly -d:release --nimcache:. "$FILE"'
+        f" && {CLANG} $LEVEL -I$LIBRARY @m*.c -o out.ll"
     ),
-    "Rust": ('$C -Copt-level=$L --crate-type=lib --edition=2021 --emit=llvm-ir "$F" -o out.ll', ("3", "z")),
-    "Swift": ('$C $L -module-name main -emit-ir "$F" -o out.ll', ("-O", "-Osize")),
-    "Zig": ('$C build-obj -O$L -fstrip -fno-emit-bin -femit-llvm-ir=out.ll "$F"', ("ReleaseFast", "ReleaseSmall")),
-}  # fmt: skip
+    "Rust": PlainCommand(
+        "$COMPILER -Copt-level=$LEVEL --crate-type=lib --edition=2021 --emit=llvm-ir"
+        ' "$FILE" -o out.ll',
+        ("3", "z"),
+    ),
+    "Swift": PlainCommand(
+        '$COMPILER $LEVEL -module-name main -emit-ir "$FILE" -o out.ll', ("-O", "-Osize")
+    ),
+    "Zig": PlainCommand(
+        '$COMPILER build-obj -O$LEVEL -fstrip -fno-emit-bin -femit-llvm-ir=out.ll "$FILE"',
+        ("ReleaseFast", "ReleaseSmall"),
+    ),
+}
 
 
-def plainly(language, root, paths, scratch):
-    """Give the seconds, and each file's IR at the two levels if both compiled."""
-    compiler, (command, levels) = LANGUAGES[language].find_compiler(TOOLCHAIN), PLAIN[language]
-    foundation = " ".join(LANGUAGES["Objective-C"].base_flags(compiler))
-    env = os.environ | {
-        "C": str(compiler.program),
+def compile_plainly(
+    language: str, root: Path, paths: list[str], scratch: Path, *, check: bool = True
+) -> tuple[float, dict[str, list[str]]]:
+    """Give the seconds, and the IR at both levels of each file that compiled at both."""
+    plain, compiler = PLAIN[language], LANGUAGES[language].find_compiler(TOOLCHAIN)
+    environment = os.environ | {
+        "COMPILER": str(compiler.program),
         "LIBRARY": str(compiler.library),
-        "FOUNDATION": foundation,
+        "FOUNDATION": " ".join(LANGUAGES["Objective-C"].base_flags(compiler)),
+        "ROOT": str(root),
+        "SOURCE_DATE_EPOCH": "0",
     }
-    jobs = {(p, level): Path(tempfile.mkdtemp(dir=scratch)) for p in paths for level in levels}
-    script = f'F=$1 L=$2; cd "$3"; {command}'
-    calls = [
-        ["sh", "-c", script, "", root / path, level, folder]
-        for (path, level), folder in jobs.items()
-    ]
-    if language == "C++":  # The IR names its source as the command did.
-        script = script.replace('cd "$3"; ', "").replace("out.ll", '"$3"/out.ll')
-        calls = [
-            ["sh", "-c", script, "", path, level, folder] for (path, level), folder in jobs.items()
-        ]
-    seconds = seconds_for_all(calls, env=env | {"SOURCE_DATE_EPOCH": "0"}, cwd=root)
-    files = {path: [jobs[path, level] / "out.ll" for level in levels] for path in paths}
-    done = {path: both for path, both in files.items() if all(file.exists() for file in both)}
+    script = f'RELATIVE=$1 FILE=$ROOT/$1 LEVEL=$2; cd "$3"; {plain.script}'
+    calls, outputs = [], {path: [] for path in paths}
+    for path, level in itertools.product(paths, plain.levels):
+        folder = Path(tempfile.mkdtemp(dir=scratch))
+        calls.append(["sh", "-c", script, "sh", path, level, folder])
+        outputs[path].append(folder / "out.ll")
+    seconds = run_all(calls, check=check, env=environment)
     return seconds, {
-        path: [f.read_text(errors="replace") for f in both] for path, both in done.items()
+        path: [file.read_text(errors="replace") for file in files]
+        for path, files in outputs.items()
+        if all(file.exists() for file in files)
     }
 
 
-def built(root, scratch):
+def build(root: Path, scratch: Path) -> tuple[Cost, Corpus]:
     output = Path(tempfile.mkdtemp(dir=scratch))
-    return cost_of([LLEARN, "corpus", "build", root, "-o", output, "--no-dedup"]), Corpus(output)
+    cost = cost_of([LLEARN, "corpus", "build", root, "-o", output, "--no-dedup"])
+    return cost, Corpus(output)
 
 
-def yields(folders, scratch):
+def require_pairs(corpus: Corpus, files: int) -> None:
+    """A build in which files fail still ends with status 0, but its time would mislead."""
+    pairs = sum(1 for _ in corpus.pairs())
+    if pairs != files:
+        sys.exit(f"llearn gave pairs for {pairs} of the {files} files that were timed.")
+
+
+def compare_yields(roots: list[Path], scratch: Path) -> None:
     print(f"{'':12} files  plain exits with 0  llearn")
-    shares = []
-    for root in folders:
+    yields = []
+    for root in roots:
         modules = Project.open(root).modules
         language, paths = modules[0].language, [module.path for module in modules]
-        compiled = plainly(language, root, paths, scratch)[1]
-        shares.append(len(list(built(root, scratch)[1].pairs())) / len(paths))
-        print(f"{language:12} {len(paths):5} {len(compiled) / len(paths):19.0%} {shares[-1]:7.0%}")
-    print(f"mean yield {sum(shares) / len(shares):.1%}")
+        _, plain = compile_plainly(language, root, paths, scratch, check=False)
+        _, corpus = build(root, scratch)
+        yields.append(len(list(corpus.pairs())) / len(paths))
+        print(f"{language:12} {len(paths):5} {len(plain) / len(paths):19.0%} {yields[-1]:7.0%}")
+    print(f"mean yield {statistics.mean(yields):.1%}")
 
 
-def speeds(folders, scratch):
-    for root in folders:
-        rows = [row for row in built(root, scratch)[1].pairs() if not row["repairs"]]
-        language = rows[0]["language"]
-        seconds, easy = plainly(language, root, [row["path"] for row in rows], scratch)
-        copies = Path(scratch, language)
-        for number in range(math.ceil(LEAST_SECONDS / seconds)):
-            shutil.copytree(root, copies / str(number))
-        for module in Project.open(copies).modules:
-            if module.path.partition("/")[2] not in easy:
-                (copies / module.path).unlink()
-        paths = [module.path for module in Project.open(copies)]
-        plain, ours = (
-            plainly(language, copies, paths, scratch)[0],
-            built(copies, scratch)[0].seconds,
-        )
+def copy_easy_files(root: Path, scratch: Path) -> tuple[str, Path]:
+    """Copy the files that compile plainly and need no repair, until they take long enough."""
+    _, corpus = build(root, scratch)
+    rows = [row for row in corpus.pairs() if not row["repairs"]]
+    language, paths = rows[0]["language"], [row["path"] for row in rows]
+    seconds, easy = compile_plainly(language, root, paths, scratch, check=False)
+    copies = scratch / language
+    for number in range(math.ceil(LEAST_SECONDS / seconds)):
+        shutil.copytree(root, copies / str(number))
+    for module in Project.open(copies).modules:
+        _number, _, path = module.path.partition("/")
+        if path not in easy:
+            (copies / module.path).unlink()
+    return language, copies
+
+
+def compare_speeds(roots: list[Path], scratch: Path) -> None:
+    for root in roots:
+        language, copies = copy_easy_files(root, scratch)
+        paths = [module.path for module in Project.open(copies).modules]
+        plain_seconds, _ = compile_plainly(language, copies, paths, scratch)
+        cost, corpus = build(copies, scratch)
+        require_pairs(corpus, len(paths))
         print(
-            f"{language:12} {len(paths):4} files: plain {plain:5.1f} s, llearn {ours:5.1f} s, {plain / ours:.2f} times as fast",
+            f"{language:12} {len(paths):4} files:",
+            f"plain {plain_seconds:5.1f} s, llearn {cost.seconds:5.1f} s,",
+            f"{plain_seconds / cost.seconds:.2f} times as fast",
             flush=True,
         )
 
 
-def contest(root, scratch):
-    paths = [module.path for module in Project.open(root, languages=["C++"])]
-    cost, corpus = built(root, scratch)
-    seconds, plain = plainly("C++", root.resolve(), paths, scratch)
-    same = [
-        row["IR_Original"] == plain[row["path"]][index]
-        for index, split in enumerate(LEVELS)
+def compare_on_contest(root: Path, scratch: Path) -> None:
+    paths = [module.path for module in Project.open(root, languages=["C++"]).modules]
+    cost, corpus = build(root, scratch)
+    require_pairs(corpus, len(paths))
+    plain_seconds, plain = compile_plainly("C++", root, paths, scratch)
+    is_identical = [
+        row["IR_Original"] == plain[row["path"]][level]
+        for level, split in enumerate(SPLITS)
         for row in corpus.pairs(split)
-        if row["path"] in plain
     ]
-    print(
-        f"{len(paths)} files on {CORES} cores: plain {seconds:.1f} s, llearn {cost.seconds:.1f} s"
-    )
-    print(
-        f"{seconds / cost.seconds:.1f} times as fast; {sum(same)} of {len(same)} rows are byte-identical"
-    )
+    print(f"{len(paths)} files on {CORES} cores")
+    print(f"plain {plain_seconds:.1f} s, llearn {cost.seconds:.1f} s")
+    print(f"{plain_seconds / cost.seconds:.1f} times as fast")
+    print(f"{sum(is_identical)} of {len(is_identical)} rows are byte-identical")
 
 
-def scale(count, scratch):
+def write_small_files(count: int, root: Path) -> None:
     generator = random.Random(0)
     for number in range(count):
-        file = Path(scratch, f"in/{number // 1000}/{number}.c")
+        file = root / f"{number // 1000}/{number}.c"
         file.parent.mkdir(parents=True, exist_ok=True)
         terms = " + ".join(f"(x >> {n}) * {generator.randrange(10**6)}" for n in range(8))
         file.write_text(f"unsigned f{number}(unsigned x) {{ return {terms}; }}\n")
-    command = [LLEARN, "corpus", "build", f"{scratch}/in", "-o", f"{scratch}/out"]
-    start, marks = time.perf_counter(), []
+
+
+def time_many_files(count: int, scratch: Path) -> None:
+    """Follow the progress lines of one large build, to see whether it slows down as it goes."""
+    write_small_files(count, scratch / "in")
+    command = [LLEARN, "corpus", "build", scratch / "in", "-o", scratch / "out"]
+    start = time.perf_counter()
     process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
-    for line in (line for line in process.stderr if line.startswith("corpus:")):
-        marks.append((time.perf_counter(), int(line.split()[1].replace(",", ""))))
-    peak = os.wait4(process.pid, 0)[2].ru_maxrss / 1024
-    tenths = marks[:: max(1, len(marks) // 10)]
+    progress, messages = [], []
+    for line in process.stderr:
+        if line.startswith("corpus:"):
+            files_done = int(line.split()[1].replace(",", ""))
+            progress.append((time.perf_counter(), files_done))
+        else:
+            messages.append(line)
+    _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - start
+    if status != 0:
+        sys.exit(f"llearn corpus build failed:\n{''.join(messages)}")
+    require_pairs(Corpus(scratch / "out"), count)
+    tenths = progress[:: max(1, len(progress) // 10)]
     rates = [
-        (done - before) / (now - then) for (then, before), (now, done) in itertools.pairwise(tenths)
+        (done - done_before) / (now - then)
+        for (then, done_before), (now, done) in itertools.pairwise(tenths)
     ]
-    print(f"{count:,} files in {time.perf_counter() - start:.0f} s and {peak:.0f} MB")
+    print(f"{count:,} files in {seconds:.0f} s and {usage.ru_maxrss / 1024:.0f} MB")
     print("files a second as the run goes on:", *(f"{rate:.0f}" for rate in rates))
 
 
+def main(arguments: list[str], scratch: Path) -> None:
+    match arguments:
+        case ["yield", *folders] if folders:
+            compare_yields([Path(folder).resolve() for folder in folders], scratch)
+        case ["speed", *folders] if folders:
+            compare_speeds([Path(folder).resolve() for folder in folders], scratch)
+        case ["contest", folder]:
+            compare_on_contest(Path(folder).resolve(), scratch)
+        case ["scale", count]:
+            time_many_files(int(count), scratch)
+        case _:
+            sys.exit(__doc__)
+
+
 if __name__ == "__main__":
-    mode, *arguments = sys.argv[1:]
-    with tempfile.TemporaryDirectory() as folder:
-        if mode == "yield":
-            yields([Path(name).resolve() for name in arguments], folder)
-        elif mode == "speed":
-            speeds([Path(name).resolve() for name in arguments], folder)
-        elif mode == "contest":
-            contest(Path(arguments[0]), folder)
-        else:
-            scale(int(arguments[0]), folder)
+    with tempfile.TemporaryDirectory() as scratch_name:
+        main(sys.argv[1:], Path(scratch_name))

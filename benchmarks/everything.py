@@ -3,7 +3,8 @@
     python benchmarks/everything.py C_FOLDER LLVM_TREE PROGRAM [NAME...]
 
 C_FOLDER has C files that compile alone, and PROGRAM is a large x86-64 program. With NAMEs, only
-the commands that contain one are timed. Each cell is a whole process, with its peak memory.
+the commands that contain one are timed, so also name those whose output they read. Each cell is a
+whole process, with its peak memory.
 """
 
 import itertools
@@ -11,112 +12,223 @@ import os
 import shlex
 import shutil
 import sys
+import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
-from timing import LLEARN, cost_of
+from timing import LLEARN, Command, cost_of
 
-from llearn import backend, blocks
-from llearn.backend.comback.rows import lines_of, write_lines
-from llearn.blocks.io.tables import write_table
+from llearn.backend import build_dataset, build_index
+from llearn.blocks import extract_binary
 from llearn.core import Project, find_toolchain
-from llearn.core.process.run import scratch_folder
 from llearn.policy import Log, read_log, trace_project, write_log
 
-FILES, BLOCKS, ROWS = (1, 3, 30), (1, 20_000, 200_000), (1, 60, 600)
-TARGETS = (["MSP430"], ["SystemZ"], ["X86", "AArch64"])  # 0.2, 1.3 and 12.6 MB
-PRELUDE = """from pathlib import Path
-from llearn.core import Project, find_toolchain as llvm
-def project(path="c"): return Project.open(path)
-from llearn import {part} as it
-"""
-CLANG = f"ls c/*.c | xargs -P $(nproc) -I@ clang {' '.join(find_toolchain().host_flags)} -w -Wno-implicit-function-declaration -Ic -c -o /dev/null @"
-# A command, the same from Python, and a peer. A later one may read what an earlier one wrote.
-JOBS = [
-    ("study c -o study", "it.study(project(), 'api', llvm())", f"for o in '-O3 -emit-llvm' '-Oz -emit-llvm' -O2; do {CLANG} $o; done"),
-    ("corpus build c --no-dedup -o corpus", "it.build_corpus(project(), 'api', llvm(), dedup=False)", f"for o in -O3 -Oz; do {CLANG} -S -emit-llvm $o; done"),
-    ("corpus stats corpus", "it.corpus_stats('corpus')", ""),
-    ("corpus export corpus --as ircoder --max-tokens 999999 -o ircoder", "it.export_ircoder('corpus', 'api', max_tokens=999999)", ""),
-    ("blocks extract c -o extracted.csv", "it.extract_blocks(project(), 'api.csv', llvm())", f"{CLANG} -O2"),
-    ("blocks predict blocks.csv -o predicted.csv", "it.predict_table(it.read_blocks('blocks.csv'), 'api.csv', it.Predictor(it.find_model()))", ""),
-    ("blocks measure few.csv -o labels.csv", "it.measure_table(it.read_blocks('few.csv'), 'api.csv', it.Machine.prepare(llvm()))", ""),
-    ("blocks eval labels.csv", "it.evaluate(it.Labels.from_tables(it.read_blocks('labels.csv')), it.find_model(), llvm())", ""),
-    ("blocks fit labels.csv -o fitted.safetensors", "it.fit_labels(it.Labels.from_tables(it.read_blocks('labels.csv')), llvm(), output=Path('api.safetensors'))", ""),
-    ("policy trace c -o traces", "it.trace_project(project(), 'api', llvm())", f"{CLANG} -O2"),
-    ("policy show all.log", "it.read_log('all.log').ranges()", ""),
-    ("policy tune c --goal size --builds 4 -o size.json", "it.tune_policy(project(), 'size', 'api.json', llvm(), budget=it.Budget(builds=4))", ""),
-    ("policy eval c --policy size", "it.evaluate_policy([project()], 'size', llvm())", f"{CLANG} -Oz; {CLANG} -Oz"),
-    ("backend index targets -o index", "it.build_index(['targets'], 'api')", ""),
-    ("backend dataset targets -o rows", "it.build_dataset(['targets'], 'api')", ""),
-    ("backend predict rows.jsonl --index ../index -o answers", "list(it.predict_rows(it.read_rows('rows.jsonl'), it.Index.load('../index')))", ""),
-    ("backend eval rows.jsonl answers", "it.score_predictions(it.read_rows('rows.jsonl'), it.read_rows('answers', 'prediction'))", ""),
-    ("backend siblings copyPhysReg --index index", "it.find_siblings('copyPhysReg', it.Index.load('index'))", "grep -r -A20 ::copyPhysReg targets/"),
-    ("backend missing target --index ../index", "it.missing_hooks(it.Backend.open('target', it.Index.load('../index')))", ""),
-    ("backend changes target --index ../index", "it.changed_hooks(it.Backend.open('target', it.Index.load('../index')))", ""),
-    ("backend generate hasFPImpl target --no-check --index ../index", "it.generate_hook('hasFPImpl', it.Backend.open('target', it.Index.load('../index')))", ""),
-]  # fmt: skip
+TOOLCHAIN = find_toolchain()
 
 
-def lay_out(scratch: Path, sources: Path, tree: Path, program: str) -> list[Path]:
-    files = sorted(sources.glob("*.c"), key=lambda file: file.stat().st_size)
-    files = files[len(files) // 2 :][:3]
-    blocks.extract_binary(program, scratch / "blocks.parquet")
-    table = pq.read_table(scratch / "blocks.parquet", columns=["hex"])
-    backend.build_index([tree], scratch / "index", exclude=["SystemZ"])
-    backend.build_dataset([tree / "lib/Target/SystemZ"], scratch / "rows")
-    rows = backend.read_rows(scratch / "rows/existing_targets/statement_completion/train.jsonl")
-    trace_project(Project.open(files[0]), scratch / "log", find_toolchain())
-    log = read_log(next((scratch / "log").glob("*.log")))
-    for size in range(3):
-        (scratch / f"{size}/c").mkdir(parents=True)
-        here = scratch / str(size)
-        for header in sources.glob("*.h"):
-            shutil.copy(header, here / "c")
-        for number, file in zip(range(FILES[size]), itertools.cycle(files)):
-            shutil.copy(file, here / f"c/{number}.c")
-        write_table(
-            [table.take([n % len(table) for n in range(BLOCKS[size])])], here / "blocks.csv"
+@dataclass(frozen=True)
+class InputSize:
+    """How much of each kind of input one column of the table has."""
+
+    c_files: int
+    blocks: int
+    measured_blocks: int
+    log_copies: int
+    rows: int
+    targets: tuple[str, ...]
+
+
+# The targets have 0.2, 1.3 and 12.6 MB of source.
+SIZES = [
+    InputSize(c_files=1, blocks=1, measured_blocks=150, log_copies=1, rows=1, targets=("MSP430",)),
+    InputSize(3, 20_000, 300, 30, 60, ("SystemZ",)),
+    InputSize(30, 200_000, 3000, 300, 600, ("X86", "AArch64")),
+]
+
+
+@dataclass(frozen=True)
+class Job:
+    """A command, the same from Python, and a shell command that a user would run without llearn."""
+
+    command: str
+    call: str
+    peer: str | None = None
+
+    def ways(self) -> dict[str, Command]:
+        group = self.command.split()[0]
+        package = "workflows" if group == "study" else group
+        program = (
+            "from pathlib import Path\n"
+            "from llearn.core import Project, find_toolchain as llvm\n"
+            f"from llearn import {package}\n"
+            f"{self.call}"
         )
-        write_table([table[:: len(table) // (150, 300, 3000)[size]]], here / "few.csv")
-        write_log(Log(log.functions * (1, 30, 300)[size], log.header), here / "all.log")
-        write_lines(here / "rows.jsonl", lines_of(rows[: ROWS[size]]))
-        for name in TARGETS[size]:
-            shutil.copytree(tree / "lib/Target" / name, here / "targets" / name)
-        (here / "target").symlink_to(here / "targets" / TARGETS[size][0])
-    return [scratch / str(size) for size in range(3)]
+        ways = {
+            "command": [LLEARN, *shlex.split(self.command)],
+            "Python": [sys.executable, "-c", program],
+        }
+        if self.peer:
+            ways["peer"] = ["sh", "-ec", self.peer]
+        return ways
 
 
-def cell(command: list[object], folder: Path) -> str:
-    for left in folder.glob("api*"):
-        shutil.rmtree(left) if left.is_dir() else left.unlink()
-    path = f"{find_toolchain().prefix / 'bin'}:{os.environ['PATH']}"
+def clang(*variants: str) -> str:
+    """A shell command that compiles every C file on all cores, once with each set of flags."""
+    flags = f"{shlex.join(TOOLCHAIN.host_flags)} -w -Wno-implicit-function-declaration -Ic"
+    each_file = f"ls c/*.c | xargs -P $(nproc) -I@ clang {flags} -c -o /dev/null @"
+    return "; ".join(f"{each_file} {variant}" for variant in variants)
+
+
+PROJECT = "Project.open('c')"
+LABELS = "blocks.Labels.from_tables(blocks.read_blocks('labels.csv'))"
+ROWS = "backend.read_rows('rows.jsonl')"
+INDEX = "backend.Index.load('../index')"
+TARGET = f"backend.Backend.open('target', {INDEX})"
+# A job may read what an earlier command wrote. What a call writes has a name that starts with api.
+JOBS = [
+    Job(
+        "study c -o study",
+        f"workflows.study({PROJECT}, 'api', llvm())",
+        clang("-O3 -emit-llvm", "-Oz -emit-llvm", "-O2"),
+    ),
+    Job(
+        "corpus build c --no-dedup -o corpus",
+        f"corpus.build_corpus({PROJECT}, 'api', llvm(), dedup=False)",
+        clang("-O3 -S -emit-llvm", "-Oz -S -emit-llvm"),
+    ),
+    Job("corpus stats corpus", "corpus.corpus_stats('corpus')"),
+    Job(
+        "corpus export corpus --as ircoder --max-tokens 999999 -o ircoder",
+        "corpus.export_ircoder('corpus', 'api', max_tokens=999999)",
+    ),
+    Job(
+        "blocks extract c -o extracted.csv",
+        f"blocks.extract_blocks({PROJECT}, 'api.csv', llvm())",
+        clang("-O2"),
+    ),
+    Job(
+        "blocks predict blocks.csv -o predicted.csv",
+        "blocks.predict_table(blocks.read_blocks('blocks.csv'), 'api.csv',"
+        " blocks.Predictor(blocks.find_model()))",
+    ),
+    Job(
+        "blocks measure few.csv -o labels.csv",
+        "blocks.measure_table(blocks.read_blocks('few.csv'), 'api.csv',"
+        " blocks.Machine.prepare(llvm()))",
+    ),
+    Job("blocks eval labels.csv", f"blocks.evaluate({LABELS}, blocks.find_model(), llvm())"),
+    Job(
+        "blocks fit labels.csv -o fitted.safetensors",
+        f"blocks.fit_labels({LABELS}, llvm(), output=Path('api.safetensors'))",
+    ),
+    Job(
+        "policy trace c -o traces", f"policy.trace_project({PROJECT}, 'api', llvm())", clang("-O2")
+    ),
+    Job("policy show all.log", "policy.read_log('all.log').ranges()"),
+    Job(
+        "policy tune c --goal size --builds 4 -o size.json",
+        f"policy.tune_policy({PROJECT}, 'size', 'api.json', llvm(),"
+        " budget=policy.Budget(builds=4))",
+    ),
+    Job(
+        "policy eval c --policy size",
+        f"policy.evaluate_policy([{PROJECT}], 'size', llvm())",
+        clang("-Oz", "-Oz"),
+    ),
+    Job("backend index targets -o index", "backend.build_index(['targets'], 'api')"),
+    Job("backend dataset targets -o rows", "backend.build_dataset(['targets'], 'api')"),
+    Job(
+        "backend predict rows.jsonl --index ../index -o answers",
+        f"list(backend.predict_rows({ROWS}, {INDEX}))",
+    ),
+    Job(
+        "backend eval rows.jsonl answers",
+        f"backend.score_predictions({ROWS}, backend.read_rows('answers', 'prediction'))",
+    ),
+    Job(
+        "backend siblings copyPhysReg --index index",
+        "backend.find_siblings('copyPhysReg', backend.Index.load('index'))",
+        "grep -r -A20 ::copyPhysReg targets/",
+    ),
+    Job("backend missing target --index ../index", f"backend.missing_hooks({TARGET})"),
+    Job("backend changes target --index ../index", f"backend.changed_hooks({TARGET})"),
+    Job(
+        "backend generate hasFPImpl target --no-check --index ../index",
+        f"backend.generate_hook('hasFPImpl', {TARGET})",
+    ),
+]
+
+
+class Inputs:
+    """The material from which the inputs of every size are cut."""
+
+    def __init__(self, sources: Path, tree: Path, program: str, scratch: Path) -> None:
+        self.sources, self.tree = sources, tree
+        by_size = sorted(sources.glob("*.c"), key=lambda file: file.stat().st_size)
+        middle = len(by_size) // 2
+        self.c_files = by_size[middle : middle + 3]
+
+        extract_binary(program, scratch / "blocks.parquet")
+        self.blocks: pa.Table = pq.read_table(scratch / "blocks.parquet", columns=["hex"])
+
+        build_index([tree], scratch / "index", exclude=["SystemZ"])
+        build_dataset([tree / "lib/Target/SystemZ"], scratch / "rows")
+        rows = scratch / "rows/existing_targets/statement_completion/train.jsonl"
+        self.rows = rows.read_bytes().splitlines(keepends=True)
+
+        trace_project(Project.open(self.c_files[0]), scratch / "log", TOOLCHAIN)
+        self.log = read_log(next((scratch / "log").glob("*.log")))
+
+    def write(self, size: InputSize, folder: Path) -> None:
+        """Fill a folder with the files that the jobs name."""
+        (folder / "c").mkdir(parents=True)
+        for header in self.sources.glob("*.h"):
+            shutil.copy(header, folder / "c")
+        for number, file in zip(range(size.c_files), itertools.cycle(self.c_files)):
+            shutil.copy(file, folder / f"c/{number}.c")
+
+        count = len(self.blocks)
+        repeated = self.blocks.take([number % count for number in range(size.blocks)])
+        spread = self.blocks[:: count // size.measured_blocks]
+        unquoted = pyarrow.csv.WriteOptions(quoting_style="none")
+        pyarrow.csv.write_csv(repeated, folder / "blocks.csv", unquoted)
+        pyarrow.csv.write_csv(spread, folder / "few.csv", unquoted)
+
+        write_log(Log(self.log.functions * size.log_copies, self.log.header), folder / "all.log")
+        (folder / "rows.jsonl").write_bytes(b"".join(self.rows[: size.rows]))
+        for name in size.targets:
+            shutil.copytree(self.tree / "lib/Target" / name, folder / "targets" / name)
+        (folder / "target").symlink_to(folder / "targets" / size.targets[0])
+
+
+def time_in(folder: Path, command: Command) -> str:
+    """Time a command, without the output of an earlier call that it could carry on from."""
+    for output in folder.glob("api*"):
+        if output.is_dir():
+            shutil.rmtree(output)
+        else:
+            output.unlink()
+    path = f"{TOOLCHAIN.prefix / 'bin'}:{os.environ['PATH']}"
     cost = cost_of(command, cwd=folder, env=os.environ | {"PATH": path})
-    return f"{cost.seconds:.1f} s, {cost.megabytes:.0f} MB" if cost.ok else "failed"
+    return f"{cost.seconds:.1f} s, {cost.megabytes:.0f} MB"
 
 
 def main(sources: str, tree: str, program: str, *names: str) -> None:
-    with scratch_folder() as scratch:
-        folders = lay_out(scratch, Path(sources), Path(tree), program)
-        for command, call, peer in JOBS:
-            if names and not any(name in command for name in names):
-                continue
-            part = command.split()[0].replace("study", "workflows")
-            ways = {
-                "command": [LLEARN, *shlex.split(command)],
-                "Python": [sys.executable, "-c", PRELUDE.format(part=part) + call],
-            } | ({"peer": ["sh", "-c", peer]} if peer else {})
-            for way, words in ways.items():
-                cells = (cell(words, folder) for folder in folders)
-                print(
-                    "|",
-                    " ".join(command.split()[:2]),
-                    "|",
-                    way,
-                    "|",
-                    " | ".join(cells),
-                    "|",
-                    flush=True,
-                )
+    jobs = [job for job in JOBS if not names or any(name in job.command for name in names)]
+    with tempfile.TemporaryDirectory() as scratch_name:
+        scratch = Path(scratch_name).resolve()
+        inputs = Inputs(Path(sources), Path(tree), program, scratch)
+        folders = [scratch / str(number) for number in range(len(SIZES))]
+        for size, folder in zip(SIZES, folders, strict=True):
+            inputs.write(size, folder)
+        for job in jobs:
+            title = " ".join(job.command.split()[:2])
+            for way, command in job.ways().items():
+                cells = [title, way, *(time_in(folder, command) for folder in folders)]
+                print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

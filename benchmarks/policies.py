@@ -1,244 +1,224 @@
 """Judge size and speed policies on real programs.
 
-    python benchmarks/policies.py size|shipped-size|tests|speed|shipped-speed|profile|overheads PROJECTS
+    python benchmarks/policies.py BENCHMARK PROJECTS
 
-PROJECTS holds the sources of lua, leveldb, zlib, zstd and tinyxml2. No shipped policy saw them.
+BENCHMARK is size, shipped-size, tests, speed, shipped-speed, profile or overheads. PROJECTS holds
+the sources of lua, leveldb, zlib, zstd and tinyxml2. No shipped policy saw them.
 """
 
+import argparse
 import itertools
-import json
 import os
 import resource
 import shutil
-import subprocess
+import statistics
 import sys
+import tempfile
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
-from timing import LLEARN, cost_of, median
+from programs import LINKED, PROGRAMS, Checkout
+from timing import LLEARN, median_cost, run
 
 from llearn.blocks import Predictor, find_model
 from llearn.core import Project, find_toolchain
-from llearn.core.jobs import ALL_CORES
-from llearn.core.process.run import scratch_folder
 from llearn.policy import Budget, drive, evaluate_policy, policy_flags, tune_policy
-from llearn.policy.compile.link import Linker
-from llearn.policy.compile.units import Builder
-from llearn.policy.evaluate.comparison import means_of
-from llearn.policy.plugin import load_plugin
+from llearn.policy.evaluate.comparison import Comparison, means_of
 from llearn.workflows.cycles import Cycles
 
-WORKLOADS = Path(__file__).resolve().with_name("workloads")
-CC, TOOLCHAIN = LLEARN.with_name("llearn-cc"), find_toolchain()
+TOOLCHAIN = find_toolchain()
+CLANG = [TOOLCHAIN.tool("clang"), *TOOLCHAIN.host_flags]
+LLEARN_CC = LLEARN.with_name("llearn-cc")
+VERIFIED = "-O2 -mllvm -verify-machineinstrs"
+# The shell commands that build a project, and that run its own tests.
+OWN_TESTS = {
+    "zlib": ("./configure --static && make -j2", "make test"),
+    "tinyxml2": ("cmake . && make -j2", "ctest"),
+    "zstd": (
+        "make -C tests -j2 fuzzer DEBUGLEVEL=0 DEBUGFLAGS=",
+        "tests/fuzzer -s1 -i100 --no-big-tests",
+    ),
+}
 
 
-@dataclass(frozen=True)
-class Program:
-    folder: str
-    sources: str
-    flags: str
-    link: str
-    runs: tuple[str, str]
-    """One for a profile, and one on other input to judge by."""
+def processor_seconds() -> float:
+    """The processor time of this process and its children so far."""
+    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
 
 
-PROGRAMS = {
-    "lua": Program("lua/src", "l*.c", "-DLUA_USE_LINUX", "gcc -Wl,-E -lm -ldl",
-        ("{program} WORK/objects.lua 3", "{program} WORK/text.lua 12")),
-    "leveldb": Program("leveldb", "db/*.cc table/*.cc util/*.cc",
-        "-I. -Iinclude -DLEVELDB_PLATFORM_POSIX -DLEVELDB_HAS_PORT_CONFIG_H=0 -fno-exceptions -fno-rtti -ffunction-sections -fdata-sections",
-        "g++ -Wl,--gc-sections -pthread", ("{program} SCRATCH/db 9000 1", "{program} SCRATCH/db 25000 2")),
-    "zlib": Program("zlib", "*.c test/minigzip.c", "-I. -DHAVE_UNISTD_H", "gcc",
-        ("{program} -c /usr/bin/make", "{program} -c /usr/bin/perl")),
-    "zstd": Program("zstd", "lib/common/*.c lib/compress/zstd_compress*.c", "", "", ("", "")),
-}  # fmt: skip
-SKIPPED = ("luac.c", "_test.cc", "testutil.cc", "env_windows.cc", "leveldbutil.cc")
+def require_success(name: str, *problems: object) -> None:
+    """End the benchmark if llearn reported any. A figure for part of a program would mislead."""
+    if problems:
+        sys.exit("\n".join([f"{name} failed:", *map(str, problems)]))
 
 
-def project_of(name: str, flags: str) -> Project:
-    program, scratch = PROGRAMS[name], SCRATCH / name
-    root = PROJECTS / program.folder
-    files = [f for each in program.sources.split() for f in sorted(root.glob(each))]
-    files = [f for f in files if not f.name.endswith(SKIPPED)]
-    scratch.mkdir(exist_ok=True)
-    if name == "leveldb":
-        files.append(Path(shutil.copy(WORKLOADS / "leveldb.cc", scratch)))
-    words = ["-DNDEBUG", *filled(program.flags, name).split(), *flags.split()]
-    entries = [
-        {"directory": str(root), "file": str(f), "arguments": ["cc", *words, "-c", str(f)]}
-        for f in files
-    ]
-    (scratch / "compile_commands.json").write_text(json.dumps(entries))
-    return Project.open(scratch / "compile_commands.json")
+def tune(checkout: Checkout, flags: str, goal: str, **options) -> tuple[Path, Comparison]:
+    """Tune a program, and print what that cost in plain builds."""
+    project, policy = checkout.project(flags), checkout.scratch / "policy.json"
+    start = processor_seconds()
+    summary = tune_policy(project, goal, policy, TOOLCHAIN, **options)
+    tuned = processor_seconds()
+    require_success(checkout.name, *summary.failures)
+    checkout.compile(CLANG, flags)
+    builds = (tuned - start) / (processor_seconds() - tuned)
+    policy_bytes = policy.stat().st_size
+    print(f"{checkout.name} {flags}: {builds:.1f} builds, {policy_bytes:,} bytes of policy")
+    return policy, summary.comparison
 
 
-def filled(text: str, name: str) -> str:
-    return text.replace("WORK", str(WORKLOADS)).replace("SCRATCH", str(SCRATCH / name))
+def judge(checkout: Checkout, flags: str, policy: Path | str, *, timed: bool = True) -> None:
+    """Link a program with and without a policy, and print how the two differ."""
+    command = checkout.run_command(checkout.program.judged_run) if timed else None
+    project = checkout.project(flags)
+    summary = evaluate_policy([project], policy, TOOLCHAIN, link=checkout.link, run=command)
+    require_success(checkout.name, *summary.failures, *summary.problems)
+    [comparison] = summary.projects
+    allocated, text = comparison.total.allocated, comparison.total.text
+    print(f"  {checkout.name}: allocated {allocated.saving:.2%} of {allocated.before:,}")
+    print(f"  .text {text.saving:.2%}, {comparison.grown} modules grew")
+    print(f"  compile time {1 - summary.compile_seconds.saving:.2f} times plain")
+    if runs := summary.runs:
+        low, high = runs.saving
+        print(f"  same output {runs.same_output}; saved time {low:.1%} to {high:.1%}")
+        if not runs.instructions:
+            sys.exit(f"Instructions were not counted. {runs.why_not_counted}")
+        print(f"  saved instructions {runs.instructions.saving:.2%}")
+        print(f"  saved data references {runs.data_references.saving:.2%}")
 
 
-def processor_seconds(work: Callable[[], object]) -> tuple[float, object]:
-    def used() -> float:
-        return sum(
-            sum(resource.getrusage(who)[:2])
-            for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-        )
-
-    before, result = used(), work()
-    return used() - before, result
-
-
-def plain_seconds(project: Project) -> float:
-    clang = [TOOLCHAIN.tool("clang"), *TOOLCHAIN.host_flags, "-w", "-c", "-o", os.devnull]
-    commands = [([*clang, *m.arguments, m.path], m.root) for m in project.modules]
-    return processor_seconds(
-        lambda: ALL_CORES.run(lambda c: subprocess.run(c[0], cwd=c[1], check=True), commands)
-    )[0]
-
-
-def tuned(name: str, flags: str, goal: str, **options: object) -> tuple[Project, Path, object]:
-    project, policy = project_of(name, flags), SCRATCH / f"{name}.json"
-    seconds, summary = processor_seconds(
-        lambda: tune_policy(project, goal, policy, TOOLCHAIN, **options)
-    )
-    print(
-        f"{name} {flags}: {seconds / plain_seconds(project):.1f} builds, {policy.stat().st_size:,} bytes of policy"
-    )
-    return project, policy, summary.comparison
-
-
-def judged(name: str, project: Project, policy: Path | str, run: bool = True) -> None:
-    command = filled(PROGRAMS[name].runs[1], name) if run else None
-    found = evaluate_policy([project], policy, TOOLCHAIN, link=PROGRAMS[name].link, run=command)
-    total = found.projects[0].total
-    print(f"  {name}: allocated {total.allocated.saving:.2%} of {total.allocated.before:,}, .text {total.text.saving:.2%},",
-          f"{found.projects[0].grown} modules grew, compile time {1 - found.compile_seconds.saving:.2f}")  # fmt: skip
-    print(f"  lost: {found.projects[0].lost}")
-    if runs := found.runs:
-        print(f"  same output {runs.same_output}; saved time {runs.saving[0]:.1%} to {runs.saving[1]:.1%},",
-              f"instructions {runs.instructions.saving:.2%}, data {runs.data_references.saving:.2%}")  # fmt: skip
-
-
-def size() -> None:
+def size(projects: Path, scratch: Path) -> None:
     for name, level in (("lua", "-Oz"), ("leveldb", "-Oz"), ("zlib", "-Oz"), ("lua", "-Os")):
-        project, policy, _ = tuned(name, level, "size", link=PROGRAMS[name].link)
-        judged(name, project, policy)
+        checkout = Checkout(name, projects, scratch)
+        policy, _ = tune(checkout, level, "size", link=checkout.link)
+        judge(checkout, level, policy)
 
 
-def shipped_size() -> None:
-    for name in ("lua", "leveldb", "zlib"):
-        judged(name, project_of(name, "-Oz"), "size", run=False)
+def shipped_size(projects: Path, scratch: Path) -> None:
+    for name in LINKED:
+        judge(Checkout(name, projects, scratch), "-Oz", "size", timed=False)
 
 
-def tests() -> None:
-    """Record a build, tune it, build again and run the project's own tests."""
-    builds = {
-        "zlib": ("./configure --static && make -j2", "make test"),
-        "tinyxml2": ("cmake . && make -j2", "ctest"),
-        "zstd": (
-            "make -C tests -j2 fuzzer DEBUGLEVEL=0 DEBUGFLAGS=",
-            "tests/fuzzer -s1 -i100 --no-big-tests",
-        ),
+def tests(projects: Path, scratch: Path) -> None:
+    """Record each project's build, tune it, build it again and run its own tests."""
+    environment = os.environ | {
+        "CC": str(LLEARN_CC),
+        "CXX": str(LLEARN.with_name("llearn-c++")),
+        "CFLAGS": "-Oz",
+        "CXXFLAGS": "-Oz",
     }
-    for name, (build, test) in builds.items():
-        env = os.environ | {
-            "CC": str(CC),
-            "CXX": str(CC.with_name("llearn-c++")),
-            "CFLAGS": "-Oz",
-            "CXXFLAGS": "-Oz",
-        }
-        first, second = (shutil.copytree(PROJECTS / name, SCRATCH / f"{name}{n}") for n in (1, 2))
-        quiet = {"shell": True, "capture_output": True, "check": True}
-        subprocess.run(
-            build, cwd=first, env=env | {"LLEARN_RECORD": str(first / "db.json")}, **quiet
-        )
-        policy = SCRATCH / "policy.json"
-        summary = tune_policy(
-            Project.open(first / "db.json"), "size", policy, TOOLCHAIN, budget=Budget(builds=5)
-        )
-        warned = subprocess.run(
-            build, cwd=second, env=env | {"LLEARN_POLICY": str(policy)}, **quiet
-        ).stderr
-        subprocess.run(test, cwd=second, **quiet)
-        print(
-            f"{name}: objects {summary.comparison.total.allocated.saving:.1%} smaller, tests pass, warnings {warned.count(b'llearn')}"
-        )
+    for name, (build, test) in OWN_TESTS.items():
+        plain = shutil.copytree(projects / name, scratch / f"{name}-plain")
+        database, policy = plain / "db.json", scratch / f"{name}.json"
+        run(["sh", "-c", build], cwd=plain, env=environment | {"LLEARN_RECORD": str(database)})
+        project = Project.open(database)
+        summary = tune_policy(project, "size", policy, TOOLCHAIN, budget=Budget(builds=5))
+        require_success(name, *summary.failures)
+
+        tuned = shutil.copytree(projects / name, scratch / f"{name}-tuned")
+        with_policy = environment | {"LLEARN_POLICY": str(policy)}
+        warnings = run(["sh", "-c", build], cwd=tuned, env=with_policy).stderr.count(b"llearn")
+        run(["sh", "-c", test], cwd=tuned)
+        saving = summary.comparison.total.allocated.saving
+        print(f"{name}: objects {saving:.1%} smaller, tests pass, warnings {warnings}")
 
 
-def speed() -> None:
-    found = []
-    for name in ("lua", "leveldb", "zlib"):
-        _, policy, comparison = tuned(name, "-O2", "speed")
-        found.append(comparison)
+def speed(projects: Path, scratch: Path) -> None:
+    comparisons = []
+    for name in LINKED:
+        checkout = Checkout(name, projects, scratch)
+        policy, comparison = tune(checkout, "-O2", "speed")
+        comparisons.append(comparison)
         print(" ", comparison.means())
-        judged(name, project_of(name, "-O2 -mllvm -verify-machineinstrs"), policy)
-    print(means_of(found))
+        judge(checkout, VERIFIED, policy)
+    print(means_of(comparisons))
 
 
-def shipped_speed() -> None:
-    found = evaluate_policy([project_of(name, "-O2") for name in PROGRAMS], "speed", TOOLCHAIN)
-    for comparison in found.projects:
+def shipped_speed(projects: Path, scratch: Path) -> None:
+    checkouts = {name: Checkout(name, projects, scratch) for name in PROGRAMS}
+    opened = [checkout.project("-O2") for checkout in checkouts.values()]
+    summary = evaluate_policy(opened, "speed", TOOLCHAIN)
+    require_success("speed", *summary.failures, *summary.problems)
+    if summary.seen:
+        sys.exit(f"The policy was trained on {', '.join(summary.seen)}.")
+    for comparison in summary.projects:
         print(comparison.project, comparison.means())
-    print(found.means, f"compile time {1 - found.compile_seconds.saving:.3f}", found.seen)
+    print(summary.means, f"compile time {1 - summary.compile_seconds.saving:.3f}")
     for name in ("lua", "zlib"):
-        judged(name, project_of(name, "-O2 -mllvm -verify-machineinstrs"), "speed")
+        judge(checkouts[name], VERIFIED, "speed")
 
 
-def profile() -> None:
-    for name in ("lua", "leveldb", "zlib"):
-        project = project_of(name, "-O2 -fprofile-generate")
-        builder = Builder(TOOLCHAIN, load_plugin(TOOLCHAIN))
-        objects = ALL_CORES.run(
-            lambda module, builder=builder: builder.build(module, None).output, project.modules
-        )
-        link = PROGRAMS[name].link.replace(
-            PROGRAMS[name].link.split()[0], f"{CC} --driver-mode=g++ -fprofile-generate"
-        )
-        program, raw = Linker(link).link(objects, SCRATCH / "link"), SCRATCH / f"{name}.raw"
-        command = filled(PROGRAMS[name].runs[0], name).format(program=program)
-        subprocess.run(
-            command.split(), env={"LLVM_PROFILE_FILE": raw}, check=True, capture_output=True
-        )
-        TOOLCHAIN.ask("llvm-profdata", "merge", raw, "-o", raw.with_suffix(".profdata"))
-        for objective in (None, Cycles(Predictor(find_model()), TOOLCHAIN))[
-            : 1 + (name != "leveldb")
-        ]:
-            flags = f"-O2 -fprofile-use={raw.with_suffix('.profdata')}"
-            print("cycles" if objective else "score", end=": ")
-            judged(name, *tuned(name, flags, "speed", objective=objective)[:2])
+def record_profile(checkout: Checkout) -> Path:
+    """Build the program with instrumentation, and make its training run."""
+    program = checkout.build(CLANG, [*CLANG, "--driver-mode=g++"], "-O2 -fprofile-generate")
+    raw, merged = checkout.scratch / "run.profraw", checkout.scratch / "run.profdata"
+    checkout.train(program, env={"LLVM_PROFILE_FILE": str(raw)})
+    run([TOOLCHAIN.tool("llvm-profdata"), "merge", raw, "-o", merged])
+    return merged
 
 
-def overheads() -> None:
-    (source := SCRATCH / "empty.c").write_text("int x;")
-    words = ["-Oz", "-c", source, "-o", os.devnull]
-    clang = [TOOLCHAIN.tool("clang"), *TOOLCHAIN.host_flags]
-    commands = {
-        "clang": clang,
-        "clang with the flags": [*clang, *policy_flags("size", TOOLCHAIN)],
-        "llearn-cc": [CC],
+def profile(projects: Path, scratch: Path) -> None:
+    """Tune with a profile, for each objective, and judge on other input."""
+    for name in LINKED:
+        checkout = Checkout(name, projects, scratch)
+        flags = f"-O2 -fprofile-use={record_profile(checkout)}"
+        objectives = {"score": None}
+        if name != "leveldb":
+            objectives["cycles"] = Cycles(Predictor(find_model()), TOOLCHAIN)
+        for label, objective in objectives.items():
+            print(label, end=": ")
+            policy, _ = tune(checkout, flags, "speed", objective=objective)
+            judge(checkout, flags, policy)
+
+
+def overheads(projects: Path, scratch: Path) -> None:
+    """Time the start of `llearn-cc`, and the round trip of a decision that Python makes."""
+    source = scratch / "empty.c"
+    source.write_text("int x;")
+    compilers = {
+        "clang": CLANG,
+        "clang with the flags": [*CLANG, *policy_flags("size", TOOLCHAIN)],
+        "llearn-cc": [LLEARN_CC],
+        "llearn-cc with a policy": ["env", "LLEARN_POLICY=size", LLEARN_CC],
     }
-    for name, command in {
-        **commands,
-        "llearn-cc with a policy": ["env", "LLEARN_POLICY=size", CC],
-    }.items():
-        print(
-            f"{name}: {1000 * median(cost_of([*command, *words]) for _ in range(21)).seconds:.0f} ms"
-        )
-    module = next(m for m in project_of("lua", "-O2").modules if m.path.endswith("lvm.c"))
+    for name, compiler in compilers.items():
+        cost = median_cost([*compiler, "-Oz", "-c", source, "-o", os.devnull], runs=21)
+        print(f"{name}: {1000 * cost.seconds:.0f} ms")
+
     moments = []
-    drive(
-        module,
-        "priority",
-        lambda seen: moments.append(time.perf_counter()) or seen["li_size"],
-        TOOLCHAIN,
-    )
-    gaps = sorted(b - a for a, b in itertools.pairwise(moments))
-    print(f"driver: {len(moments):,} decisions, {1 / gaps[len(gaps) // 2]:,.0f} a second at the median gap,",
-          f"{len(moments) / (moments[-1] - moments[0]):,.0f} with LLVM's own work")  # fmt: skip
+
+    def by_size(observation):
+        moments.append(time.perf_counter())
+        return observation["li_size"]
+
+    modules = Checkout("lua", projects, scratch).project("-O2").modules
+    [interpreter] = [module for module in modules if module.path.endswith("lvm.c")]
+    drive(interpreter, "priority", by_size, TOOLCHAIN)
+    median_gap = statistics.median_high(b - a for a, b in itertools.pairwise(moments))
+    overall_rate = len(moments) / (moments[-1] - moments[0])
+    print(f"driver: {len(moments):,} decisions, {1 / median_gap:,.0f} a second at the median gap")
+    print(f"driver: {overall_rate:,.0f} a second with LLVM's own work")
+
+
+BENCHMARKS = {
+    "size": size,
+    "shipped-size": shipped_size,
+    "tests": tests,
+    "speed": speed,
+    "shipped-speed": shipped_speed,
+    "profile": profile,
+    "overheads": overheads,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("benchmark", choices=BENCHMARKS)
+    parser.add_argument("projects", type=Path)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        BENCHMARKS[arguments.benchmark](arguments.projects.resolve(), Path(scratch).resolve())
 
 
 if __name__ == "__main__":
-    PROJECTS = Path(sys.argv[2]).resolve()
-    with scratch_folder() as SCRATCH:
-        globals()[sys.argv[1].replace("-", "_")]()
+    main()

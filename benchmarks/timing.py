@@ -1,6 +1,11 @@
-"""Time whole processes. The benchmarks beside this file share it."""
+"""Run and time whole processes, for the benchmarks beside this file.
+
+A command that fails is often quick, and would pass for a fast one. So a failure ends the benchmark
+with the command's own message, and no figure is printed for it.
+"""
 
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -13,37 +18,63 @@ from pathlib import Path
 LLEARN = Path(sys.executable).with_name("llearn")
 CORES = len(os.sched_getaffinity(0))
 
+type Command = Sequence[object]
+
 
 @dataclass(frozen=True, order=True)
 class Cost:
+    """What one command took."""
+
     seconds: float
     megabytes: float
-    """The peak memory of the largest process."""
-    ok: bool
+    """The peak memory of its largest process."""
 
 
-def cost_of(command: Sequence[object], **options) -> Cost:
-    """GNU time stands between, since a child of ours would start with our own peak memory."""
+def run(command: Command, *, check: bool = True, **options) -> subprocess.CompletedProcess[bytes]:
+    """Run a command with `subprocess.run`'s options, and end the benchmark if it fails."""
+    words = [str(word) for word in command]
+    options.setdefault("stdout", subprocess.PIPE)
+    finished = subprocess.run(words, stderr=subprocess.PIPE, **options)
+    if check and finished.returncode != 0:
+        message = finished.stderr.decode(errors="replace")[-2000:]
+        sys.exit(f"{shlex.join(words)} ended with status {finished.returncode}:\n{message}")
+    return finished
+
+
+def cost_of(command: Command, **options) -> Cost:
+    """Time one command, which has to succeed."""
     with tempfile.NamedTemporaryFile("r") as report:
-        timed = ["/usr/bin/time", "--format=%M", f"--output={report.name}", *map(str, command)]
+        # A child of this process would start with this process's peak memory, so GNU time
+        # starts the command.
+        timed = ["/usr/bin/time", "--format=%M", f"--output={report.name}", *command]
         start = time.perf_counter()
-        done = subprocess.run(
-            timed, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options
-        )
+        run(timed, stdout=subprocess.DEVNULL, **options)
         seconds = time.perf_counter() - start
-        return Cost(seconds, int(report.read().split()[-1]) / 1024, done.returncode == 0)
+        kilobytes = int(report.read())
+    return Cost(seconds, kilobytes / 1024)
+
+
+def median_cost(command: Command, runs: int) -> Cost:
+    """Time a command several times, and give the run of median length."""
+    return median(cost_of(command) for _ in range(runs))
 
 
 def median(costs: Iterable[Cost]) -> Cost:
+    """The run of median length."""
     ordered = sorted(costs)
-    assert all(cost.ok for cost in ordered), "a timed command failed"
     return ordered[len(ordered) // 2]
 
 
-def seconds_for_all(commands: Iterable[Sequence[object]], **options) -> float:
-    """Run commands on every core."""
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+def run_all(commands: Iterable[Command], *, check: bool = True, **options) -> float:
+    """Run commands on every core, and give the seconds that they took together.
+
+    Pass `check=False` only where the failures are what the benchmark counts.
+    """
+
+    def run_one(command: Command) -> None:
+        run(command, check=check, stdout=subprocess.DEVNULL, **options)
+
     start = time.perf_counter()
     with ThreadPoolExecutor(CORES) as pool:
-        list(pool.map(lambda command: subprocess.run(command, **quiet, **options), commands))
+        list(pool.map(run_one, commands))
     return time.perf_counter() - start
