@@ -199,3 +199,34 @@ def test_a_scheduler_that_dies_gives_one_message(tree, toolchain, tmp_path):
             process.wait()
     assert (build.returncode, len(said)) == (2, 2), said
     assert "scheduler" in said[0]
+
+
+def test_a_row_follows_the_flags_that_were_dropped(tree, build):
+    for flag, repairs in (("", []), ("-flto", ["drop -flto"]), ("", [])):
+        root = tree({"a.c": "int a = 1;", **database(flag)})
+        assert build(root)[1]["a.c"]["repairs"] == repairs
+
+
+def test_a_row_follows_the_licence_in_its_table(tree, build):
+    for licence in ("MIT", "GPL-2.0"):
+        line = json.dumps({"path": "a.c", "content": "int a = 1;", "license": licence})
+        (row,) = build(tree({"rows.jsonl": line}))[1].values()
+        assert row["licence"] == licence
+
+
+def test_a_confined_run_reuses_no_trace_of_an_unconfined_one(tree, toolchain, tmp_path):
+    tree({"n.h": "#define N 1"}, "outside")
+    root = tree({"a.c": '#include "../outside/n.h"\nint f(void) { return N; }'})
+    for confined in (False, True):
+        trace_project(Project.open(root, confined=confined), tmp_path / "traces", toolchain)
+        assert (tmp_path / "traces/a.c.log").exists() != confined
+
+
+@pytest.mark.parametrize("record", ["[1]", '{"files": 3}'])
+def test_a_record_of_the_wrong_shape_is_made_again(tree, toolchain, tmp_path, record):
+    project = Project.open(tree({"a.c": "int f(int x) { return x * x; }"}))
+    trace_project(project, tmp_path / "traces", toolchain)
+    log = (tmp_path / "traces/a.c.log").read_bytes()
+    (tmp_path / "traces/.ledger/a.c.json").write_text(record)
+    trace_project(project, tmp_path / "traces", toolchain)
+    assert (tmp_path / "traces/a.c.log").read_bytes() == log

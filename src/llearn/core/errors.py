@@ -1,14 +1,14 @@
-"""The two ways in which work goes wrong: a mistake ends a run, and a failure is a row."""
+"""The two kinds of error: a `UserError` ends the run, and a `Failure` affects only one item."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 OUTSIDE = "outside the project"
-"""The reason of a failure to read what a compiler may not."""
+"""The `Failure.reason` of a compile that tried to read a hidden or outside file."""
 
 
 class UserError(Exception):
-    """Something that the user can put right. It always says how."""
+    """A mistake that the user can put right, with its cause and how to fix it."""
 
     def __init__(self, cause: str, remedy: str) -> None:
         super().__init__(cause, remedy)
@@ -35,9 +35,9 @@ class Failure:
     stage: str
     """What was being made: `corpus`, `blocks` or `trace`."""
     reason: str
-    """A few fixed words to count by, such as `missing header`."""
+    """A short fixed phrase by which failures are grouped, such as `missing header`."""
     message: str
-    """The compiler's words, or ours if no compiler spoke."""
+    """The compiler's error output, or llearn's explanation if no compiler ran."""
     command: str = ""
     """The command that failed, to be run in the project's root."""
 
@@ -48,9 +48,10 @@ class Failure:
 
     @property
     def headline(self) -> str:
-        """The line of the message that says most."""
+        """The message's first fatal error, or else its first error, or else its first line."""
         lines = self.message.splitlines() or [self.reason]
-        marked = (
-            line for mark in ("fatal error: ", "error") for line in lines if mark in line.lower()
-        )
-        return next(marked, lines[0])
+        for mark in ("fatal error: ", "error"):
+            for line in lines:
+                if mark in line.lower():
+                    return line
+        return lines[0]

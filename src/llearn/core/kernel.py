@@ -18,7 +18,7 @@ Array = NDArray[Any]
 
 
 class _SealedCacheFile(IndexDataCacheFile):
-    """numba trusts its files. This takes a damaged one for a missing one, and so compiles anew."""
+    """numba's cache with checksums: a damaged file counts as missing, and is compiled again."""
 
     def _load_index(self) -> Any:
         return super()._load_index() if is_whole(Path(self._index_path)) else {}
@@ -36,24 +36,27 @@ class _SealedCacheFile(IndexDataCacheFile):
 def kernel[Function: Callable[..., object]](
     function: Function, *, fastmath: bool = False
 ) -> Function:
-    """Compile a function that Python calls. It runs without the GIL."""
-    # numba picks the folder as it wraps a function, so others' use of numba is left alone.
+    """Compile a function that Python calls. The compiled code runs without the GIL."""
+    # numba reads CACHE_DIR as it wraps a function. Restoring it spares other users of numba.
     config: Any = numba.config
-    # It only watches a kernel's own file, and ours call into others.
+    # numba only notices changes in a kernel's own file, but our kernels call into other files.
     digests = (source_digest(function.__module__), source_digest(__name__))
     folder = cache_home() / "kernels" / "-".join(digests)
-    theirs, config.CACHE_DIR = config.CACHE_DIR, str(folder)
+    previous_folder, config.CACHE_DIR = config.CACHE_DIR, str(folder)
     try:
         wrap = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=fastmath)
         compiled: Any = wrap(function)
         compiled._cache._cache_file.__class__ = _SealedCacheFile
         return cast(Function, compiled)
     finally:
-        config.CACHE_DIR = theirs
+        config.CACHE_DIR = previous_folder
 
 
 def step[Function: Callable[..., object]](function: Function) -> Function:
-    """Compile a function that only kernels call. It allocates nothing, so counts no references."""
+    """Compile a function that only kernels call, and inline it into them.
+
+    Reference counting is off, so the function must not allocate.
+    """
     njit: Any = numba.njit  # Its stubs leave these options out.
     compile_step = njit(
         _nrt=False,

@@ -6,17 +6,18 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 from markupsafe import Markup
+lazy import matplotlib
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
+lazy from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from llearn import __version__
 from llearn.core.store.files import printable, write_atomically
 from llearn.core.text import harmless
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 ACCENT, WARM, GREY = "#3b7dd8", "#e0703a", "#858b96"
 # Grey reads on a light page and on a dark one.
@@ -47,11 +48,7 @@ class Plot:
 
     @contextmanager
     def axes(self, x_label: str, y_label: str, height: float = 2.7) -> Iterator[Axes]:
-        """Draw inside the block. A logarithmic axis gets plain numbers."""
-        import matplotlib
-        from matplotlib.figure import Figure
-        from matplotlib.ticker import FuncFormatter, NullFormatter
-
+        """Yield axes to draw on, and render them when the block ends."""
         with matplotlib.rc_context(_PLOT_STYLE):
             figure = Figure((5.2, height), layout="constrained")
             axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
@@ -61,8 +58,8 @@ class Plot:
                     axis.set_major_formatter(FuncFormatter(lambda value, _: short_number(value)))
                     axis.set_minor_formatter(NullFormatter())
             text = io.StringIO()
-            bare = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-            figure.savefig(text, format="svg", transparent=True, metadata=bare)
+            no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+            figure.savefig(text, format="svg", transparent=True, metadata=no_metadata)
         svg = text.getvalue()
         self._svg = re.sub(
             r"font-family: [^;\"]*", "font-family: inherit", svg[svg.index("<svg") :]
@@ -92,9 +89,7 @@ def write_page(path: Path, package: str, template: str, **values: object) -> Non
     environment.filters |= {
         "short": short_number,
         "count": "{:,}".format,
-        "percent": lambda share: (
-            f"{100 * share:.{1 if 0 < share < 0.1 or 0.99 < share < 1 else 0}f}%"
-        ),
+        "percent": _percent,
         "change": lambda saving: f"{0 - saving:+.1%}",
         "log": math.log,
         "wrappable": _wrappable,
@@ -104,5 +99,10 @@ def write_page(path: Path, package: str, template: str, **values: object) -> Non
 
 
 def _wrappable(name: str) -> Markup:
-    """Let a long path or C++ name break at its joints."""
+    """Let a browser break a long path or C++ name after its punctuation."""
     return Markup("<wbr>").join(re.split(r"(?<=[/<(,])|(?<=::)", name))
+
+
+def _percent(share: float) -> str:
+    needs_a_decimal = 0 < share < 0.1 or 0.99 < share < 1
+    return f"{share:.1%}" if needs_a_decimal else f"{share:.0%}"

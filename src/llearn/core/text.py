@@ -1,4 +1,4 @@
-"""Read a text file that a person saved, and show a person's text as text."""
+"""Read the user's text files, and make their text safe to print."""
 
 import re
 from pathlib import Path
@@ -10,8 +10,8 @@ _UNPRINTABLE = re.compile(rf"[{CONTROL_CHARACTERS}\ud800-\udfff]")
 
 
 def harmless(text: str) -> str:
-    """Spell out the control characters with which text could steer a terminal."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+    """Escape control characters, with which a text could send commands to a terminal."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def read_text(path: Path, most_bytes: int) -> str:

@@ -73,7 +73,7 @@ def update_corpus(
     """`build_corpus` as one stage of a job, whose other stages obey the flags' level."""
     with CORPUS_FOLDER.claim(folder), scratch_database() as database:
         update = DatasetUpdate(folder, SCHEMAS)
-        stored = StoredRows(update, database)
+        stored = StoredRows(update, database, toolchain)
         plan = Plan(toolchain, stored, DuplicateIndex(database) if dedup else None)
         origins = Origins([found.root for found in project.inputs])
         for count, module in enumerate(project, 1):

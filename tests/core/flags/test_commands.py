@@ -124,6 +124,9 @@ def test_no_mixture_of_options_keeps_a_plugin(words):
         list(parse(word for flag in kept for word in flag.split("\n", 1))), Path("/a"), Path("/a")
     )
     assert (again.kept, again.dropped) == (kept, ())
+    kept_words = [word for flag in kept for word in flag.split("\n", 1)]
+    assert not any(word.startswith("@") for word in kept_words)
+    assert not any(flag.startswith(("-fplugin=", "-fpass-plugin=")) for flag in kept)
 
 
 @given(st.lists(st.text("a \"'\\\n", min_size=1, max_size=5), max_size=4))

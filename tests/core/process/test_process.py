@@ -1,3 +1,4 @@
+import itertools
 import sys
 import time
 from pathlib import Path
@@ -58,3 +59,10 @@ def test_leaving_a_map_kills_what_still_runs(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         interrupt()
     assert has_ended(int((tmp_path / "600").read_text()))
+
+
+def test_a_map_reads_endless_items_only_a_little_ahead():
+    items = itertools.count()
+    with Jobs(2).map(str, items, "spelling") as results:
+        assert list(itertools.islice(results, 3)) == ["0", "1", "2"]
+    assert next(items) < 100

@@ -76,9 +76,11 @@ def test_a_database_keeps_repeats_and_counts_other_languages(tree):
         ("{}", "not a list"),
         ("[]", "lists no"),
         ("[3]", "Entry 1"),
-        ('[{"file": "a.c", "command": "cc a.c"}]', '"directory"'),
+        ('[{"file": "a.c", "command": "cc a.c"}]', "Entry 1 .* missing required field `directory`"),
         ('[{"directory": ".", "file": "a.c", "command": "cc \\"a.c"}]', "quotation"),
         ('[{"directory": "/gone", "file": "a.c", "command": "cc a.c"}]', "None of the files"),
+        ('[{"directory": ".", "file": "a.c"}]', "`arguments` or `command`"),
+        ('[{"directory": ".", "file": "a.c", "arguments": ["cc", 3]}]', r"`str`.*arguments\[1\]"),
         ("[" * 100_000, "not valid JSON"),
     ],
     ids=lambda value: value[:20],
@@ -125,3 +127,12 @@ def test_modules_never_share_a_file_name(paths):
     stems = {file_stem(Module(None, path, path, "C")) for path in paths}
     assert len(stems) == len(paths)
     assert not any("/" in stem or stem.startswith(".") for stem in stems)
+
+
+@pytest.mark.parametrize(
+    ("description", "cause"),
+    [("{}", "field `modules`"), ('{"modules": "a"}', "`array`"), ('{"modules": ["a"]}', r"a\.cmd")],
+)
+def test_a_broken_corpus_of_bitcode_is_explained(tree, description, cause):
+    with pytest.raises(UserError, match=cause):
+        Project.open(tree({"corpus_description.json": description}), languages=["LLVM IR"])

@@ -10,7 +10,7 @@ from llearn.core import Project, UserError
 from llearn.core.process import confine
 from llearn.core.process.confine import Access
 from llearn.core.process.run import run
-from llearn.corpus import Corpus, export_mlgo
+from llearn.corpus import Corpus, build_corpus, export_mlgo
 
 SECRET = "hunter2"
 READS = 'char *s =\n#include "{}"\n;'
@@ -174,3 +174,53 @@ def test_a_confined_process_changes_no_file_that_it_can_read(tmp_path, monkeypat
         code = f"import os; f = {str(file)!r}; print(open(f).read(), flush=True); os.{change}"
         assert run([Path(sys.executable).resolve(), "-c", code], access=access).stdout == b"mine\n"
     assert (file.read_text(), file.stat().st_ctime_ns) == ("mine", before.st_ctime_ns)
+
+
+@pytest.mark.parametrize("flag", ["-include@more", "--include=@more", "-imacros@more"])
+def test_a_forced_include_is_never_a_response_file(library, tree, build, flag):
+    files = {"a.c": "int a = 1;", "n.h": "", "more": "n.h -fplugin=./x.so"}
+    summary, rows = build(tree(files | {"compile_commands.json": [entry("a.c", flag)]}))
+    assert (summary.failures, rows["a.c"]["repairs"]) == ({}, [f"drop {flag}"])
+
+
+def test_a_target_is_never_the_path_of_a_configuration_file(
+    library, tree, each_toolchain, tmp_path
+):
+    target = "x86_64-d/x-linux-gnu"
+    files = {"a.c": "int a = 1;", f"{target}.cfg": "-fplugin=./x.so"}
+    root = tree(files | {"compile_commands.json": [entry("a.c", f"--target={target}")]})
+    summary = build_corpus(Project.open(root), tmp_path / "corpus", each_toolchain)
+    assert summary.failures == {"rejected flag": 1}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        '#if __has_embed(".env")\n#endif',
+        '#if __has_embed("/usr/include/../..ROOT/.env")\n#endif',
+        "#include <n.h>",
+    ],
+)
+def test_a_fingerprint_does_not_depend_on_a_hidden_file(tree, build, line):
+    """Whoever has the row could otherwise try passwords until the digest matches."""
+    root = tree({"inc/n.h": "", "compile_commands.json": [entry("a.c", "-Iinc")]})
+    tree({"a.c": line.replace("ROOT", str(root)) + "\nint a = 1;"})
+    if "n.h" in line:
+        (root / "inc/default.profdata").symlink_to("../.env")
+    rows = []
+    for password in ("first", "other"):
+        tree({".env": password})
+        rows.append(build(root, output=password)[1]["a.c"])
+    assert rows[0] == rows[1]
+
+
+def test_a_home_behind_a_link_is_as_private_as_any(tree, build, tmp_path, monkeypatch):
+    files = {"inc/n.h": "const char *n = __FILE__;", ".ssh/key": f'"{SECRET}"'}
+    home = tree(files, "users/annabel")
+    (tmp_path / "link").symlink_to(home)
+    monkeypatch.setenv("HOME", str(tmp_path / "link"))
+    root = tree({"a.c": "#include <inc/n.h>", "b.c": READS.format(".ssh/key")})
+    summary, rows = build(root, flags=[f"-I{tmp_path}/link"])
+    assert (list(rows), summary.failures) == (["a.c"], {"outside the project": 1})
+    assert "annabel" not in everything_in(summary, rows)
+    assert build(root, flags=[f"-I{tmp_path}/link"])[0].reused == 1

@@ -16,7 +16,7 @@ _COMPILER = re.compile(
 # These take options of their own before the compiler's name. Others, such as ccache, take none.
 _LAUNCHER_WITH_OPTIONS = re.compile(r"g?libtool|doltlibtool|doltcompile|env|cmake|nice|time")
 _TARGET_OF_PREFIX = {"llearn": None, "llvm": None, "musl": f"{os.uname().machine}-linux-musl"}
-_THIS_MACHINE = re.compile(rf"{os.uname().machine}(-\w+)?-linux(-gnu)?")
+_HOST_TRIPLE = re.compile(rf"{os.uname().machine}(-\w+)?-linux(-gnu)?")
 _LANGUAGE_OF_X = {"c": C, "c-header": C, "c++": CXX, "c++-header": CXX}
 
 
@@ -26,25 +26,26 @@ class Driver:
 
     name: str
     is_known: bool = False
-    """Whether it is GCC or clang, so that its options mean what clang takes them to."""
+    """Whether it is GCC or clang, so that clang's table of options applies to it."""
     is_for_cxx: bool = False
     target: str | None = None
-    """What a name such as `arm-none-eabi-gcc` implies, unless that is this machine."""
+    """The target that a name such as `arm-none-eabi-gcc` implies, or None for the host."""
 
 
 def split_command(words: Sequence[str], folder: Path) -> tuple[Driver, Sequence[str]]:
-    """Separate a command's compiler from its arguments, past launchers such as ccache."""
-    may_have_options, last_program = False, 0
+    """Separate a command's compiler from its arguments, skipping launchers such as ccache."""
+    launcher_has_options, last_program = False, 0
     for index, word in enumerate(words):
         name = Path(word).name
         if word.startswith(("-", "@")):
-            if not may_have_options:
+            if not launcher_has_options:
                 break
         elif "=" not in word and (known := _COMPILER.fullmatch(name)):
-            return _known_driver(known, folder / word if "/" in word else None), words[index + 1 :]
+            program = folder / word if "/" in word else None
+            return _known_driver(known, program), words[index + 1 :]
         elif _LAUNCHER_WITH_OPTIONS.fullmatch(name):
-            may_have_options = True
-        elif "=" not in word and not Path(word).suffix and not may_have_options:
+            launcher_has_options = True
+        elif "=" not in word and not Path(word).suffix and not launcher_has_options:
             last_program = index
     name = Path(words[last_program]).name
     return Driver(name, is_for_cxx=name.endswith(("++", "cxx"))), words[last_program + 1 :]
@@ -56,17 +57,17 @@ def _known_driver(name: re.Match[str], program: Path | None) -> Driver:
     if not prefix and program and (real := _COMPILER.fullmatch(program.resolve().name)):
         prefix = real["prefix"]
     target = _TARGET_OF_PREFIX.get(prefix, prefix)
-    if target and _THIS_MACHINE.fullmatch(target):
+    if target and _HOST_TRIPLE.fullmatch(target):
         target = None
     return Driver(name[0], True, "++" in name["driver"], target)
 
 
 def language_of(source: Path, driver: Driver, arguments: Sequence[Argument]) -> str | None:
     """The language in which a command compiles a file, if that is C or C++."""
-    as_if_last = Argument(INPUT, (source.name,), ())
-    inputs = inputs_of([*arguments, as_if_last])
-    if named := next(x for file, x in inputs if Path(file).name == source.name):
-        return _LANGUAGE_OF_X.get(named)
+    # A command that does not name the source is read as if the source came last.
+    inputs = inputs_of([*arguments, Argument(INPUT, (source.name,), ())])
+    if x_value := next(value for file, value in inputs if Path(file).name == source.name):
+        return _LANGUAGE_OF_X.get(x_value)
     language = LANGUAGE_OF_SUFFIX.get(source.suffix)
     if language not in (C, CXX):
         return None

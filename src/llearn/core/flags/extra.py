@@ -42,10 +42,10 @@ class ExtraFlags:
         return cls(arguments, Path.cwd())
 
     def added_to(self, module: Module) -> Module:
-        """The module with these flags after its own."""
+        """The module with these flags appended to its own."""
         if not self.arguments:
             return module
-        # A row of a table is compiled in a scratch folder, from which no relative path leads.
+        # A row of a table is compiled in a scratch folder, so its paths must be absolute.
         root = module.root if module.text is None else None
         if root not in self._by_root:
             flags = reduce_flags(self.arguments, self.folder, root)
@@ -61,13 +61,18 @@ class ExtraFlags:
 
 
 def _for_another_compiler(module: Module, flags: tuple[str, ...]) -> Module:
-    """A level applies to the machine code, which llc makes. Macros apply to Fortran."""
+    """Apply flags to a module that clang does not compile.
+
+    An optimisation level applies to its machine code, which llc makes, and Fortran takes macros.
+    Other preprocessor flags are dropped. Anything else would change the code, so it is refused.
+    """
     obeyed = ("-O", "-D", "-U") if module.language == "Fortran" else ("-O",)
-    others = [flag for flag in flags if not flag.startswith(obeyed)]
-    if unmet := [flag.replace("\n", " ") for flag in others if not is_for_the_preprocessor(flag)]:
-        message = f"The {module.language} compiler is not given {' '.join(unmet)}."
-        return replace(
-            module, refusal=Refusal("rejected flag", f"{message} Drop that from --flags.")
-        )
+    ignored = [flag for flag in flags if not flag.startswith(obeyed)]
+    refused = [flag.replace("\n", " ") for flag in ignored if not is_for_the_preprocessor(flag)]
+    if refused:
+        cause = f"The {module.language} compiler is not given {' '.join(refused)}."
+        refusal = Refusal("rejected flag", f"{cause} Drop that from --flags.")
+        return replace(module, refusal=refusal)
     kept = tuple(flag for flag in flags if flag.startswith(obeyed))
-    return replace(module, flags=kept, repairs=(*module.repairs, *(f"drop {f}" for f in others)))
+    dropped = tuple(f"drop {flag}" for flag in ignored)
+    return replace(module, flags=kept, repairs=module.repairs + dropped)

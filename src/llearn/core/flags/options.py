@@ -17,7 +17,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 TABLE = os.path.join(os.path.dirname(__file__), "clang_options.tsv")
-Tool = Literal["driver", "cc1"]
+type Tool = Literal["driver", "cc1"]
 _LONGEST_SPELLING = 80
 _WHOLE_WORD_KINDS = ("Flag", "Separate", "MultiArg", "RemainingArgs")
 
@@ -40,7 +40,7 @@ class Argument(NamedTuple):
     option: Option
     values: tuple[str, ...]
     words: tuple[str, ...]
-    """As they were written."""
+    """The words of the command, as they were written."""
 
     @property
     def name(self) -> str:
@@ -48,7 +48,7 @@ class Argument(NamedTuple):
 
     @property
     def value(self) -> str:
-        """Its last value, if it has any."""
+        """The argument's last value, or an empty string if it has none."""
         return self.values[-1] if self.values else ""
 
 
@@ -77,35 +77,36 @@ def parse(words: Iterable[str], tool: Tool = "driver") -> Iterator[Argument]:
 
 def inputs_of(arguments: Iterable[Argument]) -> Iterator[tuple[str, str | None]]:
     """Each input file, with the language that an `-x` before it names."""
-    named = None
+    language = None
     for argument in arguments:
         if argument.name == "-x":
-            named = None if argument.value == "none" else argument.value
+            language = None if argument.value == "none" else argument.value
         elif argument.option is INPUT:
-            yield argument.value, named
+            yield argument.value, language
 
 
 def _with_values(word: str, spelling: _Spelling, stream: Iterator[str]) -> Argument:
     joined = word.removeprefix(spelling.text)
     match spelling.kind:
         case "Flag":
-            own, wanted = [spelling.implied] if spelling.implied else [], 0
+            attached = [spelling.implied] if spelling.implied else []
+            following_count = 0
         case "Separate":
-            own, wanted = [], 1
+            attached, following_count = [], 1
         case "MultiArg":
-            own, wanted = [], spelling.value_count
+            attached, following_count = [], spelling.value_count
         case "JoinedOrSeparate" if not joined:
-            own, wanted = [], 1
+            attached, following_count = [], 1
         case "JoinedAndSeparate":
-            own, wanted = [joined], 1
+            attached, following_count = [joined], 1
         case "CommaJoined":
-            own, wanted = joined.split(","), 0
+            attached, following_count = joined.split(","), 0
         case _:
-            own, wanted = [joined], 0
-    following = list(itertools.islice(stream, wanted))
-    if len(following) < wanted:
+            attached, following_count = [joined], 0
+    following = list(itertools.islice(stream, following_count))
+    if len(following) < following_count:
         raise ValueError(f"{word} lacks its value")
-    return Argument(spelling.option, (*own, *following), (word, *following))
+    return Argument(spelling.option, (*attached, *following), (word, *following))
 
 
 @functools.lru_cache(maxsize=1 << 16)

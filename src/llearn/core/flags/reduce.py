@@ -1,7 +1,7 @@
 """Reduce a build's compiler command to the flags that decide what code it makes.
 
-The result names no output, writes no side file and loads no plugin, and its paths start from the
-project's root. Options go by their main names, whatever alias the command used.
+The result names no output, writes no side file and loads no plugin, and its paths are relative to
+the project's root. Options have their main names, whatever alias the command used.
 """
 
 import functools
@@ -15,8 +15,8 @@ from pathlib import Path
 from llearn.core.flags.options import INPUT, UNKNOWN, Argument, parse
 
 # What to produce, diagnostics and linking have no effect on a file's code.
-_IDLE_GROUPS = frozenset({"Action", "M", "Diag", "pedantic", "Link"})
-_IDLE_OPTIONS = re.compile(
+_NO_EFFECT_GROUPS = frozenset({"Action", "M", "Diag", "pedantic", "Link"})
+_NO_EFFECT_OPTIONS = re.compile(
     r"-[ovwx]$|-###|--?(help|version|print-|dump|save-|serialize-diag|verify)|-pipe$|--driver-mode"
     r"|-working-directory|-fuse-ld|-f(no-)?(color-)?diagnostics|-fmessage-length|-fdepfile-entry"
     r"|--(start|end)-no-unused|-ftime-|-f(save-)?optimization-record|-fcrash-|-fproc-stat"
@@ -31,7 +31,7 @@ _UNUSABLE = re.compile(
     r"-flto|-ffat-lto|-fwhole-program|-coverage$|-ftest-coverage|-fprofile-arcs|-B$|-specs"
     r"|-include-pch|-fno-integrated-as|-via-file-asm|-ccc-|--config|/|-X(?!assembler|linker)"
 )
-_TO_THE_COMPILER_PROPER = {
+_CC1_WRAPPERS = {
     "-Xclang": "-Xclang",
     "-Xpreprocessor": "-Xpreprocessor",
     "-Wp,": "-Xpreprocessor",
@@ -44,8 +44,8 @@ _MORE_PATH_OPTIONS = (
     "--gcc-toolchain=",
     "--gcc-install-dir=",
 )
-_FROM_ANOTHER_FOLDER = ("-iwithprefix", "-iwithsysroot", "-iframeworkwithsysroot", "-iprefix")
-_WRITES_WHEN_RUN = re.compile(r"-f[\w-]*(generate|memory-profile=)")
+_RELATIVE_TO_A_PREFIX = ("-iwithprefix", "-iwithsysroot", "-iframeworkwithsysroot", "-iprefix")
+_RUN_TIME_OUTPUT = re.compile(r"-f[\w-]*(generate|memory-profile=)")
 _FORCED_INCLUDES = ("-include", "-imacros")
 _PROFILE_OPTIONS = ("-fprofile-use=", "-fprofile-instr-use=", "-fprofile-instr-use")
 _TARGET_OPTIONS = (
@@ -60,28 +60,33 @@ class Flags:
 
     kept: tuple[str, ...]
     dropped: tuple[str, ...]
-    """Those that were left out though they may affect the code, as they were written."""
+    """The flags that were left out though they may affect the code, as they were written."""
 
     @property
     def repairs(self) -> tuple[str, ...]:
-        """The record of that, in the words of `Module.repairs`."""
+        """The dropped flags, in the form of `Module.repairs`."""
         return tuple(f"drop {flag}" for flag in self.dropped)
 
 
 def reduce_flags(arguments: Iterable[Argument], folder: Path, root: Path | None) -> Flags:
-    """Keep the flags that affect the code, and make those given in `folder` hold in `root`.
+    """Keep the flags that affect the code, and rebase their paths from `folder` to `root`.
 
-    Without a root, paths become absolute.
+    Without a root, paths become absolute. A malformed argument raises a `ValueError`.
     """
     kept, dropped = [], []
     for argument, wrapper in _unwrapped(arguments):
         is_unusable = _UNUSABLE.match(argument.name) or loads_code(argument)
-        if not is_unusable and _is_idle(argument):
+        if not is_unusable and _has_no_effect(argument):
             continue
-        words = _spelled(_rebased(argument, folder, root))
-        # Only options for Apple's linker take several values.
+        if argument.name == "--target=" and "/" in argument.value:
+            # clang loads TARGET.cfg, which would then be one of the project's files.
+            raise ValueError(f"{argument.value} is a path, and no target")
+        rebased = _rebased(argument, folder, root)
+        words = _spelled(rebased)
+        # A flag is at most an option and a value. Only options for Apple's linker take several.
         fits_a_flag = len(words) <= 2 and "\n" not in words[0]
-        if is_unusable or not fits_a_flag or (wrapper and argument.option in (UNKNOWN, INPUT)):
+        is_unknown_to_cc1 = wrapper and argument.option in (UNKNOWN, INPUT)
+        if is_unusable or is_unknown_to_cc1 or not fits_a_flag or _names_response_file(rebased):
             dropped.append(" ".join(argument.words))
         elif wrapper:
             kept += [f"{wrapper}\n{word}" for word in words]
@@ -91,14 +96,15 @@ def reduce_flags(arguments: Iterable[Argument], folder: Path, root: Path | None)
 
 
 def loads_code(argument: Argument) -> bool:
-    """Whether an argument could make clang load a library.
+    """Whether an argument could make clang load a library, directly or by a response file.
 
-    The compiler proper takes any word that starts with `@` for a file of further arguments.
+    A path that starts with `@` does not count, since the caller can respell it as `./@`.
     """
     if argument.name == "-mllvm" and _LLVM_LOADS_CODE.match(argument.value):
         return True
-    names_a_file = any(value.startswith("@") for value in argument.values)
-    return bool(_LOADS_CODE.match(argument.name)) or (names_a_file and not _takes_path(argument))
+    if _LOADS_CODE.match(argument.name):
+        return True
+    return _names_response_file(argument) and not _takes_path(argument)
 
 
 def selects_target(flag: str) -> bool:
@@ -110,10 +116,10 @@ def selects_target(flag: str) -> bool:
 
 
 def is_for_the_preprocessor(flag: str) -> bool:
-    """Whether a flag only says how to read C's text, and nothing of the code to make."""
+    """Whether a flag only concerns C's preprocessor, standard or warnings."""
     (argument, *_) = parse(flag.split("\n", 1))
     if "d" in argument.option.groups:
-        return False  # `-dLETTERS` would claim llc's `-disable-...`.
+        return False  # `-dLETTERS` would match llc's `-disable-...`.
     return argument.name == "-std=" or not argument.option.groups.isdisjoint({"Preprocessor", "W"})
 
 
@@ -121,28 +127,37 @@ def named_paths(flags: Sequence[str], root: Path) -> list[Path]:
     """The folders and files that reduced flags tell a compiler to read."""
     return [
         root / path
-        for path, is_sure in _possible_paths(tuple(flags))
-        if is_sure or os.path.isfile(root / path)  # noqa: PTH113  The name may be too long for one.
+        for path, is_always_path in _possible_paths(tuple(flags))
+        if is_always_path or os.path.isfile(root / path)  # noqa: PTH113  Names may be too long.
     ]
 
 
 def path_from(root: Path, path: Path) -> str:
-    """Spell a path from the root, unless that would climb through `/` or name the user."""
-    path = path.resolve()
+    """Make a path relative to the root, or leave it absolute if it is unrelated to the root.
+
+    That is so if they share only `/`, or if only the path is in the home folder: an absolute
+    path can be redacted, and a relative one would spell out the user's name.
+    """
+    path, home = path.resolve(), Path.home().resolve()
     shared = Path(os.path.commonpath([root, path]))
-    enters_home = path.is_relative_to(Path.home()) and not root.is_relative_to(Path.home())
+    enters_home = path.is_relative_to(home) and not root.is_relative_to(home)
     if shared != root and (shared == shared.parent or enters_home):
         return str(path)
     return os.path.relpath(path, root)
 
 
+def _names_response_file(argument: Argument) -> bool:
+    """Whether a value starts with `@`. clang expands such a word even as an option's value."""
+    return any(value.startswith("@") for value in argument.values)
+
+
 def _unwrapped(arguments: Iterable[Argument]) -> Iterator[tuple[Argument, str]]:
-    """Each argument, with the option that passes it to the compiler proper, if one does."""
+    """Each argument, with the option that passes it to `clang -cc1`, if one does."""
     passed_on: dict[str, list[str]] = defaultdict(list)
     for argument in arguments:
         if argument.name == "-Wp," and argument.values[0].startswith("-M"):
             continue
-        if wrapper := _TO_THE_COMPILER_PROPER.get(argument.name):
+        if wrapper := _CC1_WRAPPERS.get(argument.name):
             passed_on[wrapper] += argument.values
         elif argument.name == "-Xarch_host":
             yield from _unwrapped(parse(argument.values))
@@ -154,13 +169,12 @@ def _unwrapped(arguments: Iterable[Argument]) -> Iterator[tuple[Argument, str]]:
             yield argument, "" if argument.name == "-include" else wrapper
 
 
-def _is_idle(argument: Argument) -> bool:
+def _has_no_effect(argument: Argument) -> bool:
     if argument.words[0].startswith("-Wno-"):
         return False  # Some warnings are errors by default.
-    names = (argument.name, argument.words[0])
-    return not _IDLE_GROUPS.isdisjoint(argument.option.groups) or any(
-        map(_IDLE_OPTIONS.match, names)
-    )
+    if argument.option.groups & _NO_EFFECT_GROUPS:
+        return True
+    return any(_NO_EFFECT_OPTIONS.match(name) for name in (argument.name, argument.words[0]))
 
 
 def _spelled(argument: Argument) -> list[str]:
@@ -181,13 +195,17 @@ def _spelled(argument: Argument) -> list[str]:
 
 def _takes_path(argument: Argument) -> bool:
     name = argument.name
-    if name.startswith(_FROM_ANOTHER_FOLDER) or _WRITES_WHEN_RUN.match(name):
+    if name.startswith(_RELATIVE_TO_A_PREFIX) or _RUN_TIME_OUTPUT.match(name):
         return False
     return "Path" in argument.option.groups or name in (*_MORE_PATH_OPTIONS, *_PROFILE_OPTIONS)
 
 
 def _path_in(argument: Argument) -> tuple[str, bool] | None:
-    """The end of an argument that may be a path, and whether it is one even if nothing is there."""
+    """Find the end of an argument's value that may be a path.
+
+    The second result is true if it is always a path, and false if only a file there would make it
+    one.
+    """
     value = argument.value
     if value.startswith(("=", "$SYSROOT")) or value in ("", "-") or argument.name in ("-D", "-U"):
         return None
@@ -202,7 +220,7 @@ def _rebased(argument: Argument, folder: Path, root: Path | None) -> Argument:
     if argument.name == "-fprofile-instr-use":
         (argument,) = parse(["-fprofile-instr-use=default.profdata"])
     match _path_in(argument):
-        case (given, is_sure) if is_sure or os.path.isfile(folder / given):  # noqa: PTH113
+        case (given, is_always_path) if is_always_path or os.path.isfile(folder / given):  # noqa: PTH113
             path = path_from(root, folder / given) if root else str((folder / given).resolve())
             path = f"./{path}" if path.startswith(("@", "=", "-")) else path
             value = argument.value.removesuffix(given) + path
@@ -214,5 +232,5 @@ def _rebased(argument: Argument, folder: Path, root: Path | None) -> Argument:
 def _possible_paths(flags: tuple[str, ...]) -> list[tuple[str, bool]]:
     words = (word for flag in flags for word in flag.split("\n", 1))
     arguments = parse(words, "cc1" if flags[:1] == ("-cc1",) else "driver")
-    found = (_path_in(argument) for argument, _ in _unwrapped(arguments))
-    return [path for path in found if path]
+    paths = (_path_in(argument) for argument, _ in _unwrapped(arguments))
+    return [path for path in paths if path]

@@ -1,4 +1,4 @@
-"""Put the content of response files, `@FILE`, and of clang's `--config=FILE` in their place."""
+"""Expand response files (`@FILE`) and clang's configuration files (`--config=FILE`)."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -8,36 +8,36 @@ from llearn.core.errors import UserError
 from llearn.core.flags.options import Argument, parse
 from llearn.core.text import read_text
 
-Guard = Callable[[Path], None]
-"""Raises if a file may not be read."""
+type Guard = Callable[[Path], None]
+"""A check that raises an exception if a file must not be read."""
 
 _MAX_DEPTH = 16
 _LARGEST_BYTES = 256 << 20
-# As for GCC, a backslash escapes the next character, also inside either kind of quotes.
+# As in GCC, a backslash escapes the next character, also inside either kind of quotes.
 _PIECE = re.compile(r"""\\(.)|"((?:\\.|[^"\\])*)"?|'((?:\\.|[^'\\])*)'?|([^\s"'\\]+)""", re.S)
 _WORD = re.compile(rf"(?:{_PIECE.pattern})+", re.S)
 
 
-def _anything_goes(file: Path) -> None:
+def _allow_any_file(file: Path) -> None:
     """Let every file be read."""
 
 
 def read_arguments(
-    words: Iterable[str], folder: Path, guard: Guard = _anything_goes
+    words: Iterable[str], folder: Path, guard: Guard = _allow_any_file
 ) -> list[Argument]:
     """Parse the arguments of a command that ran in `folder`, with those in the files it names."""
     configured: list[Argument] = []
-    own: list[Argument] = []
+    direct: list[Argument] = []
     for argument in parse(expand_response_files(words, folder, guard)):
         if argument.name == "--config=":
             configured += parse(_read_configuration(folder / argument.value, guard))
         else:
-            own.append(argument)
-    return configured + own
+            direct.append(argument)
+    return configured + direct
 
 
 def expand_response_files(
-    words: Iterable[str], folder: Path, guard: Guard = _anything_goes, depth: int = 0
+    words: Iterable[str], folder: Path, guard: Guard = _allow_any_file, depth: int = 0
 ) -> Iterator[str]:
     """Replace each `@FILE` with the words in that file."""
     for word in words:
@@ -52,7 +52,7 @@ def expand_response_files(
 
 
 def _read_configuration(file: Path, guard: Guard, depth: int = 0) -> Iterator[str]:
-    """These files have comments and continued lines, and name others from their own folder."""
+    """Read a configuration file, which may have comments, continued lines and includes."""
     text = re.sub(r"^[ \t]*#.*|\\\n", "", _read(file, guard, depth), flags=re.M)
     for word in _split(text):
         word = word.replace("<CFGDIR>", str(file.parent))

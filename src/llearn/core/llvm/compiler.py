@@ -1,5 +1,6 @@
 """Compile a module: with clang, repairing its flags if need be, or with llc if it is IR."""
 
+import functools
 import itertools
 import os
 import re
@@ -21,19 +22,19 @@ from llearn.core.project.module import COMPILER_PROPER, Module
 _MAX_REPAIR_ROUNDS = 24
 ELF_MAGIC, ARCHIVE_MAGIC, THIN_ARCHIVE_MAGIC = b"\x7fELF", b"!<arch>\n", b"!<thin>\n"
 X_OF_LANGUAGE = {C: "c", CXX: "c++", OBJECTIVE_C: "objective-c"}
-_FOR_THE_DRIVER = ("-Xclang", "-fno-crash-diagnostics", "-g0", "-funique-section-names")
-_PROPER = {"-c": "-emit-obj", "-emit-llvm": "-emit-llvm-bc"}
+_DRIVER_ONLY_FLAGS = ("-Xclang", "-fno-crash-diagnostics", "-g0", "-funique-section-names")
+_CC1_SPELLINGS = {"-c": "-emit-obj", "-emit-llvm": "-emit-llvm-bc"}
 
 
 @dataclass(frozen=True)
 class Action:
-    """What a stage wants from a compile, beside the module's own flags."""
+    """What a stage adds to a compile, beside the module's own flags."""
 
     stage: str
     clang_flags: tuple[str, ...] = ()
     llc_flags: tuple[str, ...] = ()
     readable: tuple[Path, ...] = ()
-    """Files of ours that those flags name."""
+    """Files of llearn's that the flags name, and that the compiler must be allowed to read."""
     writable: tuple[Path, ...] = ()
     bitcode: Path | None = None
     """What to compile in place of the module's source."""
@@ -52,7 +53,7 @@ class Action:
         )
 
 
-# The order of a value's uses decides ties, so without it the bitcode would give other code.
+# Passes break ties by use-list order, so bitcode without that order would give other code.
 UNOPTIMISED = Action(
     "bitcode", ("-emit-llvm", "-Xclang", "-disable-llvm-passes", "-Xclang", "-emit-llvm-uselists")
 )
@@ -63,17 +64,17 @@ class Compiled:
     """The outcome of a compile."""
 
     module: Module
-    """With the repairs that it took."""
+    """The module, with the repairs that it needed."""
     output: Path
     includes: tuple[str, ...]
-    """The project's other files that it read."""
+    """The project's other files that the compiler read."""
     system_headers: tuple[str, ...]
     started_ns: int
     failure: Failure | None
 
     @property
     def files(self) -> tuple[str, ...]:
-        """All the files that it read beside its source."""
+        """All the files that the compiler read beside the source."""
         return self.includes + self.system_headers
 
 
@@ -86,9 +87,9 @@ def compile_module(
     *,
     guess: bool = True,
 ) -> Compiled:
-    """Compile into `scratch`. While that fails and some repair gets further, try again.
+    """Compile a module into `scratch`, and retry with repaired flags while that helps.
 
-    Without `guess`, the only repairs are those that an error asks for outright.
+    Without `guess`, the only repairs are those that an error message directly calls for.
     """
 
     def attempt(candidate: Module) -> _Attempt:
@@ -101,10 +102,10 @@ def compile_module(
     for _ in range(_MAX_REPAIR_ROUNDS):
         if best.finished.status != 1 or module.language == LLVM_IR or action.bitcode:
             break
-        guesses = (
-            trial for trial in map(attempt, best.guesses() if guess else []) if trial.promising
-        )
-        better = next(itertools.chain(guesses, map(attempt, best.cures())), None)
+        # These are lazy, so compiling stops at the first attempt that is taken.
+        guesses = map(attempt, best.guessed_fixes() if guess else [])
+        good_guesses = (trial for trial in guesses if trial.is_promising)
+        better = next(itertools.chain(good_guesses, map(attempt, best.sure_fixes())), None)
         if better is None:
             break
         best = better
@@ -116,7 +117,7 @@ def compile_module(
 
 
 def _misread_name(module: Module, stage: str) -> Failure | None:
-    """clang passes a source's bare name to its compiler proper, which would expand `@FILE`."""
+    """Refuse a source called `@NAME` if NAME exists, as clang would read options from it."""
     name = Path(module.path).name
     if name.startswith("@") and module.text is None and (module.root / name[1:]).exists():
         message = f"clang would take further options from {name[1:]}. Rename either file."
@@ -132,23 +133,26 @@ class _Attempt:
     includes: tuple[str, ...]
     system_headers: tuple[str, ...]
 
-    def cures(self) -> list[Module]:
+    def sure_fixes(self) -> list[Module]:
         return self._after(list(sure_repairs(self.module, self.finished.stderr)))
 
-    def guesses(self) -> list[Module]:
+    def guessed_fixes(self) -> list[Module]:
         if reason_of(self.finished) in ("rejected flag", "unknown target"):
             return []
         return self._after(list(guessed_repairs(self.module, self.finished.stderr, self.includes)))
 
     def _after(self, repairs: Sequence[tuple[str, ...]]) -> list[Module]:
-        done = set(self.module.repairs)
-        fresh = ([change for change in repair if change not in done] for repair in repairs)
-        return [self.module.repaired(changes) for changes in fresh if changes]
+        """The module after each repair that would change something."""
+        modules = []
+        for repair in repairs:
+            if changes := [change for change in repair if change not in self.module.repairs]:
+                modules.append(self.module.repaired(changes))
+        return modules
 
     @property
-    def promising(self) -> bool:
-        """Whether it compiled, or stopped only at a header that we can supply."""
-        stopped_at_header = reason_of(self.finished) == "missing header" and bool(self.cures())
+    def is_promising(self) -> bool:
+        """Whether the compile succeeded, or only missed a header that is in the tree."""
+        stopped_at_header = reason_of(self.finished) == "missing header" and bool(self.sure_fixes())
         return self.finished.ok or stopped_at_header
 
 
@@ -157,22 +161,22 @@ def _attempt(
 ) -> _Attempt:
     dependencies, output = scratch / "dependencies", scratch / "output"
     is_ir = module.language == LLVM_IR or action.bitcode
-    source = [
-        "-x",
-        "ir" if is_ir else X_OF_LANGUAGE[module.language],
-        str(action.bitcode or module.argument),
-    ]
+    language = "ir" if is_ir else X_OF_LANGUAGE[module.language]
+    source = ["-x", language, str(action.bitcode or module.argument)]
     tool, host, flags = "clang", toolchain.host_flags, [*module.arguments, *source]
-    ours = ["-c", "-w", "-fno-crash-diagnostics", *action.clang_flags]
+    stage_flags = ["-c", "-w", "-fno-crash-diagnostics", *action.clang_flags]
     if module.flags[:1] == (COMPILER_PROPER,):
-        host, ours = (), [_PROPER.get(word, word) for word in ours if word not in _FOR_THE_DRIVER]
+        host = ()
+        stage_flags = [
+            _CC1_SPELLINGS.get(word, word) for word in stage_flags if word not in _DRIVER_ONLY_FLAGS
+        ]
     elif module.language == LLVM_IR and not action.optimises:
         tool, host, flags = "llc", (), [*llc_flags(module, toolchain), module.argument]
-        ours = ["-filetype=obj", *action.llc_flags]
+        stage_flags = ["-filetype=obj", *action.llc_flags]
     elif not is_ir:
-        ours += ["-MD", "-MT", "x", "-MF", str(dependencies)]
-    command: list[str | Path] = [toolchain.tool(tool), *host, *flags, *ours, "-o", output]
-    ours_to_read = (*action.readable, *filter(None, [action.bitcode]))
+        stage_flags += ["-MD", "-MT", "x", "-MF", str(dependencies)]
+    command: list[str | Path] = [toolchain.tool(tool), *host, *flags, *stage_flags, "-o", output]
+    stage_files = (*action.readable, action.bitcode) if action.bitcode else action.readable
 
     def run_reading(allowed: list[Path]) -> Finished:
         dependencies.unlink(missing_ok=True)
@@ -181,24 +185,23 @@ def _attempt(
             cwd=module.root,
             env={"TMPDIR": str(scratch), "HOME": str(scratch), **env},
             limits=module.limits,
-            access=Access(
-                (*allowed, *ours_to_read), toolchain.folders, (scratch, *action.writable)
-            ),
+            access=Access((*allowed, *stage_files), toolchain.folders, (scratch, *action.writable)),
         )
         if finished.ok and not output.exists():
             return replace(finished, status=1, stderr="error: these flags make no output")
-        if finished.ok and "-MD" in ours and not dependencies.exists():
+        if finished.ok and "-MD" in stage_flags and not dependencies.exists():
             # That is the only sign that clang took a file which it may not embed for an empty one.
             return replace(finished, status=1, stderr="error: #embed: Permission denied")
         return finished
 
-    allowed, is_all = _readable(module, near=module.root / module.path)
+    # In a large project, listing all that may be read is slow, so first try what is nearby.
+    allowed, is_complete = _readable(module, near=module.root / module.path)
     finished = run_reading(allowed)
-    if not (is_all or finished.ok) and reason_of(finished) in (OUTSIDE, "missing module"):
+    if not (is_complete or finished.ok) and reason_of(finished) in (OUTSIDE, "missing module"):
         finished = run_reading(_readable(module)[0])
-    shown = [tool, "-c", *flags] if "-c" in ours else [tool, *flags]
-    files = _read_dependencies(dependencies)
-    return _Attempt(module, shown, finished, *_own_and_system(files, module, toolchain, scratch))
+    shown = [tool, "-c", *flags] if "-c" in stage_flags else [tool, *flags]
+    files = _split_dependencies(_read_dependencies(dependencies), module, toolchain, scratch)
+    return _Attempt(module, shown, finished, *files)
 
 
 def _readable(module: Module, near: Path | None = None) -> tuple[list[Path], bool]:
@@ -216,16 +219,34 @@ def _read_dependencies(dependencies: Path) -> list[str]:
     return list(dict.fromkeys(paths[1:]))
 
 
-def _own_and_system(
+def _split_dependencies(
     files: list[str], module: Module, toolchain: Toolchain, scratch: Path
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Tell the project's files from the system's, and leave out those of the scratch folder."""
+    """Split a compile's files into the project's and the system's, leaving out scratch files."""
     folders = (*SYSTEM_HEADERS, *SYSTEM_LIBRARIES, *toolchain.folders, "/usr/bin/..")
     system_folders = tuple(f"{folder}/" for folder in folders)
-    own, system = [], []
-    for file in (file for file in files if not file.startswith(f"{scratch}/")):
+    includes, system_headers = [], []
+    for file in files:
+        if file.startswith(f"{scratch}/"):
+            continue
+        # clang also lists what `__has_embed` found without opening it, which may be a secret.
+        path = module.root / file
+        if not (_is_system_file(path, toolchain.folders) or module.may_read(path)):
+            continue
         if file.startswith(system_folders) and not file.startswith(f"{module.root}/"):
-            system.append(file)
-        else:
-            own.append(file.removeprefix(f"{module.root}/"))
-    return tuple(file for file in own if file != module.path), tuple(system)
+            system_headers.append(file)
+        elif (relative := file.removeprefix(f"{module.root}/")) != module.path:
+            includes.append(relative)
+    return tuple(includes), tuple(system_headers)
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _is_system_file(path: Path, toolchain_folders: tuple[Path, ...]) -> bool:
+    """Whether a path, with its links and `..` resolved, is one that every compiler may read."""
+    return os.path.realpath(path).startswith(_real_system_folders(toolchain_folders))
+
+
+@functools.cache
+def _real_system_folders(toolchain_folders: tuple[Path, ...]) -> tuple[str, ...]:
+    folders = (*SYSTEM_HEADERS, *SYSTEM_LIBRARIES, *toolchain_folders)
+    return tuple(f"{folder.resolve()}/" for folder in folders)

@@ -3,6 +3,9 @@
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
+lazy import asyncio
+
+lazy import rattler
 
 from llearn.core.errors import UserError
 from llearn.core.llvm.toolchain import (
@@ -28,14 +31,13 @@ def install_llvm(*, show_progress: bool = False) -> Toolchain:
 def install_packages(specs: Sequence[str], prefix: Path, *, show_progress: bool = False) -> None:
     """Install conda-forge packages into a prefix of their own.
 
-    A prefix cannot be moved into place, since packages record it. A marker says that it is whole.
+    Packages record their prefix, so it cannot be built elsewhere and renamed. Instead, a marker
+    file says that the installation is complete.
     """
     with locked(prefix.parent):
         if (prefix / INSTALLED_MARKER).exists():
             return
         shutil.rmtree(prefix, ignore_errors=True)
-        import asyncio
-
         try:
             asyncio.run(_solve_and_install(specs, prefix, show_progress))
         except Exception as error:  # py-rattler's exceptions share no other base.
@@ -47,8 +49,6 @@ def install_packages(specs: Sequence[str], prefix: Path, *, show_progress: bool 
 
 
 async def _solve_and_install(specs: Sequence[str], prefix: Path, show_progress: bool) -> None:
-    import rattler
-
     cache = cache_home() / "conda"
     records = await rattler.solve(
         ["conda-forge"],

@@ -20,7 +20,10 @@ BITCODE_MAGIC = b"BC\xc0\xde"
 
 
 def llc_flags(module: Module, toolchain: Toolchain) -> list[str]:
-    """Translate a module's flags, which may be in clang's spelling or llc's. It rejects others."""
+    """Translate a module's flags from clang's spelling to llc's.
+
+    Other flags pass unchanged, so llc's own work, and llc rejects those that it does not know.
+    """
     flags = [_LEVELS.get(module.level, module.level)] if module.level else []
     for flag in module.flags:
         if flag in _EQUIVALENTS:

@@ -1,4 +1,4 @@
-"""Say why a compile failed, and tell a file's own fault from a passing one of the machine."""
+"""Classify a compiler's failure, and tell a fault in the file from a fault of the machine."""
 
 import errno
 import os
@@ -20,7 +20,7 @@ _HOW_TO_ALLOW = (
     " with --flags=-IFOLDER, or trust a database by naming the compile_commands.json file itself."
 )
 NEWER_LLVM = "IR from a newer LLVM"
-# The first that matches the first error is the reason. They cover every language's compiler.
+# The reason is the first pattern that matches the first error, from any language's compiler.
 _REASONS = {
     OUTSIDE: r"permission denied|accessdenied|cannot open file: /",
     "missing source": r"no such file or directory: '|could not open input",
@@ -44,23 +44,23 @@ _REASONS = {
     ),
     "syntax error": r"error: (expected|extraneous|unterminated|missing terminating)|parse error",
 }
-PASSING_REASONS = frozenset(
+TRANSIENT_REASONS = frozenset(
     {
         *("missing header", "missing module", "missing source", OUTSIDE, "unreadable"),
         *("time limit", "memory limit", "compiler crash", "system fault"),
     }
 )
-"""Whether a file fails for one of these can change without any file that it read changing."""
+"""Failures that are never cached, as they can go away without any input file changing."""
 
 
 def failure_of(
     path: str, stage: str, command: list[str], finished: Finished, scratch: Path
 ) -> Failure:
-    """Make a row of a compiler's failure. A full disk is no fault of the file's, and raises."""
-    words = _complaints(finished)
-    says_full = any(os.strerror(number) in words for number in _NO_ROOM)
+    """Describe a failed compile. A full disk is not the file's fault, and raises `OSError`."""
+    errors = _error_output(finished)
+    says_full = any(os.strerror(number) in errors for number in _NO_ROOM)
     _require_room(scratch, _AMPLE_ROOM_BYTES if says_full else _LEAST_ROOM_BYTES)
-    message = words.replace(f"{scratch}/", "")[:_MAX_MESSAGE_CHARACTERS].strip()
+    message = errors.replace(f"{scratch}/", "")[:_MAX_MESSAGE_CHARACTERS].strip()
     reason = reason_of(finished)
     if reason == OUTSIDE:
         message += f"\n{_HOW_TO_ALLOW}"
@@ -68,33 +68,36 @@ def failure_of(
 
 
 def reason_of(finished: Finished) -> str:
-    """A few fixed words for why a compiler failed."""
-    words = _complaints(finished)
+    """Classify a failed compile by a short fixed phrase, for `Failure.reason`."""
+    errors = _error_output(finished)
     if finished.timed_out:
         return "time limit"
     if re.search(
-        r"out of memory|bad_alloc|memory allocation of|OutOfMemory|Cannot allocate", words
+        r"out of memory|bad_alloc|memory allocation of|OutOfMemory|Cannot allocate", errors
     ):
         return "memory limit"
-    if any(os.strerror(number) in words for number in _SYSTEM_FAULTS) or "NoSpaceLeft" in words:
+    if any(os.strerror(number) in errors for number in _SYSTEM_FAULTS) or "NoSpaceLeft" in errors:
         return "system fault"
-    if not 0 < finished.status < 100 or not words or "PLEASE submit a bug report" in words:
+    if not 0 < finished.status < 100 or not errors or "PLEASE submit a bug report" in errors:
         return "compiler crash"
-    if "' file not found" in words:
+    if "' file not found" in errors:
         return "missing header"
     # An error is followed by the line of source that it is about.
-    first = re.search(r"^.*\berror\b.*(\n.*){0,2}", words, re.M | re.I)
-    words = first[0] if first else words[:1000]
-    matches = (name for name, pattern in _REASONS.items() if re.search(pattern, words, re.I))
+    first = re.search(r"^.*\berror\b.*(\n.*){0,2}", errors, re.M | re.I)
+    errors = first[0] if first else errors[:1000]
+    matches = (name for name, pattern in _REASONS.items() if re.search(pattern, errors, re.I))
     return next(matches, "compile error")
 
 
-def _complaints(finished: Finished) -> str:
+def _error_output(finished: Finished) -> str:
     return finished.stderr or finished.stdout.decode(errors="backslashreplace")
 
 
 def _require_room(scratch: Path, size: int) -> None:
-    """Try it out, since a source can print any words, and a quota is no part of the free space."""
+    """Raise `OSError` unless `size` bytes can be written to the scratch folder.
+
+    Only a trial can tell: a source can print a false message, and the free space ignores quotas.
+    """
     try:
         with tempfile.TemporaryFile(dir=scratch) as file:
             os.posix_fallocate(file.fileno(), 0, size)

@@ -1,4 +1,4 @@
-"""Read clang's errors, and propose changes to the flags that might cure them."""
+"""Read clang's errors, and propose changes to the flags that might fix them."""
 
 import contextlib
 import re
@@ -10,8 +10,8 @@ from llearn.core.project.languages import CXX, C
 from llearn.core.project.module import Module
 from llearn.core.project.tree import search_flag
 
-Repair = tuple[str, ...]
-"""Changes that are tried together, in the words of `Module.repairs`."""
+type Repair = tuple[str, ...]
+"""Changes to the flags that are tried together, in the form of `Module.repairs`."""
 
 _MISSING_HEADER = re.compile(r"^(.+?):\d+:\d+: (?:fatal )?error: '(.+?)' file not found", re.M)
 _WARNING_AS_ERROR = re.compile(r"error: .*\[(?:-Werror,)?-W([\w+-]+)\]$", re.M)
@@ -26,20 +26,21 @@ _OTHER_STANDARDS = {C: ("gnu23", "gnu89"), CXX: ("gnu++23", "gnu++14")}
 
 
 def sure_repairs(module: Module, errors: str) -> Iterator[Repair]:
-    """Repairs that the errors ask for outright."""
+    """Repairs that an error directly calls for, such as dropping a flag that clang rejects."""
     if rejected := _rejected_flags(module.flags, errors):
         yield tuple(f"drop {flag}" for flag in rejected)
     elif missing := _MISSING_HEADER.search(errors):
         includer, header = missing.groups()
         folders = module.tree.folders_holding(header, includer) if module.tree else []
-        yield from ((f"add {search_flag('-I', folder)}",) for folder in folders[:1])
+        if folders:
+            yield (f"add {search_flag('-I', folders[0])}",)
     elif warnings := sorted(set(_WARNING_AS_ERROR.findall(errors))):
-        # GCC and older clangs accept what these stand for.
+        # These are errors only by default, and GCC and older clangs accept such code.
         yield tuple(f"add -Wno-{warning}" for warning in warnings)
 
 
 def guessed_repairs(module: Module, errors: str, includes: Sequence[str]) -> Iterator[Repair]:
-    """What a build system might have said. Each is only worth keeping if it cures the errors."""
+    """Guess flags that a build system might have given to a file that has none."""
     if not module.is_loose or _MISSING_HEADER.search(errors):
         return
     if macros := _platform_macros(module, (module.path, *includes)):
@@ -51,13 +52,16 @@ def guessed_repairs(module: Module, errors: str, includes: Sequence[str]) -> Ite
 
 def dropped_flag_notes(repairs: Iterable[Iterable[str]]) -> tuple[str, ...]:
     """Say which flags were left out, given each module's repairs."""
-    dropped = Counter(r.removeprefix("drop ") for own in repairs for r in own if r[:5] == "drop ")
-    listed = ", ".join(f"{flag} ({count:,})" for flag, count in dropped.most_common())
-    return (
-        (f"Flags left out, with their number of files: {listed}.".replace("\n", " "),)
-        if listed
-        else ()
+    dropped = Counter(
+        repair.removeprefix("drop ").replace("\n", " ")
+        for module_repairs in repairs
+        for repair in module_repairs
+        if repair.startswith("drop ")
     )
+    if not dropped:
+        return ()
+    listed = ", ".join(f"{flag} ({count:,})" for flag, count in dropped.most_common())
+    return (f"Flags left out, with their number of files: {listed}.",)
 
 
 def _rejected_flags(flags: Sequence[str], errors: str) -> list[str]:
@@ -66,10 +70,10 @@ def _rejected_flags(flags: Sequence[str], errors: str) -> list[str]:
         quoted = re.findall(r"'([^']+)'", message)
         for flag in dict.fromkeys(flags):
             option, _, value = re.sub(r"[\n,]", "=", flag, count=1).partition("=")
-            whole = flag.replace("\n", " ") in quoted or f"{option}=" in quoted[:1]
+            by_name = flag.replace("\n", " ") in quoted or f"{option}=" in quoted[:1]
             by_value = option.startswith(("-m", "-f", "-W")) and value in quoted[:1]
-            # Each word for the compiler proper is a flag, so dropping one could leave half a pair.
-            if (whole or by_value) and not (selects_target(flag) or flag.startswith(_PASSED_ON)):
+            # Each word for `clang -cc1` is a flag, so dropping one could part it from its value.
+            if (by_name or by_value) and not (selects_target(flag) or flag.startswith(_PASSED_ON)):
                 rejected.append(flag)
     return list(dict.fromkeys(rejected))
 

@@ -32,7 +32,7 @@ class Toolchain:
     """The folder that holds `bin` and `include`."""
     version: str
     fingerprint: str
-    """Changes whenever the compiler's output might."""
+    """A digest of clang's version and host flags, for cache keys."""
     host_flags: tuple[str, ...] = ()
     """What clang needs to compile a user's code for this machine."""
     plugin_flags: tuple[str, ...] = ()
@@ -40,14 +40,16 @@ class Toolchain:
 
     @functools.cached_property
     def folders(self) -> tuple[Path, ...]:
-        """What its programs need to read and run."""
+        """The folders that LLVM's programs need to read and execute."""
         return (*installed_parts(self.prefix), self.prefix / "bin")
 
     @property
     def linking_flags(self) -> tuple[str, ...]:
         """What clang needs to build a native part of llearn, with LLVM's linker if it is there."""
         linker = self.prefix / "bin/ld.lld"
-        return (*self.plugin_flags, *[f"--ld-path={linker}"] * linker.exists())
+        if linker.exists():
+            return (*self.plugin_flags, f"--ld-path={linker}")
+        return self.plugin_flags
 
     def tool(self, name: str) -> Path:
         """Locate one of LLVM's programs."""
@@ -60,7 +62,7 @@ class Toolchain:
         return path
 
     def ask(self, name: str, *arguments: Argument, stdin: str = "") -> str:
-        """Get the output of a tool that has no reason to fail."""
+        """Run one of LLVM's tools and return its output. A failure raises a `UserError`."""
         finished = run([self.tool(name), *arguments], stdin=stdin.encode())
         if not finished.ok:
             raise UserError(
@@ -70,7 +72,7 @@ class Toolchain:
         return finished.stdout.decode(errors="backslashreplace")
 
     def has_rtti(self) -> bool:
-        """Whether it was built with run-time types. What it loads has to be built the same way."""
+        """Whether LLVM was built with C++ RTTI. A plugin must be built the same way."""
         return self.ask("llvm-config", "--has-rtti").strip() == "YES"
 
     def demangle(self, symbols: list[str]) -> dict[str, str]:
@@ -112,7 +114,7 @@ def _clangs_at(place: Path) -> Iterator[Path]:
 def _installed_clangs() -> Iterator[Path]:
     if (own_prefix() / INSTALLED_MARKER).exists():
         yield from _clangs_at(own_prefix())
-    yield from (Path(found) for name in _CLANG_NAMES if (found := shutil.which(name)))
+    yield from (Path(path) for name in _CLANG_NAMES if (path := shutil.which(name)))
 
 
 def _describe(clang: Path) -> Toolchain:

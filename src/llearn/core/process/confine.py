@@ -1,7 +1,7 @@
-"""Hold a process to a few folders and off the network, with Linux's Landlock and seccomp.
+"""Confine a process to a few folders and off the network, with Linux's Landlock and seccomp.
 
-Neither needs privileges. Both bind the calling thread and whatever it starts, for good, so each
-process is started from a thread of its own.
+Neither needs privileges. Both restrict the calling thread and its children irreversibly, so each
+process is started from a new thread.
 """
 
 import ctypes
@@ -27,6 +27,7 @@ _SYSTEM_FILES = (*SYSTEM_HEADERS, Path("/etc/ld.so.cache"), Path("/dev/urandom")
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_VERSION = _PATH_BENEATH = 1
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_FOLDER, _TRUNCATE = 1, 2, 4, 8, 1 << 14
+_FILE_RIGHTS = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
 _MAKE_DEVICES = 1 << 6 | 1 << 11
 _RIGHTS_IN_VERSION = {1: 13, 2: 14, 3: 15, 4: 15}
 _LATEST_RIGHTS = 16
@@ -46,9 +47,9 @@ class _SystemCalls(NamedTuple):
     socket: int
     truncate: int
     opens: dict[int, int]
-    """Each call that opens a file, with the place of its flags among its arguments."""
+    """Each call that opens a file, with the index of its flags argument."""
     attributes: tuple[int, ...]
-    """Those that change a file's mode, owner, times or extended attributes."""
+    """The calls that change a file's mode, owner, times or extended attributes."""
 
 
 _NEWER_ATTRIBUTE_CALLS = (452, 463, 466, 469)
@@ -79,7 +80,7 @@ class Access:
 
 @functools.cache
 def landlock_version() -> int:
-    """The kernel's version of Landlock, or 0 if confinement is not to be had."""
+    """The kernel's Landlock ABI version, or 0 if processes cannot be confined here."""
     if platform.system() != "Linux" or platform.machine() not in _SYSTEM_CALLS:
         return 0
     return max(0, int(_libc.syscall(_CREATE_RULESET, None, ctypes.c_size_t(0), _ASK_VERSION)))
@@ -95,7 +96,10 @@ def require_confinement() -> None:
 
 
 def installed_parts(prefix: Path) -> tuple[Path, ...]:
-    """The folders of an installation. A prefix may be `/usr` or a home, so not all of it."""
+    """The folders that an installed compiler needs.
+
+    The prefix itself may be `/usr` or a home folder, which must not be readable as a whole.
+    """
     if prefix in (Path("/"), Path("/usr")):
         return (prefix / "libexec",)
     parts = (prefix / name for name in ("bin", "lib", "lib64", "libexec", "include"))
@@ -119,15 +123,15 @@ def start_confined[Result](access: Access, start: Callable[[], Result]) -> Resul
 def _restrict_files(access: Access) -> None:
     version = landlock_version()
     every_right = (1 << _RIGHTS_IN_VERSION.get(version, _LATEST_RIGHTS)) - 1
-    handled = struct.pack("QQQ", every_right, 0, _SCOPES * (version >= _FIRST_VERSION_WITH_SCOPES))
+    scopes = _SCOPES if version >= _FIRST_VERSION_WITH_SCOPES else 0
+    handled = struct.pack("QQQ", every_right, 0, scopes)
     ruleset = _check(_libc.syscall(_CREATE_RULESET, handled, ctypes.c_size_t(len(handled)), 0))
     try:
         reading = _READ_FILE | _READ_FOLDER
         _allow(ruleset, (*access.read, *_SYSTEM_FILES), reading)
         _allow(ruleset, (*access.execute, *SYSTEM_LIBRARIES), reading | _EXECUTE)
-        _allow(
-            ruleset, (*access.write, Path(os.devnull)), every_right & ~(_EXECUTE | _MAKE_DEVICES)
-        )
+        writing = every_right & ~(_EXECUTE | _MAKE_DEVICES)
+        _allow(ruleset, (*access.write, Path(os.devnull)), writing)
         _check(_libc.syscall(_RESTRICT_SELF, ruleset, 0))
     finally:
         os.close(ruleset)
@@ -141,8 +145,8 @@ def _allow(ruleset: int, paths: Iterable[Path], rights: int) -> None:
             continue  # What is not there cannot be read anyway.
         try:
             is_folder = stat.S_ISDIR(os.fstat(descriptor).st_mode)
-            fitting = -1 if is_folder else _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
-            rule = struct.pack("=Qi", rights & fitting, descriptor)
+            # Landlock rejects a rule that gives a file the rights of a folder.
+            rule = struct.pack("=Qi", rights if is_folder else rights & _FILE_RIGHTS, descriptor)
             _check(_libc.syscall(_ADD_RULE, ruleset, _PATH_BENEATH, rule, 0))
         finally:
             os.close(descriptor)
@@ -157,9 +161,10 @@ def _restrict_calls() -> None:
 
 @functools.cache
 def _filter_program() -> list[tuple[int, int, int, int]]:
-    """Close what Landlock leaves open: sockets, files' attributes and, before ABI 3, truncation.
+    """Build the seccomp filter for what Landlock leaves open.
 
-    Each line is an operation, how far to jump if it holds and if not, and an operand.
+    That is sockets, changes to files' attributes and, before ABI 3, truncation. Each BPF
+    instruction is an operation, the jumps to take if it is true and if it is false, and an operand.
     """
     calls = _SYSTEM_CALLS[platform.machine()]
     deny = (_RETURN, 0, 0, _FAIL_WITH | errno.EACCES)
@@ -173,10 +178,10 @@ def _filter_program() -> list[tuple[int, int, int, int]]:
     errors[_OPENAT2] = errno.ENOSYS
     for number, error in errors.items():
         program += [(_IF_EQUAL, 0, 1, number), (_RETURN, 0, 0, _FAIL_WITH | error)]
-    for number, place in calls.opens.items():
+    for number, flags_index in calls.opens.items():
         # Opening a file to read it and to truncate it takes only the right to read.
         check = [
-            (_LOAD, 0, 0, _ARGUMENTS_OFFSET + 8 * place),
+            (_LOAD, 0, 0, _ARGUMENTS_OFFSET + 8 * flags_index),
             (_AND, 0, 0, os.O_ACCMODE | os.O_TRUNC),
             (_IF_EQUAL, 1, 0, os.O_RDONLY | os.O_TRUNC),
             (_IF_EQUAL, 0, 1, os.O_ACCMODE | os.O_TRUNC),

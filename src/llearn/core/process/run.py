@@ -30,7 +30,7 @@ _thread = threading.local()
 _libc = ctypes.CDLL(None, use_errno=True)
 _PIDFD_OPEN, _CLOSE_ON_EXEC = 434, 1
 
-Argument = str | Path
+type Argument = str | Path
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Limits:
     seconds: float = 600
     memory_bytes: int = min(max(_SHARE_OF_A_CORE_BYTES, 2 << 30), 8 << 30)
     confined: bool = True
-    """Whether a process that is given an `Access` is held to it."""
+    """Whether to enforce the `Access` that a process is given."""
 
     def __post_init__(self) -> None:
         if not 0 < self.seconds < 1e7:
@@ -52,7 +52,7 @@ DEFAULT_LIMITS = Limits()
 
 @dataclass(frozen=True)
 class Finished:
-    """What a process left behind."""
+    """The exit status and the output of a process."""
 
     status: int
     """The exit status, or minus the signal that ended it."""
@@ -74,21 +74,21 @@ def run(
     limits: Limits = DEFAULT_LIMITS,
     access: Access | None = None,
 ) -> Finished:
-    """Run a command to its end or its limits. It sees none of the user's environment.
+    """Run a command until it ends or exceeds its limits, without the user's environment.
 
-    Its streams are files, not pipes, so that the limit on a file's size holds for them too. They
-    are in memory, so that it can still complain when the disk is full.
+    Its standard streams are files and not pipes, so that the limit on a file's size holds for them
+    too. Those files are in memory, so that it can still print an error when the disk is full.
     """
-    with _file_in_memory() as given, _file_in_memory() as output, _file_in_memory() as errors:
-        given.write(stdin)
-        given.seek(0)
+    with _file_in_memory() as input_file, _file_in_memory() as output, _file_in_memory() as errors:
+        input_file.write(stdin)
+        input_file.seek(0)
 
         def start() -> subprocess.Popen[bytes]:
             return subprocess.Popen(
                 command,
                 cwd=cwd,
                 env={"PATH": os.defpath, "LC_ALL": "C", **(env or {})},
-                stdin=given,
+                stdin=input_file,
                 stdout=output,
                 stderr=errors,
                 start_new_session=True,
@@ -106,11 +106,10 @@ def run(
             return Finished(process.returncode, b"", message, timed_out=True)
         output.seek(0)
         errors.seek(0)
-        complaints = errors.read(_MOST_ERROR_BYTES).decode(errors="backslashreplace")
-        # What a compiler of untrusted code prints is only ever its complaints.
-        return Finished(
-            process.returncode, output.read(_MOST_ERROR_BYTES if access else -1), complaints
-        )
+        stderr = errors.read(_MOST_ERROR_BYTES).decode(errors="backslashreplace")
+        # A compiler of untrusted code prints only errors, so its standard output is capped too.
+        stdout = output.read(_MOST_ERROR_BYTES if access else -1)
+        return Finished(process.returncode, stdout, stderr)
 
 
 @contextlib.contextmanager
@@ -152,7 +151,7 @@ def _wait(pid: int, seconds: float) -> bool:
     cancelled = getattr(_thread, "cancelled", None)
     with contextlib.ExitStack() as stack:
         ending, pause = select.poll(), 2
-        # Before Linux 5.3, short pauses have to do.
+        # Linux has no pidfd before 5.3, and there this polls at short intervals instead.
         if (descriptor := _libc.syscall(_PIDFD_OPEN, pid, 0)) >= 0:
             stack.callback(os.close, descriptor)
             ending.register(descriptor, select.POLLIN)

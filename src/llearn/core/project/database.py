@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+lazy import msgspec
+
 from llearn.core.errors import UserError
 from llearn.core.flags.command import Driver, language_of, split_command
 from llearn.core.flags.options import Argument, parse
@@ -30,19 +32,28 @@ class Entry:
     driver: Driver
     arguments: list[Argument]
     language: str | None
-    """None for anything but C and C++."""
+    """C or C++, or None for any other language."""
     out_of_reach: Path | None
-    """Its source or a file of its arguments, if that lies past the database's boundary."""
+    """The entry's source or response file, if that is hidden or outside the `Boundary`."""
+
+
+@dataclass(frozen=True)
+class _JsonEntry:
+    directory: str
+    file: str
+    arguments: list[str] | None = None
+    command: str | None = None
 
 
 class _OutOfReachError(Exception):
-    pass
+    """A database names a file that it may not read."""
 
 
 def read_database(path: Path, boundary: Boundary) -> list[Entry]:
     """Read every entry, or say what is wrong with the first bad one."""
     check_size(path, _LARGEST_BYTES)
     try:
+        # Unlike msgspec's parser, this one takes UTF-16 and a byte-order mark.
         entries = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path} is not valid JSON: {error}.", _REMEDY) from None
@@ -51,22 +62,19 @@ def read_database(path: Path, boundary: Boundary) -> list[Entry]:
     read = []
     for number, entry in enumerate(entries, 1):
         try:
-            read.append(_read_entry(entry, path.parent, boundary))
-        except ValueError as error:
+            read.append(_read_entry(msgspec.convert(entry, _JsonEntry), path.parent, boundary))
+        except (ValueError, msgspec.ValidationError) as error:
             raise UserError(f"Entry {number} of {path} is broken: {error}.", _REMEDY) from None
     return read
 
 
-def _read_entry(entry: object, beside: Path, boundary: Boundary) -> Entry:
-    words = _command_of(entry)
-    match entry:
-        case {"directory": str(directory), "file": str(file)} if file:
-            folder = (beside / directory).resolve()
-        case _:
-            raise ValueError('it lacks "directory" or "file"')
+def _read_entry(entry: _JsonEntry, database_folder: Path, boundary: Boundary) -> Entry:
+    if not entry.file:
+        raise ValueError("its `file` is empty")
+    folder = (database_folder / entry.directory).resolve()
     # The last part stays unresolved: a linked file finds its headers beside the link.
-    source = (folder / file).parent.resolve() / Path(file).name
-    driver, words = split_command(words, folder)
+    source = (folder / entry.file).parent.resolve() / Path(entry.file).name
+    driver, words = split_command(_command_of(entry), folder)
 
     def guard(path: Path) -> None:
         is_hidden = boundary.given and path.resolve().name.startswith(".")
@@ -78,7 +86,8 @@ def _read_entry(entry: object, beside: Path, boundary: Boundary) -> Entry:
         guard(source)
         arguments = read_arguments(words, folder, guard)
     except _OutOfReachError as error:
-        (out_of_reach,), arguments = error.args, list(parse(words))
+        (out_of_reach,) = error.args
+        arguments = list(parse(words))
     for argument in arguments:
         if argument.name == "-working-directory":
             folder = (folder / argument.value).resolve()
@@ -86,16 +95,10 @@ def _read_entry(entry: object, beside: Path, boundary: Boundary) -> Entry:
     return Entry(source, folder, driver, arguments, language, out_of_reach)
 
 
-def _command_of(entry: object) -> Sequence[str]:
-    match entry:
-        case {"arguments": [*words]} if all(isinstance(word, str) for word in words):
-            pass
-        case {"command": str(command)}:
-            words = shlex.split(command)
-        case _:
-            raise ValueError('it has neither "arguments", a list of strings, nor "command"')
+def _command_of(entry: _JsonEntry) -> Sequence[str]:
+    words = entry.arguments or shlex.split(entry.command or "")
     if not words:
-        raise ValueError("its command is empty")
+        raise ValueError("its `arguments` or `command` is missing or empty")
     if any("\0" in word for word in words):
         raise ValueError("its command holds a NUL character")
     return words

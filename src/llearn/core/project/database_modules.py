@@ -19,20 +19,22 @@ _HOW_TO_TRUST = "To trust the database, name the file itself in place of its fol
 
 
 def database_modules(database: Path, given: Path | None) -> tuple[list[Module], list[str]]:
-    """Give the modules and some notes. `given` is the folder that the user named, if not the file.
+    """Make a database's modules, and notes for the user about them.
 
-    The root that has most of the sources comes first.
+    `given` is the folder in which the database was found, or None if the user named the file and so
+    trusts it. Modules are grouped by root, and the root with the most sources comes first.
     """
     boundary = Boundary(given)
     everything = read_database(database, boundary)
     entries = [entry for entry in everything if entry.language]
     _check_usable(entries, database, boundary)
-    roots = roots_of(
-        {e.source.parent for e in entries if not e.out_of_reach}, database.resolve().parent
-    )
+    source_folders = [entry.source.parent for entry in entries if not entry.out_of_reach]
+    roots = roots_of(set(source_folders), database.resolve().parent)
     if given:
-        roots = {own: given if root.is_relative_to(given) else root for own, root in roots.items()}
-    sizes = Counter(roots[entry.source.parent] for entry in entries if not entry.out_of_reach)
+        roots = {
+            folder: given if root.is_relative_to(given) else root for folder, root in roots.items()
+        }
+    sizes = Counter(roots[folder] for folder in source_folders)
     ranks = {root: rank for rank, (root, _) in enumerate(sizes.most_common())}
     reach_of = functools.cache(lambda path, root: Reach.of([path], root, boundary))
     modules = []
@@ -89,11 +91,14 @@ def _as_module(
 
 
 def _reach_of_entry(entry: Entry, root: Path, boundary: Boundary) -> Reach:
-    """Its source, and the folders of its source and its build unless the root covers them."""
-    folders = (entry.source.parent, entry.folder)
-    others = [f for f in folders if boundary.allows(f) and not is_shared(f)]
-    source = [entry.source.resolve()] if entry.source.is_file() else []
-    return Reach(tuple(f for f in others if not Reach().allows(f, root)), tuple(source))
+    """Allow an entry's source file, the source's folder, and the folder that it was built in."""
+    folders = tuple(
+        folder
+        for folder in (entry.source.parent, entry.folder)
+        if boundary.allows(folder) and not is_shared(folder) and not Reach().allows(folder, root)
+    )
+    source = (entry.source.resolve(),) if entry.source.is_file() else ()
+    return Reach(folders, source)
 
 
 def _why_not_understood(entry: Entry) -> Refusal | None:

@@ -24,7 +24,7 @@ LANGUAGE_OF_SUFFIX = {suffix: name for name, suffixes in SUFFIXES.items() for su
 SOURCE_LANGUAGES = tuple(name for name in SUFFIXES if name != LLVM_IR)
 CLANG_LANGUAGES = (C, CXX, OBJECTIVE_C)
 LLVM_LANGUAGES = (*CLANG_LANGUAGES, LLVM_IR)
-"""Those that clang or llc compiles."""
+"""The languages that clang or llc compiles to machine code."""
 _SPELLINGS = {"cpp": CXX, "cxx": CXX, "objc": OBJECTIVE_C, "golang": "Go"} | {
     name.lower().replace("-", ""): name for name in SOURCE_LANGUAGES
 }

@@ -11,7 +11,10 @@ So `clang $(tr '\\0' ' ' < NAME.cmd) -x ir NAME.bc -o NAME.o` makes the object. 
 import json
 import os
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
+
+lazy import msgspec
 
 from llearn.core.errors import UserError
 from llearn.core.flags.options import parse
@@ -21,28 +24,24 @@ from llearn.core.project.module import COMPILER_PROPER, Module
 from llearn.core.project.reach import Reach
 
 DESCRIPTION = "corpus_description.json"
-# These name one machine's folders or one compile's files. The first kind take the next word too.
+# These options name one machine's folders or one compile's files. A pair's value is the next word.
 _LOCAL_PAIRS = ("-o", "-x", "-main-file-name", "-resource-dir", "-dumpdir", "-split-dwarf-output")
 _LOCAL_PREFIXES = ("-fdebug-compilation-dir", "-fcoverage-compilation-dir", "-fthinlto-index")
 
 
+@dataclass(frozen=True)
+class _Description:
+    modules: list[str]
+    has_thinlto: bool | None = False
+    global_command_override: list[str] | None = None
+
+
 def read_mlgo_corpus(root: Path) -> list[Module]:
-    """Make a module of each entry."""
+    """Make a module of each entry in a corpus's description."""
     try:
-        description = json.loads((root / DESCRIPTION).read_bytes())
-        shared = description.get("global_command_override")
-        return [
-            _module(root, name, shared, description.get("has_thinlto"))
-            for name in description["modules"]
-        ]
-    except (
-        ValueError,
-        KeyError,
-        TypeError,
-        AttributeError,
-        FileNotFoundError,
-        RecursionError,
-    ) as error:
+        description = msgspec.convert(json.loads((root / DESCRIPTION).read_bytes()), _Description)
+        return [_module(root, name, description) for name in description.modules]
+    except (ValueError, msgspec.ValidationError, FileNotFoundError, RecursionError) as error:
         cause = f"{root} is not a whole ml-compiler-opt corpus ({error})."
         raise UserError(cause, "Extract it again.") from None
 
@@ -58,11 +57,12 @@ def without_local_arguments(words: Iterable[str]) -> list[str]:
     return kept
 
 
-def _module(root: Path, name: str, shared: list[str] | None, has_thinlto: bool) -> Module:
+def _module(root: Path, name: str, description: _Description) -> Module:
+    override = description.global_command_override
     command = (root / f"{name}.cmd").resolve()
-    if not (shared or Reach().allows(command, root)):
+    if not (override or Reach().allows(command, root)):
         raise ValueError(f"{name}.cmd is hidden, or outside it")
-    words = without_local_arguments(shared or os.fsdecode(command.read_bytes()).split("\0"))
+    words = without_local_arguments(override or os.fsdecode(command.read_bytes()).split("\0"))
     flags: list[str] = []
     repairs: list[str] = []
     for argument in parse(words, "cc1"):
@@ -72,6 +72,6 @@ def _module(root: Path, name: str, shared: list[str] | None, has_thinlto: bool) 
             raise ValueError(f"an argument for {name} holds a line break")
         elif argument.words[0] not in (COMPILER_PROPER, "-emit-obj"):
             flags += argument.words
-    if has_thinlto:
+    if description.has_thinlto:
         flags.append(f"-fthinlto-index={name}.thinlto.bc")
     return Module(root, f"{name}.bc", name, LLVM_IR, (COMPILER_PROPER, *flags), tuple(repairs))

@@ -13,7 +13,7 @@ from llearn.core.project.tree import SourceTree
 
 MAX_SOURCE_BYTES = 64 << 20
 COMPILER_PROPER = "-cc1"
-"""The first flag of a module whose flags are not for clang's driver."""
+"""The first flag of a module whose flags are for `clang -cc1`, and not for the driver."""
 DEFAULT_LEVEL = "-O2"
 _LEVEL = re.compile(r"-O(\d*|[gsz]|fast)")
 
@@ -24,40 +24,43 @@ class Module:
 
     root: Path
     path: str
-    """From the root."""
+    """The source file, relative to the root."""
     name: str
     """Unique in its project: the path, with `#2` for a second build of the same file."""
     language: str
     flags: tuple[str, ...] = ()
-    """Each is one word, or an option and its value on two lines. Paths start from the root."""
+    """Each flag is one word, or an option and its value joined by a newline.
+
+    Paths in them are relative to the root.
+    """
     repairs: tuple[str, ...] = ()
     """The changes to the flags that made it compile, as `add FLAG` or `drop FLAG`."""
     limits: Limits = DEFAULT_LIMITS
     reach: Reach = field(default_factory=Reach)
-    """What its compiler may read beside the root, because its build names it."""
+    """What the compiler may read beside the root, because the build names it."""
     tree: SourceTree | None = field(default=None, compare=False, repr=False)
-    """Where to look for what it lacks, if it is a file in a folder."""
+    """For a file in a folder without a build system, the index in which to find its headers."""
     text: bytes | None = field(default=None, repr=False)
-    """Its content, if it is a row of a table and no file."""
+    """The source itself, for a module that is a row of a table and has no file."""
     licence: str | None = None
     refusal: Refusal | None = None
     listing: str = field(default="", compare=False, repr=False)
-    """The same for the modules of one run, which share what it has seen of their folders."""
+    """A key that the modules of one run share, under which folder listings are cached."""
 
     @property
     def is_loose(self) -> bool:
-        """Whether no build system says how to compile it."""
+        """Whether the module has no build system to say how to compile it."""
         return self.tree is not None or self.text is not None
 
     def size(self) -> int:
-        """The bytes of its source, or 0 if that is not there."""
+        """The size of the source in bytes, or 0 if it is missing."""
         try:
             return (self.root / self.path).stat().st_size if self.text is None else len(self.text)
         except OSError:
             return 0
 
     def read(self, path: str | None = None) -> bytes:
-        """Read its source or another file from its root, if its compiler may."""
+        """Read the source, or another file relative to the root, if the compiler may read it."""
         if self.text is not None:
             if path not in (None, self.path):
                 raise FileNotFoundError(errno.ENOENT, "A row of a table has no other files")
@@ -72,11 +75,11 @@ class Module:
         return file.read_bytes()
 
     def may_read(self, file: Path) -> bool:
-        """Whether its compiler is allowed to read a file or folder, wherever its links lead."""
+        """Whether the compiler may read a file or folder, after links are resolved."""
         return not self.limits.confined or self.reach.allows(file.resolve(), self.root)
 
     def can_read(self, path: str) -> bool:
-        """Whether `read` would give a file."""
+        """Whether `read` would succeed for a path."""
         try:
             self.read(path)
         except OSError:
@@ -84,11 +87,11 @@ class Module:
         return True
 
     def refused(self, stage: str) -> Failure | None:
-        """Its failure, if it is not to be compiled."""
+        """The failure to report at a stage, if the module must not be compiled."""
         return Failure(self.path, stage, *self.refusal) if self.refusal else None
 
     def placed_in(self, scratch: Path) -> Module:
-        """The same module as a file that a compiler can open."""
+        """The module with its source on disk. A row of a table is written under `scratch`."""
         if self.text is None:
             return self
         file = scratch / "root" / self.path
@@ -103,7 +106,7 @@ class Module:
 
     @property
     def argument(self) -> str:
-        """The path as a word of a command, which no compiler takes for an option."""
+        """The source's path, spelled so that no compiler takes it for an option."""
         return f"./{self.path}" if self.path.startswith(("-", "@")) else self.path
 
     @property
@@ -117,11 +120,11 @@ class Module:
         return replace(self, flags=(*flags, level))
 
     def with_default_level(self, level: str = DEFAULT_LEVEL) -> Module:
-        """The same module, optimised if its flags say nothing on the matter."""
+        """The same module, at `level` if its flags name no optimisation level."""
         return self if self.level else self.at_level(level)
 
     def repaired(self, repairs: Iterable[str]) -> Module:
-        """The same module after some changes to its flags."""
+        """The same module after some repairs, each `add FLAG` or `drop FLAG`."""
         repairs = tuple(repairs)
         flags = self.flags
         for repair in repairs:

@@ -35,7 +35,7 @@ from llearn.core.store.sqlite import scratch_database
 _WHAT_TO_GIVE = f"Give a source file, a folder or a table of them, or a {DATABASE_NAME}."
 _SECONDS_FOR_A_LOOSE_FILE, _MORE_SECONDS_PER_MEGABYTE = 60, 60
 # Make's dependency files end in .d as well, and MATLAB's programs in .m.
-_REALLY_IS = {
+_CONTENT_CHECKS = {
     ".d": re.compile(rb"(?!\s*[^\s/]\S*( \S+)*\.(o|obj|d|lo|rlib|rmeta) ?:|/\S+:)"),
     ".m": re.compile(rb".*?(#\s*i(mport|nclude)|@(interface|implementation|import))", re.S),
 }
@@ -43,17 +43,19 @@ _REALLY_IS = {
 
 @dataclass(frozen=True)
 class _Input:
+    """The modules under one root, from one of the paths that the user gave."""
+
     root: Path
     modules: Callable[[], Iterator[Module]]
     notes: list[str] = field(default_factory=list)
     names_are_unique: bool = False
     files: Sequence[str | Path] = ()
-    """Its sources, and its database or tables, from the root."""
+    """The sources, and the database or tables, relative to the root."""
 
 
 @dataclass(frozen=True)
 class Project:
-    """A codebase, as translation units. They are made as they are asked for, not held."""
+    """A codebase, as translation units. Iterating makes them one by one, in little memory."""
 
     inputs: tuple[_Input, ...]
     flags: ExtraFlags
@@ -76,7 +78,7 @@ class Project:
         """
         if not paths:
             raise UserError("No input was named.", _WHAT_TO_GIVE)
-        inputs = tuple(found for path in paths for found in _locate(Path(path), languages))
+        inputs = tuple(part for path in paths for part in _locate(Path(path), languages))
         if confined:
             require_confinement()
         project = cls(inputs, ExtraFlags.read(flags), timeout, confined)
@@ -87,8 +89,8 @@ class Project:
 
     @property
     def root(self) -> Path:
-        """The common ancestor of the modules' roots or, if that is no project's, the first."""
-        ancestor = Path(os.path.commonpath([found.root for found in self.inputs]))
+        """The common ancestor of the inputs' roots, or the first root if they are unrelated."""
+        ancestor = Path(os.path.commonpath([part.root for part in self.inputs]))
         return self.inputs[0].root if is_shared(ancestor) else ancestor
 
     @property
@@ -99,7 +101,7 @@ class Project:
     @property
     def notes(self) -> tuple[str, ...]:
         """What the user should know about how the input was read."""
-        return tuple(note for found in self.inputs for note in found.notes)
+        return tuple(note for part in self.inputs for note in part.notes)
 
     @functools.cached_property
     def modules(self) -> tuple[Module, ...]:
@@ -107,26 +109,30 @@ class Project:
         return tuple(self)
 
     def files(self) -> Iterator[Path]:
-        """The files that it is known to be made of before anything is compiled."""
-        return (found.root / file for found in self.inputs for file in found.files)
+        """The project's sources, databases and tables. Headers are not known until it compiles."""
+        return (part.root / file for part in self.inputs for file in part.files)
 
     def __iter__(self) -> Iterator[Module]:
-        labelled = len({found.root for found in self.inputs}) > 1
-        unique = len(self.inputs) == 1 and self.inputs[0].names_are_unique
+        has_several_roots = len({part.root for part in self.inputs}) > 1
+        names_are_unique = len(self.inputs) == 1 and self.inputs[0].names_are_unique
         listing = secrets.token_hex(8)
         with scratch_database() as names:
             names.execute("CREATE TABLE seen (name PRIMARY KEY, times) WITHOUT ROWID")
             count = "INSERT INTO seen VALUES (?, 1) ON CONFLICT DO UPDATE SET times = times + 1"
-            for found in self.inputs:
-                for module in found.modules():
-                    name = f"{_label(found.root)}/{module.name}" if labelled else module.name
-                    if not unique:
+            for part in self.inputs:
+                for module in part.modules():
+                    name = (
+                        f"{_label(part.root)}/{module.name}" if has_several_roots else module.name
+                    )
+                    if not names_are_unique:
                         answer = names.execute(f"{count} RETURNING times", [printable(name)])
                         ((times,),) = answer.fetchall()
-                        name += f"#{times}" * (times > 1)
+                        if times > 1:
+                            name += f"#{times}"
                     yield self._completed(self.flags.added_to(module), printable(name), listing)
 
     def _completed(self, module: Module, name: str, listing: str) -> Module:
+        """Give a module its unique name and its limits."""
         seconds = Limits.seconds if self.timeout is None else self.timeout
         if self.timeout is None and module.is_loose:
             seconds = _SECONDS_FOR_A_LOOSE_FILE + _MORE_SECONDS_PER_MEGABYTE * module.size() / 1e6
@@ -138,7 +144,7 @@ class Project:
         return [m for m in self.modules if m.language in LLVM_LANGUAGES]
 
     def level_notes(self, level: str = DEFAULT_LEVEL) -> tuple[str, ...]:
-        """Say for how many modules the optimisation level is ours and not the project's."""
+        """Say how many modules get the default optimisation level, as their flags name none."""
         compiled = self.llvm_modules()
         unnamed = sum(module.level is None for module in compiled)
         if not unnamed:
@@ -191,16 +197,17 @@ def _locate(path: Path, languages: Collection[str]) -> list[_Input]:
 def _loose_files(tree: SourceTree, suffixes: tuple[str, ...], reach: Reach) -> Iterator[Module]:
     for file in tree.files:
         suffix = file[file.rfind(".") :]
-        if suffix in suffixes and (
-            suffix not in _REALLY_IS or _REALLY_IS[suffix].match(tree.read(file))
-        ):
-            language = LANGUAGE_OF_SUFFIX[suffix]
-            flags = tree.include_flags(file) if language in CLANG_LANGUAGES else ()
-            yield Module(tree.root, file, file, language, flags, reach=reach, tree=tree)
+        if suffix not in suffixes:
+            continue
+        if suffix in _CONTENT_CHECKS and not _CONTENT_CHECKS[suffix].match(tree.read(file)):
+            continue
+        language = LANGUAGE_OF_SUFFIX[suffix]
+        flags = tree.include_flags(file) if language in CLANG_LANGUAGES else ()
+        yield Module(tree.root, file, file, language, flags, reach=reach, tree=tree)
 
 
 def _from_tables(root: Path, files: list[str], languages: Collection[str]) -> _Input:
-    # A corpus, ours or SLTrans, holds each file twice. Its IR stands in for its missing headers.
+    # A corpus holds each file in two splits, so one is read. It has no headers, so its IR is used.
     pairs = [file for file in files if Path(file).name.startswith("Perf_Optimized-")]
     notes: list[str] = []
 
@@ -214,16 +221,18 @@ def _from_tables(root: Path, files: list[str], languages: Collection[str]) -> _I
                 text = row.text.encode(errors="surrogateescape")
                 name = f"{row.path}#{hashlib.sha256(text).hexdigest()[:8]}"
                 yield Module(root, row.path, name, row.language, text=text, licence=row.licence)
-        notes[:] = [f"Rows left out as in other languages: {others:,}."] * bool(others)
+        notes[:] = [f"Rows left out as in other languages: {others:,}."] if others else []
 
     return _Input(root, modules, notes, files=files)
 
 
 def _from_database(database: Path, folder: Path | None) -> list[_Input]:
     modules, notes = database_modules(database, folder)
-    groups = {root: list(own) for root, own in itertools.groupby(modules, lambda m: m.root)}
+    groups = {root: list(group) for root, group in itertools.groupby(modules, lambda m: m.root)}
     first, *others = (
-        _Input(root, own.__iter__, files=[database.absolute(), *(module.path for module in own)])
-        for root, own in groups.items()
+        _Input(
+            root, group.__iter__, files=[database.absolute(), *(module.path for module in group)]
+        )
+        for root, group in groups.items()
     )
     return [replace(first, notes=notes), *others]

@@ -1,7 +1,7 @@
-"""Choose the roots of a database's sources: the folders that their paths start from.
+"""Choose the roots of a database's sources: the folders that their paths are relative to.
 
-A root is readable by the compiler, and what lies below it shows in every row. So it is the
-sources' common ancestor only where that is one project's own folder.
+The compiler may read a root, and the path below it shows in every row. So the sources' common
+ancestor is their root only if it is one project's own folder, unlike `/tmp` or a home.
 """
 
 import itertools
@@ -18,15 +18,17 @@ _SYSTEM_FOLDERS = ("/usr", "/usr/local", "/opt", "/var", "/var/tmp", "/tmp", "/m
 def roots_of(folders: Collection[Path], build: Path) -> dict[Path, Path]:
     """Map the folders of sources to their roots. `build` is the folder of their database."""
     ancestor = Path(os.path.commonpath(folders))
-    is_generated = any(folder.is_relative_to(build) for folder in folders)
+    has_generated_sources = any(folder.is_relative_to(build) for folder in folders)
     is_beside_build = ancestor.is_relative_to(repository_of(build) or build.parent)
-    if not is_shared(ancestor) and (is_beside_build or not is_generated or ancestor in folders):
+    if not is_shared(ancestor) and (
+        is_beside_build or not has_generated_sources or ancestor in folders
+    ):
         return dict.fromkeys(folders, ancestor)
     roots: dict[Path, Path] = {}
     depth = len(ancestor.parts) + 1
     for _, group in itertools.groupby(sorted(folders), key=lambda folder: folder.parts[:depth]):
-        own = list(group)
-        roots |= {ancestor: ancestor} if own == [ancestor] else roots_of(own, build)
+        branch = list(group)
+        roots |= {ancestor: ancestor} if branch == [ancestor] else roots_of(branch, build)
     return roots
 
 
@@ -37,5 +39,5 @@ def is_shared(folder: Path) -> bool:
 
 
 def is_home(folder: Path) -> bool:
-    """Whether a folder is called after a user."""
+    """Whether a folder is a home folder, whose name is therefore a user's."""
     return folder == Path.home().resolve() or folder.parent == Path("/home")

@@ -11,6 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+lazy import pyarrow as pa
+lazy import pyarrow.parquet as pq
+
 from llearn.core.errors import UserError
 from llearn.core.project.languages import LANGUAGE_OF_SUFFIX, LLVM_IR, SUFFIXES, language_called
 
@@ -29,7 +32,7 @@ class SourceRow:
     """One file of a table."""
 
     path: str
-    """Relative, and safe to write to."""
+    """A relative path that cannot lead out of the folder to which the file is written."""
     language: str | None
     text: str
     licence: str | None
@@ -46,14 +49,16 @@ def read_sources(table: Path, *, as_ir: bool = False) -> Iterator[SourceRow]:
             cause = f"Row {number} of {table} has no column of source text."
             raise UserError(cause, f"Call it {' or '.join(text_columns)}.")
         path = PurePosixPath(_first(row, _PATH).replace("\\", "/"))
-        named = _first(row, _LANGUAGE)
+        language_name = _first(row, _LANGUAGE)
         suffix = path.suffix or "." + _first(row, _SUFFIX).lstrip(".")
-        if not named and suffix == ".":
-            named = table.parent.name
-            if not language_called(named):
+        if not language_name and suffix == ".":
+            language_name = table.parent.name
+            if not language_called(language_name):
                 cause = f"Row {number} of {table} does not say its language."
                 raise UserError(cause, "Add a language or a path column.")
-        language = language_called(named) if named else LANGUAGE_OF_SUFFIX.get(suffix)
+        language = (
+            language_called(language_name) if language_name else LANGUAGE_OF_SUFFIX.get(suffix)
+        )
         language = LLVM_IR if as_ir else language
         licence = _first(row, _LICENCE) or None
         yield SourceRow(
@@ -62,6 +67,7 @@ def read_sources(table: Path, *, as_ir: bool = False) -> Iterator[SourceRow]:
 
 
 def _first(row: dict[str, Any], columns: tuple[str, ...]) -> str:
+    """The text of the first of some columns that has a value in a row."""
     value = next((row[column] for column in columns if row.get(column)), "")
     if isinstance(value, bytes):
         return value.decode(errors="surrogateescape")
@@ -71,7 +77,7 @@ def _first(row: dict[str, Any], columns: tuple[str, ...]) -> str:
 
 
 def safe_path(given: str, language: str | None) -> str:
-    """Make a row's path one that stays in its folder and ends as its language's files do."""
+    """Make a row's path relative and free of `..`, and give it its language's suffix."""
     path = PurePosixPath(given)
     # An absolute path is another machine's, and may hold its user's name.
     parts = path.parts[-1:] if path.is_absolute() or ":" in str(path)[:3] else path.parts[-16:]
@@ -83,9 +89,6 @@ def safe_path(given: str, language: str | None) -> str:
 
 
 def _parquet_rows(table: Path, wanted: set[str]) -> Iterator[tuple[int, dict[str, Any]]]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     try:
         with pq.ParquetFile(table, buffer_size=1 << 20, pre_buffer=False) as file:
             names = file.schema_arrow.names

@@ -15,7 +15,7 @@ _INCLUDE = re.compile(
 )
 _SCANNED_BYTES = 16 << 20
 _FILES_WORTH_SENDING = 200
-_ADD_ON = re.compile(r"(.*/)?(contrib|examples?|samples?|tests?|ports?|platforms?)/[^/]+")
+_SIDE_PROJECT = re.compile(r"(.*/)?(contrib|examples?|samples?|tests?|ports?|platforms?)/[^/]+")
 
 
 class SourceTree:
@@ -28,13 +28,14 @@ class SourceTree:
         self._identity = secrets.token_hex(8)
 
     def __reduce__(self) -> tuple[object, ...]:
-        """Have a cluster's worker scan a large tree once, and not receive it with every task."""
+        """Pickle a large tree as its root alone, which each worker of a cluster scans once."""
         if len(self.files) < _FILES_WORTH_SENDING:
             return SourceTree, (self.root, self.files)
         return _scan_once, (self.root, self._identity)
 
     def __contains__(self, path: str) -> bool:
-        return self.files[(index := bisect.bisect_left(self.files, path)) : index + 1] == [path]
+        index = bisect.bisect_left(self.files, path)
+        return index < len(self.files) and self.files[index] == path
 
     @functools.cached_property
     def _by_name(self) -> dict[str, list[str]]:
@@ -55,7 +56,7 @@ class SourceTree:
 
     @classmethod
     def scan(cls, root: Path) -> SourceTree:
-        """Index a folder, but for what is hidden and the probes that CMake leaves."""
+        """Index a folder, except for hidden entries and the test programs that CMake leaves."""
         files = []
         for folder, subfolders, names in os.walk(root):
             subfolders[:] = [s for s in subfolders if not s.startswith(".") and s != "CMakeFiles"]
@@ -112,12 +113,13 @@ class SourceTree:
                 yield search_flag(option, folder), path
 
     def _includes_of(self, path: str) -> list[tuple[bool, str]]:
-        found = _INCLUDE.findall(self.read(path))
-        return [(mark == b'"', os.fsdecode(name)) for mark, name in found]
+        """The headers that a file includes, each after whether its name is in quotes."""
+        directives = _INCLUDE.findall(self.read(path))
+        return [(mark == b'"', os.fsdecode(name)) for mark, name in directives]
 
 
 def search_flag(option: str, folder: str) -> str:
-    """Spell a search path so that clang takes no part of it for an option or a file of them."""
+    """Spell a search path so that clang cannot take it for an option or a response file."""
     folder = f"./{folder}" if folder.startswith(("@", "=", "-", "$")) else folder
     return f"{option}\n{folder}" if "\n" in folder else option + folder
 
@@ -130,9 +132,10 @@ def _scan_once(root: Path, identity: str) -> SourceTree:
 def _distance(folder: str, source: str) -> tuple[bool, int, int]:
     """Order folders by the steps up from a source file that reach them, then the steps down.
 
-    Other add-ons come last, however near: they often carry their own variant of a header.
+    Other examples, ports and tests come last, however near: they often have their own variant of a
+    header.
     """
-    add_on = _ADD_ON.match(folder)
-    foreign = bool(add_on and not source.startswith(f"{add_on[0]}/"))
+    side_project = _SIDE_PROJECT.match(folder)
+    is_foreign = bool(side_project and not source.startswith(f"{side_project[0]}/"))
     steps = posixpath.relpath(f"/{folder}", f"/{posixpath.dirname(source)}").split("/")
-    return foreign, steps.count(".."), len(steps)
+    return is_foreign, steps.count(".."), len(steps)

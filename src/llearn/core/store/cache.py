@@ -1,4 +1,4 @@
-"""Keep files that are slow to make. A checksum lies beside each, so a damaged one is made again."""
+"""Cache files that are slow to make, with a checksum so that a damaged one is made again."""
 
 import zlib
 from collections.abc import Callable
@@ -9,14 +9,17 @@ from llearn.core.store.files import locked, replacing, write_atomically
 
 
 def cache_home() -> Path:
-    """The folder of what can be made again."""
+    """llearn's folder in the user's cache. Everything in it can be made again."""
     return Path(cache_folder())
 
 
 def cached(path: Path, make: Callable[[Path], object]) -> Path:
-    """Give a file in the cache. Unless it is there and whole, `make` writes it to another path."""
+    """Return `path`, after having `make` build that file if it is missing or damaged.
+
+    `make` writes to the temporary path that it is given.
+    """
     if not is_whole(path):
-        # Those who want the same file wait for it, and others do not.
+        # Each file has its own lock, so only processes that need this one wait for it.
         with locked(path.with_name(f"{path.name}.lock")):
             if not is_whole(path):
                 with replacing(path) as partial:
@@ -26,7 +29,7 @@ def cached(path: Path, make: Callable[[Path], object]) -> Path:
 
 
 def is_whole(path: Path) -> bool:
-    """Whether a file is as it was when it was sealed."""
+    """Whether a file exists and still matches the checksum that `seal` recorded."""
     try:
         return _checksum_file(path).read_bytes() == _checksum(path)
     except OSError:

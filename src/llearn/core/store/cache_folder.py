@@ -1,4 +1,4 @@
-"""Find the folder for what can be made again. `llearn-cc` uses this, so it imports only `os`."""
+"""Find llearn's cache folder. `llearn-cc` must start quickly, so this imports only `os`."""
 
 import os
 
@@ -10,7 +10,7 @@ def cache_folder() -> str:
     if _is_writable(folder):
         return folder
     folder = os.path.join(os.environ.get("TMPDIR") or "/tmp", f"llearn-cache-{os.getuid()}")
-    # It holds code that is run, so it must not be one that another user has put there.
+    # The cache holds code that llearn runs, so another user must not own the folder.
     if not (_is_writable(folder) and os.lstat(folder).st_uid == os.getuid()):
         raise PermissionError("There is no cache that can be written. Set XDG_CACHE_HOME")
     return os.path.abspath(folder)

@@ -1,8 +1,8 @@
-"""A data set's card: YAML that tells `datasets` the configs and splits, then text for people.
+"""Write a Hugging Face data set card: a YAML header with configs and splits, then Markdown.
 
-People add to a card before they publish. An update rewrites our keys and the text between our two
-comments, and keeps the rest. `datasets` caches rows under the card's configs, so each config
-carries a digest of its files.
+People edit a card before they publish it, so an update rewrites only llearn's keys and the text
+between llearn's two comments. `datasets` caches rows by the card's configs, so each config carries
+a digest of its files, which invalidates that cache.
 """
 
 import hashlib
@@ -36,13 +36,13 @@ def config_of(folder: Path, name: str, splits: Mapping[str, str]) -> dict[str, A
 def write_card(
     folder: Path, keys: Mapping[str, Any], text: str, defaults: Mapping[str, Any] = frozendict()
 ) -> None:
-    """Set our keys and our text. `defaults` are keys that the user may change."""
-    header, theirs = read_card(folder)
-    if _BEGIN in theirs:
-        before, _, rest = theirs.partition(_BEGIN)
+    """Set llearn's keys and text in a card. `defaults` are set only where they are missing."""
+    header, old_text = read_card(folder)
+    if _BEGIN in old_text:
+        before, _, rest = old_text.partition(_BEGIN)
         after = rest.partition(_END)[2] if _END in rest else rest.removeprefix(f"\n{text}")
     else:
-        before, _, after = theirs.partition(text)
+        before, _, after = old_text.partition(text)
     head = yaml.safe_dump({**defaults, **header, **keys}, sort_keys=False, allow_unicode=True)
     card = f"---\n{head}---\n{before}{_BEGIN}\n{text}{_END}{after or '\n'}"
     write_atomically(folder / CARD, card.encode())

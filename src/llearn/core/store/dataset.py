@@ -1,11 +1,11 @@
 """A folder of Parquet shards that a run updates in place, and that survives an interruption.
 
 A table such as `C/Perf_Optimized` is the files `C/Perf_Optimized-00000.parquet` and so on. A run
-writes its new rows to `.pending/NUMBER/`, one rename for all tables at once, and moves them into
-view only when it ends. So readers see the last whole run, and the next run finds what an
-interrupted one had done.
+writes its new shards to `.pending/NUMBER/`, for all tables in one rename, and moves them into place
+only when it ends. So readers see the last complete run, and the next run can reuse the work of an
+interrupted one.
 
-Every row has a `fingerprint`, by which a run names the stored rows that it keeps.
+Every row has a `fingerprint` column, by which a run says which stored rows it keeps.
 """
 
 import re
@@ -39,12 +39,12 @@ class Dataset:
 
     def shards(self, table: str) -> list[Path]:
         """A table's files, in order."""
-        whole = self.folder / f"{table}.parquet"
-        numbered = self.folder.glob(f"{table}-[0-9]*.parquet")
-        return [whole] * whole.exists() + sorted(numbered)
+        unsharded = self.folder / f"{table}.parquet"
+        numbered = sorted(self.folder.glob(f"{table}-[0-9]*.parquet"))
+        return [unsharded, *numbered] if unsharded.exists() else numbered
 
     def parts(self, table: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
-        """Stream a table in pieces, with those of the columns that it has."""
+        """Stream a table in batches of rows. Columns that it lacks are left out."""
         return (part for shard in self.shards(table) for part in _row_groups(shard, columns))
 
     def rows(self, table: str, columns: list[str] | None = None) -> Iterator[Row]:
@@ -59,11 +59,18 @@ class DatasetUpdate:
         self._folder = folder
         self._schemas = schemas
         self._pending = folder / ".pending"
-        earlier = [Dataset(folder), *map(Dataset, sorted(self._pending.glob("[0-9]*")))]
-        self._stored = {table: [s for d in earlier for s in d.shards(table)] for table in schemas}
+        interrupted = sorted(self._pending.glob("[0-9]*"))
+        earlier = [Dataset(path) for path in (folder, *interrupted)]
+        self._stored = {
+            table: [shard for dataset in earlier for shard in dataset.shards(table)]
+            for table in schemas
+        }
         self._added: dict[str, list[Path]] = defaultdict(list)
-        names = [_SHARD.fullmatch(s.name) for shards in self._stored.values() for s in shards]
-        numbers = [name["number"] for name in names if name] + [d.folder.name for d in earlier[1:]]
+        numbers = [path.name for path in interrupted]
+        for shards in self._stored.values():
+            numbers += [
+                name["number"] for shard in shards if (name := _SHARD.fullmatch(shard.name))
+            ]
         self._next_number = max(map(int, numbers), default=-1) + 1
         self._buffer: dict[str, list[Row]] = defaultdict(list)
         self._buffered_items = self._buffered_bytes = self._written_items = 0
@@ -108,9 +115,10 @@ class DatasetUpdate:
         self._buffered_items = self._buffered_bytes = 0
 
     def publish(self, kept: Container[str], unsharded: Collection[str] = ()) -> None:
-        """Make the data set the stored rows whose fingerprints are `kept`, and the added ones.
+        """Replace the data set with the added rows and the stored rows that are `kept`.
 
-        Each table in `unsharded` becomes one file, `TABLE.parquet`, even if it has no rows.
+        `kept` holds fingerprints. Each table in `unsharded` becomes one file, `TABLE.parquet`, even
+        if it has no rows.
         """
         self.flush()
         for table, schema in self._schemas.items():
@@ -130,6 +138,7 @@ class DatasetUpdate:
 
 
 def _prune(shard: Path, schema: pa.Schema, kept: Container[str]) -> None:
+    """Remove the rows that are not kept from a shard, and delete it if none is left."""
     groups = _row_groups(shard, ["fingerprint"])
     wanted = [fingerprint in kept for group in groups for fingerprint in group[0].to_pylist()]
     if not any(wanted):

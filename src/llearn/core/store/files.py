@@ -25,13 +25,13 @@ def data_home() -> Path:
 
 
 def printable(name: str) -> str:
-    """Spell out the bytes of a file's name that are not UTF-8, so that a table can hold it."""
+    """Escape the bytes of a file name that are not UTF-8, so that a table can hold it."""
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Give a path to write to, which replaces `path` once the block ends well."""
+    """Yield a temporary path to write. It replaces `path` if the block raises nothing."""
     if path.exists() and not path.is_file():
         raise UserError(f"{path} is not a regular file.", "Name a file to write.")
     path = path.resolve()
@@ -52,7 +52,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 @contextmanager
 def locked(folder: Path, *, wait: bool = True) -> Iterator[None]:
-    """Keep other llearn processes out of a folder, which is made if need be."""
+    """Lock a folder against other llearn processes, and create it if it is missing."""
     folder.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
     try:
@@ -73,13 +73,13 @@ def _has_marker(folder: Path) -> bool:
 
 @dataclass(frozen=True)
 class FolderKind:
-    """One kind of output folder, at the version of its format that we write."""
+    """One kind of output folder, with the version of the format that llearn writes."""
 
     kind: str
     format: int
 
     def check(self, folder: Path) -> None:
-        """Refuse a folder unless it is absent, empty or ours."""
+        """Refuse a folder unless it is absent, empty, or an earlier output of this kind."""
         remedy = "Give -o a new or empty folder."
         if folder.exists() and not folder.is_dir():
             raise UserError(f"{folder} is a file, and the output is a folder.", remedy)
@@ -90,24 +90,24 @@ class FolderKind:
                 raise UserError(f"{folder} holds files that llearn did not write.", remedy)
             return
         try:
-            found = FolderKind(**json.loads((folder / MARKER).read_bytes()))
+            marker = FolderKind(**json.loads((folder / MARKER).read_bytes()))
         except ValueError, TypeError:
             raise UserError(f"{folder / MARKER} is damaged.", remedy) from None
-        if found.kind != self.kind:
-            raise UserError(f"{folder} holds llearn's {found.kind}, not its {self.kind}.", remedy)
-        if found.format != self.format:
+        if marker.kind != self.kind:
+            raise UserError(f"{folder} holds llearn's {marker.kind}, not its {self.kind}.", remedy)
+        if marker.format != self.format:
             raise UserError(
-                f"{folder} is in format {found.format}, and this llearn knows {self.format}.",
+                f"{folder} is in format {marker.format}, and this llearn knows {self.format}.",
                 "Upgrade llearn.",
             )
 
     @contextmanager
     def claim(self, folder: Path) -> Iterator[None]:
-        """Make a folder ours, and be its only writer until the block ends."""
+        """Mark a folder as an output of this kind, and lock it until the block ends."""
         self.check(folder)
         with locked(folder, wait=False):
             if not _has_marker(folder):
                 write_atomically(folder / MARKER, json.dumps(vars(self)).encode() + b"\n")
-            for left_by_a_kill in folder.rglob(".*.partial"):
-                left_by_a_kill.unlink()
+            for leftover in folder.rglob(".*.partial"):
+                leftover.unlink()
             yield

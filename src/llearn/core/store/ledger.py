@@ -1,11 +1,12 @@
-"""Remember what each module gave, so that a later run redoes only what has changed.
+"""Cache each module's outputs in an output folder, so that a rerun compiles only what changed.
 
-A ledger is a hidden folder with one JSON record for each module:
+A ledger is the hidden subfolder `.ledger`, with one JSON record for each module:
 
     {"fingerprint": ..., "includes": [...], "files": [...], "checksums": [...], "facts": {...}}
 
-`includes` are all that its compile read. `files` are the outputs that belong to the module, from
-the ledger's parent folder. They are the only files that llearn ever deletes there.
+`fingerprint` and `includes` are the compile's `Provenance`. `files` are the module's outputs,
+relative to the output folder, and are the only files that llearn ever deletes there. `facts` is
+the `CachedResult`.
 """
 
 import hashlib
@@ -17,25 +18,41 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from llearn.core.errors import UserError
 from llearn.core.llvm.compiler import Compiled
 from llearn.core.llvm.toolchain import Toolchain
 from llearn.core.project.module import Module
 from llearn.core.store.files import write_atomically
-from llearn.core.store.fingerprint import fingerprint
+from llearn.core.store.fingerprint import Provenance
 
+type CachedResult = dict[str, Any]
+"""Whatever a stage wants back on a rerun beside its files, as values that JSON can hold."""
 Facts = dict[str, Any]
+
 _MAX_STEM_CHARACTERS = 120
 
 
 def file_stem(module: Module) -> str:
     """Name a module's outputs: `src/lapi.c` gives `src--lapi.c`. No two modules share a stem."""
     stem = module.name.replace("/", "--")
-    plain = re.fullmatch(r"\w[\w./+#-]*", module.name, re.ASCII)
-    if plain and not re.search("--|/-|-/", module.name) and len(stem) <= _MAX_STEM_CHARACTERS:
+    is_plain = re.fullmatch(r"\w[\w./+#-]*", module.name, re.ASCII)
+    is_ambiguous = re.search("--|/-|-/", module.name)
+    if is_plain and not is_ambiguous and len(stem) <= _MAX_STEM_CHARACTERS:
         return stem
     readable = re.sub(r"[^\w.+#-]|^\.", "_", stem[-_MAX_STEM_CHARACTERS:], flags=re.ASCII)
     return f"{readable}~{hashlib.sha256(ascii(module.name).encode()).hexdigest()[:12]}"
+
+
+@dataclass
+class _Record:
+    fingerprint: str | None
+    """None until all the module's files are written."""
+    includes: tuple[str, ...]
+    files: list[str]
+    facts: CachedResult
+    checksums: list[int] | None = None
 
 
 @dataclass(frozen=True)
@@ -45,42 +62,40 @@ class Ledger:
     folder: Path
     toolchain: Toolchain
     settings: str = ""
-    """Whatever else the outputs depend on."""
+    """What the outputs depend on beside the module and the toolchain."""
 
-    def recall(self, module: Module) -> Facts | None:
-        """What a module gave, if nothing has changed since and its files are still there."""
-        record = self._read(self._path(module))
-        if not record or record["fingerprint"] != self._fingerprint(module, record["includes"]):
+    def recall(self, module: Module) -> CachedResult | None:
+        """A module's cached result, or None if its inputs or its output files have changed."""
+        record = _read_record(self._path(module))
+        if record is None or record.fingerprint is None:
             return None
-        paths = [self.folder / file for file in record["files"]]
+        if not Provenance(record.fingerprint, record.includes).holds_for(module, self._tools):
+            return None
+        paths = [self.folder / file for file in record.files]
         checksums = [zlib.crc32(path.read_bytes()) for path in paths if path.is_file()]
-        return record["facts"] if checksums == record.get("checksums") else None
+        return record.facts if checksums == record.checksums else None
 
     def record(
-        self, module: Module, compiled: Compiled, files: Mapping[str, bytes], facts: Facts
+        self, module: Module, compiled: Compiled, files: Mapping[str, bytes], facts: CachedResult
     ) -> None:
-        """Write a module's files and its record, in place of any earlier ones."""
+        """Write a module's files and cache its result, in place of any earlier ones."""
         path = self._path(module)
         # A damaged record no longer says which files are its module's, but their names do.
-        is_damaged = path.exists() and not self._read(path)
+        is_damaged = path.exists() and _read_record(path) is None
         self._forget(path)
         for file in files:
             if (self.folder / file).exists() and not is_damaged:
                 cause = f"{self.folder / file} is in the way, and llearn did not write it."
                 raise UserError(cause, "Move it, or give -o another folder.")
-        # The files are claimed first, so that those which a kill leaves behind are known as ours.
-        record: Facts = {
-            "fingerprint": None,
-            "includes": compiled.files,
-            "files": list(files),
-            "checksums": list(map(zlib.crc32, files.values())),
-            "facts": facts,
-        }
-        write_atomically(path, json.dumps(record).encode())
+        # The record goes first, so that files which a kill leaves behind are known as llearn's.
+        checksums = [zlib.crc32(content) for content in files.values()]
+        record = _Record(None, compiled.files, list(files), facts, checksums)
+        _write_record(path, record)
         for file, content in files.items():
             write_atomically(self.folder / file, content)
-        record["fingerprint"] = self._fingerprint(module, compiled.files, compiled.started_ns)
-        write_atomically(path, json.dumps(record).encode())
+        provenance = Provenance.of(module, self._tools, compiled.files, compiled.started_ns)
+        record.fingerprint = provenance.fingerprint
+        _write_record(path, record)
 
     def forget(self, module: Module) -> None:
         """Delete a module's record and files."""
@@ -92,24 +107,28 @@ class Ledger:
         for path in set((self.folder / ".ledger").glob("*.json")) - wanted:
             self._forget(path)
 
+    @property
+    def _tools(self) -> str:
+        return f"{self.toolchain.fingerprint} {self.settings}"
+
     def _path(self, module: Module) -> Path:
         return self.folder / ".ledger" / f"{file_stem(module)}.json"
 
-    def _fingerprint(
-        self, module: Module, files: Iterable[str], started_ns: int | None = None
-    ) -> str:
-        return fingerprint(module, self.toolchain.fingerprint, files, started_ns) + self.settings
-
     def _forget(self, path: Path) -> None:
-        for file in self._read(path).get("files", []):
-            if (self.folder / file).resolve().is_relative_to(self.folder.resolve()):
-                (self.folder / file).unlink(missing_ok=True)
+        if record := _read_record(path):
+            for file in record.files:
+                if (self.folder / file).resolve().is_relative_to(self.folder.resolve()):
+                    (self.folder / file).unlink(missing_ok=True)
         path.unlink(missing_ok=True)
 
-    @staticmethod
-    def _read(path: Path) -> Facts:
-        try:
-            record: Facts = json.loads(path.read_bytes())
-        except FileNotFoundError, ValueError:
-            return {}
-        return record
+
+# msgspec's own JSON cannot hold infinities, or the surrogates in file names that are not UTF-8.
+def _read_record(path: Path) -> _Record | None:
+    try:
+        return msgspec.convert(json.loads(path.read_bytes()), _Record)
+    except FileNotFoundError, ValueError, msgspec.ValidationError:
+        return None
+
+
+def _write_record(path: Path, record: _Record) -> None:
+    write_atomically(path, json.dumps(vars(record)).encode())

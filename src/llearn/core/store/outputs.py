@@ -13,7 +13,7 @@ _RENAME = "Give the output another name."
 
 
 def check_outputs(inputs: Iterable[Path], *outputs: Path | None) -> None:
-    """Refuse outputs that overlap, or that are or hold an input, by whatever names and links."""
+    """Refuse outputs that overlap, or that are or contain an input, even through links."""
     given = [output for output in outputs if output is not None]
     for first, second in itertools.permutations(given, 2):
         is_same = first.exists() and second.exists() and first.samefile(second)
@@ -36,9 +36,9 @@ def check_outputs(inputs: Iterable[Path], *outputs: Path | None) -> None:
 
 
 def check_replaceable(output: Path | None, kind: str, mark: bytes) -> None:
-    """Refuse a file that does not have `mark` near its start, as an earlier output would.
+    """Refuse to overwrite a file that lacks `mark` near its start, as an earlier output has.
 
-    This guards what is only known to be an input once it is compiled, such as a header.
+    This protects files that are not known to be inputs until they are compiled, such as headers.
     """
     if output and output.is_file() and output.stat().st_size:
         with output.open("rb") as file:

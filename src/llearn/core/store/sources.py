@@ -1,4 +1,4 @@
-"""Digest llearn's own source, for the caches of what that source computes."""
+"""Digest llearn's own source, so that a cache is invalidated when the code behind it changes."""
 
 import functools
 import hashlib
@@ -24,5 +24,5 @@ def source_digest(module: str) -> str:
             continue
         texts[name] = file.read_text("utf-8")
         for source, names in _IMPORT.findall(texts[name]):
-            waiting += [source, *(f"{source}.{each}" for each in re.findall(r"\w+", names))]
+            waiting += [source, *(f"{source}.{member}" for member in re.findall(r"\w+", names))]
     return hashlib.sha256(ascii(sorted(texts.items())).encode()).hexdigest()[:16]

@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 
 @contextmanager
 def scratch_database() -> Iterator[sqlite3.Connection]:
-    """Open one. SQLite unlinks its file at once, so not even a kill leaves it behind."""
+    """Open a temporary database. SQLite unlinks its file at once, so a kill leaves nothing."""
     with closing(sqlite3.connect("", check_same_thread=False)) as database:
         database.executescript("PRAGMA journal_mode = OFF; PRAGMA cache_size = -65536")
         try:

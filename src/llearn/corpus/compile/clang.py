@@ -22,6 +22,7 @@ from llearn.corpus.compile.scan import (
 )
 from llearn.corpus.compile.workspace import clang_in_a_script, here_document
 from llearn.corpus.layout import SIZE, SPEED
+from llearn.corpus.rows.privacy import home_folders
 
 LEVELS = {SPEED: "-O3", SIZE: "-Oz"}
 EMIT_IR = ("-S", "-emit-llvm", "-fno-discard-value-names")
@@ -111,7 +112,7 @@ def compile_with(
     guess: bool = True,
 ) -> Compiled:
     """Compile with some additions, and without this machine's home folder in the output."""
-    flags = [f"-ffile-prefix-map={Path.home()}=~"]
+    flags = [f"-ffile-prefix-map={home}=~" for home in home_folders()]
     for addition in additions:
         flags += [flag.replace("$work", str(scratch)) for flag in addition.flags]
         for name, text in addition.files.items():

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from llearn.core import Failure
-from llearn.core.llvm.reasons import NEWER_LLVM, PASSING_REASONS
+from llearn.core.llvm.reasons import NEWER_LLVM, TRANSIENT_REASONS
 from llearn.core.llvm.toolchain import LLVM_MAJOR
 from llearn.core.process.run import scratch_folder
 from llearn.corpus.compile.language import (
@@ -113,7 +113,7 @@ class Scripted(Language):
                 result = error.failure
                 if (
                     result.command.startswith(("llvm-", "opt "))
-                    and result.reason not in PASSING_REASONS
+                    and result.reason not in TRANSIENT_REASONS
                 ):
                     result = _rejected(result, task.compiler)
             return Outcome(result, repairs, tuple(work.includes))

@@ -9,13 +9,14 @@ from llearn.core import Failure, Module, Toolchain, UserError
 from llearn.core.errors import OUTSIDE
 from llearn.core.store.dataset import Row
 from llearn.core.store.files import printable
-from llearn.core.store.fingerprint import fingerprint
+from llearn.core.store.fingerprint import Provenance
 from llearn.corpus.compile.language import Compiler, Outcome, Task, local_path
 from llearn.corpus.compile.shared import SharedScratch
 from llearn.corpus.languages import LANGUAGES
 from llearn.corpus.layout import FAILURES, INPUTS, table_name
 from llearn.corpus.rows.licence import licence_of
 from llearn.corpus.rows.privacy import Redactor
+from llearn.corpus.rows.stored import inputs_row, tools_of
 
 _ESCAPED_BYTES = "escape bytes that are not UTF-8"
 
@@ -23,26 +24,6 @@ _ESCAPED_BYTES = "escape bytes that are not UTF-8"
 def source_text(content: bytes) -> str:
     """A file's text with plain newlines and no byte-order mark. Stray bytes become surrogates."""
     return content.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
-
-
-def fingerprint_now(
-    module: Module,
-    toolchain: Toolchain,
-    compiler: Compiler | None,
-    stored_compiler: str,
-    stored_files: list[str],
-) -> str:
-    """A module's fingerprint, if it were to read the same files as in an earlier run.
-
-    Rows that a compiler made stay once that compiler is gone, for as long as their files do.
-    """
-    files = map(Redactor(module.root, toolchain.prefix).restore, stored_files)
-    version = compiler.version if compiler else stored_compiler
-    return fingerprint(module, _compilers(module, version, toolchain), files)
-
-
-def _compilers(module: Module, version: str, toolchain: Toolchain) -> str:
-    return f"{toolchain.fingerprint} {version} {module.limits.confined}"
 
 
 @dataclass(frozen=True)
@@ -55,7 +36,7 @@ class RowMaker:
     common_headers: Collection[str]
 
     def __call__(self, module: Module) -> dict[str, Row]:
-        """Give a module's rows by table."""
+        """Compile a module, and map the name of each table to the module's row in it."""
         compiler = self.compilers[module.language]
         if not (compiler.program.exists() and module.root.exists()) and module.text is None:
             raise UserError(
@@ -65,16 +46,16 @@ class RowMaker:
         redact, started = Redactor(module.root, self.toolchain.prefix), time.time_ns()
         source, outcome = self._translate(module, compiler, redact)
         files = (*outcome.includes, *outcome.system_headers)
-        compilers = _compilers(module, compiler.version, self.toolchain)
+        tools = tools_of(self.toolchain, compiler.version)
+        provenance = Provenance.of(module, tools, files, started)
         identity = {
             "path": printable(module.path),
             "module": module.name,
             "includes": [redact(path) for path in outcome.includes],
-            "fingerprint": fingerprint(module, compilers, files, started),
+            "fingerprint": provenance.fingerprint,
         }
         rows = _rows(module, source, outcome, compiler, redact)
-        listed = redact("".join(f"{file}\0" for file in files))
-        rows[INPUTS] = {"compiler": compiler.version, "files": listed}
+        rows[INPUTS] = inputs_row(provenance, compiler, redact)
         return {table: row | identity for table, row in rows.items()}
 
     def _translate(
@@ -98,7 +79,7 @@ def _rows(
 ) -> dict[str, Row]:
     levels = outcome.levels
     if not isinstance(levels, Failure) and any(
-        redact.leaks(made.ir, source) for made in levels.values()
+        redact.leaks(level.ir, source) for level in levels.values()
     ):
         levels = local_path(module)
     if isinstance(levels, Failure):
@@ -106,6 +87,9 @@ def _rows(
         return {FAILURES: row | {"language": module.language}}
     # An octal escape means the same byte in a string, and does no harm in a comment.
     text, escapes = re.subn("[\udc80-\udcff]", lambda byte: f"\\{ord(byte[0]) & 0xFF:o}", source)
+    repairs = [redact(repair) for repair in outcome.repairs]
+    if escapes:
+        repairs.append(_ESCAPED_BYTES)
     return {
         table_name(module.language, split): {
             "Source_Code": text,
@@ -113,7 +97,7 @@ def _rows(
             "compiler": compiler.version,
             "flags": list(map(printable, level.flags)),
             "script": printable(level.script),
-            "repairs": list(map(redact, outcome.repairs)) + [_ESCAPED_BYTES] * bool(escapes),
+            "repairs": repairs,
             "licence": licence_of(source) or module.licence,
         }
         for split, level in levels.items()

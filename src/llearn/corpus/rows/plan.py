@@ -1,7 +1,6 @@
 """Decide which modules a build compiles: not duplicates, and not those whose rows still hold."""
 
 import contextlib
-import functools
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -11,7 +10,7 @@ from llearn.corpus.compile.headers import HeaderCensus, leading_includes
 from llearn.corpus.compile.language import Compiler
 from llearn.corpus.languages import LANGUAGES
 from llearn.corpus.rows.duplicates import Duplicate, DuplicateIndex
-from llearn.corpus.rows.pairs import fingerprint_now, source_text
+from llearn.corpus.rows.pairs import source_text
 from llearn.corpus.rows.stored import Kept, StoredRows
 
 
@@ -64,8 +63,7 @@ class Plan:
     def needs_compiling(self, place: int, module: Module) -> bool:
         """Whether a module has a compiler, and no stored rows that hold. Those that do are kept."""
         compiler = self.compilers[module.language]
-        now = functools.partial(fingerprint_now, module, self.toolchain, compiler)
-        if kept := self.stored.keep(module, now, can_compile=compiler is not None):
+        if kept := self.stored.keep(module, compiler):
             self.kept[kept] += 1
             if kept is Kept.FAILURE:
                 self.failed.add(place)
