@@ -54,7 +54,7 @@ def test_data_sets_load(stored, load_dataset):
 def test_models_and_policies_work(stored):
     model = Model.load(stored / "cpu.safetensors")
     assert predict_blocks(["480fafc0"], model).cycles[0] == pytest.approx(3, rel=0.15)
-    assert Policy.load(stored / "policy.json").plans[0]["file"] == "triple.c"
+    assert Policy.load(stored / "policy.json").plans[0].file == "triple.c"
 
 
 def test_an_index_answers_and_takes_another_target(stored):

@@ -8,11 +8,11 @@ import numpy as np
 from gymnasium import spaces
 
 from llearn.core import Module, Project, Toolchain, UserError, find_toolchain
+from llearn.policy.compile.builder import Build, Builder
 from llearn.policy.compile.objects import Elf
-from llearn.policy.compile.units import Build, Builder
 from llearn.policy.observe.channel import Observation, Session
 from llearn.policy.plugin import Advisor, load_plugin
-from llearn.policy.search.speed.trials import log_ratio
+from llearn.policy.search.objectives.spill_cost import log_ratio
 
 Tensors = dict[str, np.ndarray]
 _LARGEST = 1e12
@@ -113,7 +113,7 @@ class CompilerEnv(gymnasium.Env[Any, Any]):
     def _reward(self, build: Build) -> float:
         if self._module.name not in self._defaults:
             builder = Builder(self._toolchain, load_plugin(self._toolchain))
-            self._defaults[self._module.name] = builder.build(self._module, {})
+            self._defaults[self._module.name] = builder.build(self._module, None)
         default = self._defaults[self._module.name]
         if self._advisor == "inlining":
             return log_ratio(*(Elf(each.output).size().allocated for each in (default, build)))

@@ -5,10 +5,11 @@ import re
 import subprocess
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from llearn.policy import Policy, policy_flags
-from llearn.policy.search.recipes import random_order
+from llearn.policy.search.knobs.recipes import random_order
 
 PROGRAMS = sorted(Path(__file__).with_name("programs").iterdir())
 # At other levels, LLVM itself inlines what breaks these.
@@ -23,7 +24,11 @@ def random_plan(names, chance):
     def recipe():
         switches = {name: 1 for name in ("frame_pointer", "plain_code") if chance.random() < 0.6}
         eviction = {"eviction": [chance.gauss() for _ in range(21)], "eviction_noise": 1}
-        return switches | random_order(chance) | (eviction if chance.random() < 0.5 else {})
+        return (
+            switches
+            | msgspec.to_builtins(random_order(chance))
+            | (eviction if chance.random() < 0.5 else {})
+        )
 
     return {"inline": {n: {"*": rule()} for n in names}, "allocate": {n: recipe() for n in names}}
 

@@ -58,7 +58,7 @@ def test_a_policy_holds_elsewhere_and_after_an_edit(shell, small, toolchain, tmp
 
 def test_a_tuned_policy_is_for_its_files_and_its_level_alone(small, shell, toolchain, tmp_path):
     tune_policy(Project.open(small), "size", policy := tmp_path / "p", toolchain, budget=FEW)
-    assert [plan["file"] for plan in Policy.load(policy).plans] == ["library.c", "main.c"]
+    assert [plan.file for plan in Policy.load(policy).plans] == ["library.c", "main.c"]
     assert (
         "-Oz, and does nothing"
         in shell("llearn-cc -Os -c library.c", small, LLEARN_POLICY=str(policy)).stderr

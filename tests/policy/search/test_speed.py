@@ -4,6 +4,8 @@ import pytest
 
 from llearn.core import Jobs, Project
 from llearn.policy import Budget, Policy, evaluate_policy, train_policy, tune_policy
+from llearn.policy.evaluate.running import compare_runs, saving_interval
+from llearn.policy.plan import Plan
 
 VERIFY = "-O2 -mllvm -verify-machineinstrs"
 
@@ -30,7 +32,7 @@ def test_no_function_gets_worse_and_a_real_build_gains_the_same(
 def test_a_modules_first_function_is_searched_too(tangled, toolchain, tmp_path):
     project = Project.open(tangled / "tangle.c")
     tune_policy(project, "speed", tmp_path / "p", toolchain, budget=Budget(compiles=9))
-    assert "tangle0" in Policy.load(tmp_path / "p").plans[0]["allocate"]
+    assert "tangle0" in Policy.load(tmp_path / "p").plans[0].allocate
 
 
 def test_cycles_can_be_the_objective(llearn, tangled, shell, tmp_path):
@@ -47,9 +49,7 @@ def test_a_profile_says_which_functions_matter(tangled, shell, toolchain, tmp_pa
     shell(f"{toolchain.tool('llvm-profdata')} merge raw -o {tmp_path}/p.profdata", tangled)
     project = Project.open(tangled, flags=["-O2", f"-fprofile-use={tmp_path}/p.profdata"])
     tune_policy(project, "speed", tmp_path / "p", toolchain, budget=Budget(compiles=9))
-    tuned = {
-        name for plan in Policy.load(tmp_path / "p").plans for name in plan.get("allocate", ())
-    }
+    tuned = {name for plan in Policy.load(tmp_path / "p").plans for name in plan.allocate}
     assert tuned
     assert "tangle5" not in tuned
 
@@ -72,26 +72,26 @@ def test_training_clones_the_default_resumes_and_improves(tangled, shell, toolch
     check_against_plain(shell, tangled, tmp_path / "p.json")
 
 
-def test_eval_runs_the_programs_and_says_what_is_noise(llearn, tangled, tmp_path):
-    Policy("speed", "22.1.0", [{}]).save(tmp_path / "same.json")
+def test_a_policy_that_changes_nothing_saves_nothing(llearn, tangled, tmp_path):
+    Policy("speed", "22.1.0", [Plan()]).save(tmp_path / "same.json")
     options = ("--policy", tmp_path / "same.json", "--link=cc", "--run={program}", "--json")
     found = json.loads(
         llearn("policy", "eval", tangled, *options, "--html", tmp_path / "p.html").stdout
     )
     assert found["runs"]["same_output"]
-    low, high = found["runs"]["saving"]
-    assert found["runs"]["within_noise"] == (low <= 0 <= high)
-    assert found["means"]["score"] == {
-        "saving": 0,
-        "low": 0,
-        "high": 0,
-        "wins": 0,
-        "losses": 0,
-        "count": 6,
-    }
+    nothing = {"saving": 0, "low": 0, "high": 0, "wins": 0, "losses": 0}
+    assert found["means"]["score"] == nothing | {"count": 6}
 
 
-@pytest.mark.parametrize("target", ["aarch64-linux-gnu", "riscv64-linux-gnu", "armv7a-none-eabi"])
-def test_the_shipped_policy_makes_sound_code_for_other_targets(tangled, shell, target):
-    command = f"llearn-cc --target={target} {VERIFY} -c tangle.c"
-    assert not shell(command, tangled, LLEARN_POLICY="speed").stderr
+def test_a_program_that_waits_a_quarter_as_long_is_not_taken_for_noise(shell, tmp_path):
+    (tmp_path / "wait.c").write_text("#include <unistd.h>\nint main() { usleep(MS * 1000); }")
+    shell("cc -DMS=200 wait.c -o slow && cc -DMS=50 wait.c -o quick", tmp_path)
+    runs = compare_runs("{program}", tmp_path / "slow", tmp_path / "quick")
+    assert not runs.within_noise
+    assert runs.saving == pytest.approx((0.75, 0.75), abs=0.15)
+
+
+def test_times_that_only_vary_are_within_noise():
+    equal_on_average = [(1.0, 1.1), (1.1, 1.0), (1.0, 0.9), (0.9, 1.0), (1.0, 1.0)]
+    # The log ratios have a mean of 0 and a deviation of 0.1005, and t for 4 degrees is 2.776.
+    assert saving_interval(equal_on_average) == pytest.approx((-0.1329, 0.1173), abs=1e-3)

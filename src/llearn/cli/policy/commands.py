@@ -1,7 +1,7 @@
 """`llearn policy`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from cyclopts import App
 
@@ -16,9 +16,7 @@ from llearn.cli.options import (
 )
 from llearn.cli.policy import tuning
 from llearn.core import UserError
-
-if TYPE_CHECKING:
-    from llearn.policy import Function
+lazy from llearn.policy import Log, LoggedFunction, read_log, trace_project, write_log
 
 app = App("policy", help="Record the compiler's decisions, and find or learn better ones.")
 app.command(tuning.tune)
@@ -57,7 +55,6 @@ def trace(
     """
     project = compiling.project(path, languages=tuning.LANGUAGES)
     toolchain = compiling.toolchain()
-    from llearn.policy import trace_project
 
     with jobs_with_progress(compiling.jobs) as jobs:
         summary = trace_project(
@@ -103,7 +100,6 @@ def show(
     function
         List this function's decisions.
     """
-    from llearn.policy import Log, read_log, write_log
 
     whole = read_log(log)
     functions = [f for f in whole.functions if function in (None, f.name)]
@@ -127,8 +123,7 @@ def show(
     return 0
 
 
-def _summarise(functions: list[Function]) -> None:
-    from llearn.policy import Log
+def _summarise(functions: list[LoggedFunction]) -> None:
 
     log = Log(functions)
     decisions = out.counted(log.decision_count, "decision")

@@ -1,9 +1,10 @@
 """`llearn policy tune`, `train`, `eval` and `flags`."""
 
+import os
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -19,13 +20,20 @@ from llearn.cli.options import (
     Seed,
     jobs_with_progress,
 )
+from llearn.cli.policy import printing
 from llearn.core import UserError, find_toolchain
 from llearn.core.project.languages import CXX, LLVM_IR, C
-
-if TYPE_CHECKING:
-    from llearn.policy import Budget
-    from llearn.policy.evaluate.comparison import Comparison, Mean
-    from llearn.policy.evaluate.running import Runs
+lazy from llearn.blocks import Predictor, find_model
+lazy from llearn.policy import (
+    Budget,
+    evaluate_policy,
+    train_policy,
+    tune_policy,
+    write_comparisons,
+    write_training,
+)
+lazy from llearn.policy.compile.launch import policy_flags, quietly
+lazy from llearn.workflows.cycles import Cycles
 
 LANGUAGES = (C, CXX, LLVM_IR)
 Goal = Annotated[Literal["size", "speed"], Parameter(help="What to make smaller or cheaper.")]
@@ -34,12 +42,6 @@ Link = Annotated[
     str | None,
     Parameter(help="The command that links the program, as in 'cc {objects} -lm -o {output}'."),
 ]
-_MODULES_SHOWN = 12
-_OUTPUTS = {
-    True: "The two programs print the same.",
-    False: "The two programs print DIFFERENT things, or end differently.",
-    None: "The plain program prints something else each time, so outputs were not compared.",
-}
 
 
 @Parameter(name="*", group="Budget")
@@ -56,8 +58,6 @@ class Limit:
 
     def budget(self) -> Budget:
         """The same, for the Python API."""
-        from llearn.policy.search.budget import Budget
-
         return Budget(**vars(self))
 
 
@@ -91,15 +91,10 @@ def tune(
     objective
         For speed: LLVM's score, the default, or the block predictor's cycles for --cpu.
     """
-    from llearn.policy import tune_policy
-    from llearn.policy.evaluate.comparison import write_comparisons
 
     project, toolchain = compiling.project(path, languages=LANGUAGES), compiling.toolchain()
     judge = None
     if objective == "cycles":
-        from llearn.blocks import Predictor, find_model
-        from llearn.workflows.cycles import Cycles
-
         judge = Cycles(Predictor(find_model(cpu, toolchain)), toolchain)
     with jobs_with_progress(compiling.jobs, cluster) as jobs:
         summary = tune_policy(
@@ -119,9 +114,9 @@ def tune(
     if found.modules and html:
         write_comparisons([found], html, toolchain, summary.curve)
     if as_json:
-        out.say_json(vars(summary) | {"comparison": _described(found)})
+        out.say_json(vars(summary) | {"comparison": printing.described(found)})
     elif found.modules:
-        _say_comparison(found)
+        printing.say_comparison(found)
         spent = f"{summary.compiles:,} compiles, as long as {summary.builds:.1f} builds"
         out.say(f"\n{output}: found with {spent}.")
         out.say(f"Build with LLEARN_POLICY={shlex.quote(str(output.resolve()))} and llearn-cc.")
@@ -148,7 +143,6 @@ def train(
     output
         The policy to write.
     """
-    from llearn.policy.train import train_policy, write_training
 
     projects, toolchain = compiling.projects(paths, LANGUAGES), compiling.toolchain()
     with jobs_with_progress(compiling.jobs, cluster) as jobs:
@@ -170,7 +164,7 @@ def train(
         out.say(
             f"{output}: trained on {examples} in {modules}. Judge it with `llearn policy eval`."
         )
-    return 0 if summary.modules >= max(1, len(summary.failures)) else 1
+    return 0 if summary.is_complete else 1
 
 
 def evaluate(
@@ -195,8 +189,6 @@ def evaluate(
     run
         With --link, a command to time and count, as in '{program} input.txt'.
     """
-    from llearn.policy import evaluate_policy
-    from llearn.policy.evaluate.comparison import write_comparisons
 
     projects, toolchain = compiling.projects(paths, LANGUAGES), compiling.toolchain()
     with jobs_with_progress(compiling.jobs, cluster) as jobs:
@@ -209,11 +201,11 @@ def evaluate(
     if summary.projects and html:
         write_comparisons(summary.projects, html, toolchain)
     if as_json:
-        out.say_json(vars(summary) | {"projects": list(map(_described, summary.projects))})
+        out.say_json(vars(summary) | {"projects": list(map(printing.described, summary.projects))})
     elif summary.projects:
         for found in summary.projects:
             out.say(found.project)
-            _say_comparison(found)
+            printing.say_comparison(found)
             out.say()
         if len(summary.projects) > 1:
             out.say(
@@ -221,10 +213,10 @@ def evaluate(
                 if len(summary.seen) < len(summary.projects)
                 else "In all:"
             )
-            _say_means(summary.means)
+            printing.say_means(summary.means)
         out.say(f"Compiling took {1 - summary.compile_seconds.saving:.2f} times as long.")
         if summary.runs:
-            _say_runs(summary.runs)
+            printing.say_runs(summary.runs)
     return 1 if summary.problems else 0
 
 
@@ -245,9 +237,6 @@ def flags(
     policy
         The same, as an option.
     """
-    import os
-
-    from llearn.policy.compile.launch import policy_flags, quietly
 
     if not (chosen := name or policy or os.environ.get("LLEARN_POLICY")):
         raise UserError("No policy was named.", "Name a file, or size or speed.")
@@ -259,68 +248,3 @@ def flags(
         out.note(f"These are for {toolchain.tool('clang')}.")
         out.say(shlex.join(words))
     return 0
-
-
-def _described(found: Comparison) -> dict[str, object]:
-    totals = (
-        {"total": found.total, "grown": found.grown, "means": found.means()}
-        if found.modules
-        else {}
-    )
-    return vars(found) | totals
-
-
-def _say_comparison(found: Comparison) -> None:
-    if found.goal == "size":
-        ranked = sorted(found.modules, key=lambda m: m.allocated.after - m.allocated.before)
-        rows: list[tuple[str, ...]] = [
-            ("module", "allocated", "after", "change", ".text", "after", "change")
-        ]
-        for module in (*ranked[:_MODULES_SHOWN], found.total):
-            cells = (
-                c
-                for p in (module.allocated, module.text)
-                for c in (f"{p.before:,}", f"{p.after:,}", f"{0 - p.saving:+.1%}")
-            )
-            rows.append((module.name, *cells))
-        out.say_table(rows, "<>>>>>>")
-        out.say(f"{found.grown} of {out.counted(len(found.modules), 'module')} grew.")
-    elif means := found.means():
-        _say_means(means)
-    else:
-        out.say("No function spills, so there is nothing to gain.")
-
-
-def _say_means(means: dict[str, Mean]) -> None:
-    from llearn.policy.evaluate.comparison import CAPTIONS
-
-    rows = [("geometric mean", "saving", "95% interval", "wins", "losses", "of")]
-    for name, m in means.items():
-        rows.append(
-            (
-                CAPTIONS[name],
-                f"{m.saving:.1%}",
-                f"{m.low:.1%} to {m.high:.1%}",
-                str(m.wins),
-                str(m.losses),
-                str(m.count),
-            )
-        )
-    out.say_table(rows, "<>>>>>")
-
-
-def _say_runs(runs: Runs) -> None:
-    out.say(_OUTPUTS[runs.same_output])
-    verdict = "That is within noise." if runs.within_noise else ""
-    low, high = runs.saving
-    times = "{:.3g} s to {:.3g} s".format(*runs.seconds)
-    out.say(f"Run time: {times}, a change of {-high:+.1%} to {-low:+.1%}. {verdict}")
-    for name, pair in (
-        ("Instructions", runs.instructions),
-        ("Data references", runs.data_references),
-    ):
-        out.say(
-            f"{name}: {0 - pair.saving:+.2%}"
-            if pair
-            else f"{name}: not counted. {runs.why_not_counted}"
-        )

@@ -13,8 +13,8 @@ def policy_flags(policy: str | Path, toolchain: Toolchain) -> list[str]:
     Policy.load(policy)
     file = find_policy(policy)
     digest = hashlib.sha256(file.read_bytes()).hexdigest()[:16]
-    options = (f"-llearn-policy={file}", f"-llearn-digest={digest}")
-    loading = load_plugin(toolchain).loading("policy", *options).clang_flags
+    plugin = load_plugin(toolchain)
+    loading = plugin.loading("policy", f"-llearn-digest={digest}", policy=file).clang_flags
     for_make_and_ninja = ("-Xclang", f"-fdepfile-entry={file}")
     # ccache hashes the file in any word of this form. To clang the word is only the value of an
     # option for Apple's targets.

@@ -18,7 +18,7 @@ class LinkError(UserError):
 
 @dataclass(frozen=True)
 class Linker:
-    """A command in which `{objects}` and `{output}` stand for those, or else they are added."""
+    """A link command. Where it lacks `{objects}` or `{output}`, they are added."""
 
     command: str
 
@@ -37,17 +37,23 @@ class Linker:
             path.write_bytes(content)
         output = folder / "program"
         output.unlink(missing_ok=True)
-        words = shlex.split(self.command) + ["-o", "{output}"] * ("{output}" not in self.command)
-        # Libraries have to follow the objects that use them.
-        libraries = (i for i, word in enumerate(words) if word[:2] == "-l" or word[-2:] == ".a")
-        if "{objects}" not in words:
-            words.insert(next(libraries, len(words)), "{objects}")
-        words = [word.replace("{output}", str(output)) for word in words]
-        place = words.index("{objects}")
+        command = self._words(paths, output)
         try:
-            finished = run([*words[:place], *paths, *words[place + 1 :]], env=os.environ)
+            finished = run(command, env=os.environ)
         except OSError as error:
-            raise UserError(f"Cannot run {words[0]}: {error.strerror}.", _EXAMPLE) from None
+            raise UserError(f"Cannot run {command[0]}: {error.strerror}.", _EXAMPLE) from None
         if not (finished.ok and output.is_file()):
             raise LinkError(f"The link made no program:\n{finished.stderr[:2000]}", _EXAMPLE)
         return output
+
+    def _words(self, objects: list[Path], output: Path) -> list[str]:
+        words = shlex.split(self.command)
+        if "{output}" not in self.command:
+            words += ["-o", "{output}"]
+        if "{objects}" not in words:
+            # Libraries have to follow the objects that use them.
+            libraries = (i for i, w in enumerate(words) if w.startswith("-l") or w.endswith(".a"))
+            words.insert(next(libraries, len(words)), "{objects}")
+        words = [word.replace("{output}", str(output)) for word in words]
+        place = words.index("{objects}")
+        return [*words[:place], *map(str, objects), *words[place + 1 :]]

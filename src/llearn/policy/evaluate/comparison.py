@@ -2,19 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from llearn.core import Toolchain
+from llearn.core.statistics.bootstrap import interval_of, resampled_means
+from llearn.policy.compile.builder import Build
 from llearn.policy.compile.objects import Elf
-from llearn.policy.compile.units import Build, Score
 from llearn.policy.file import Goal
-from llearn.policy.search.speed.trials import log_ratio
+from llearn.policy.plugin.report import AllocationCost
+from llearn.policy.search.objectives.spill_cost import log_ratio
 
 _RESAMPLES = 2000
-_MOST_FUNCTIONS_ON_A_PAGE = 200
 
 
 class Pair(NamedTuple):
@@ -25,7 +24,7 @@ class Pair(NamedTuple):
 
     @property
     def saving(self) -> float:
-        """As a share."""
+        """The share of the figure that the policy saves."""
         return 1 - self.after / self.before if self.before else 0
 
 
@@ -71,18 +70,23 @@ class Mean:
 
     @classmethod
     def of(cls, groups: Sequence[Sequence[Pair]], seed: int = 0) -> Mean | None:
-        """The interval resamples the groups, such as projects, and then the items in each."""
+        """Average the ratios in some groups, such as projects, if there are any.
+
+        The interval resamples the groups, and then the items in each.
+        """
         logs = [
             np.array([log_ratio(p.after, p.before) for p in group]) for group in groups if group
         ]
         if not logs:
             return None
-        chance, every = np.random.default_rng(seed), np.concatenate(logs)
-        sums = np.array([[chance.choice(g, len(g)).sum() for _ in range(_RESAMPLES)] for g in logs])
-        picks = chance.integers(len(logs), size=sums.shape)
-        totals = sums[picks, chance.integers(_RESAMPLES, size=sums.shape)].sum(axis=0)
-        means = totals / np.array(list(map(len, logs)))[picks].sum(axis=0)
-        saving, low, high = -np.expm1([every.mean(), *np.quantile(means, [0.975, 0.025])]) + 0.0
+        random, every = np.random.default_rng(seed), np.concatenate(logs)
+        means = np.array([resampled_means(group, _RESAMPLES, random) for group in logs])
+        drawn_groups = random.integers(len(logs), size=means.shape)
+        drawn_means = means[drawn_groups, random.integers(_RESAMPLES, size=means.shape)]
+        sizes = np.array([len(group) for group in logs])[drawn_groups]
+        least, most = interval_of(np.average(drawn_means, axis=0, weights=sizes))
+        # Adding 0 turns -0.0 into 0.0.
+        saving, low, high = -np.expm1([every.mean(), most, least]) + 0.0
         wins, losses = int((every < -1e-9).sum()), int((every > 1e-9).sum())
         return cls(float(saving), float(low), float(high), wins, losses, len(every))
 
@@ -100,7 +104,7 @@ class Comparison:
     """Exported symbols that are not weak, and unwind tables, that the policy's objects lack."""
 
     def add(self, name: str, before: Build, after: Build) -> None:
-        """Take in one module."""
+        """Take in both builds of one module."""
         self.modules.append(ModuleChange.of(name, before.output, after.output))
         self.lost += sorted(Elf(before.output).promises() - Elf(after.output).promises())
         old, new = (Elf(build.output).function_sizes() for build in (before, after))
@@ -127,7 +131,7 @@ class Comparison:
         return [getattr(function, measure) for function in self.functions if function.spills]
 
     def means(self) -> dict[str, Mean]:
-        """Those of the goal's measures."""
+        """The geometric mean of each measure that the goal is judged by."""
         return means_of([self])
 
 
@@ -147,45 +151,8 @@ def means_of(comparisons: Sequence[Comparison], seed: int = 0) -> dict[str, Mean
     return {name: mean for name, mean in means.items() if mean}
 
 
-def write_comparisons(
-    comparisons: Sequence[Comparison], path: Path, toolchain: Toolchain, curve: Sequence[float] = ()
-) -> None:
-    """Write an HTML page, with the functions that changed most and how the saving grew."""
-    from llearn.core.report import write_page
-
-    def change(function: FunctionChange) -> float:
-        if function.spills and function.spill_cost and comparisons[0].goal == "speed":
-            return abs(function.spill_cost.before - function.spill_cost.after)
-        return abs((pair := function.allocated or function.text).before - pair.after) * (
-            comparisons[0].goal == "size"
-        )
-
-    shown = [
-        sorted(filter(change, c.functions), key=change, reverse=True)[:_MOST_FUNCTIONS_ON_A_PAGE]
-        for c in comparisons
-    ]
-    names = toolchain.demangle([function.name for own in shown for function in own])
-    values = {
-        "parts": list(zip(comparisons, shown, strict=True)),
-        "names": names,
-        "captions": CAPTIONS,
-    }
-    write_page(path, "llearn.policy", "comparison.html", plot=curve_plot(curve, "round"), **values)
-
-
-def curve_plot(curve: Sequence[float], step: str) -> object:
-    """Plot savings, if there are any."""
-    from llearn.core.report import ACCENT, Plot
-
-    plot = Plot()
-    if curve:
-        with plot.axes(step, "saving, %") as axes:
-            axes.plot(range(1, len(curve) + 1), 100 * np.array(curve), ".-", color=ACCENT)
-    return plot
-
-
 def _function_change(
-    module: str, name: str, text: Pair, old: Score | None, new: Score | None
+    module: str, name: str, text: Pair, old: AllocationCost | None, new: AllocationCost | None
 ) -> FunctionChange:
     if not (old and new):
         return FunctionChange(module, name, text)

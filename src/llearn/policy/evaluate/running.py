@@ -5,10 +5,12 @@ import re
 import shlex
 import shutil
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+lazy from scipy.stats import t as student
 
 from llearn.core import UserError
 from llearn.core.process.run import Finished, run
@@ -48,9 +50,7 @@ def check_command(command: str) -> list[str]:
 
 
 def compare_runs(command: str, plain: Path, other: Path) -> Runs:
-    """Take turns, so that a change in the machine's load falls on both."""
-    from scipy.stats import t as student
-
+    """Run two programs in turn, so that a change in the machine's load falls on both."""
     programs = [
         _Program(check_command(command), p, plain.parent / "run" / p.name) for p in (plain, other)
     ]
@@ -64,9 +64,7 @@ def compare_runs(command: str, plain: Path, other: Path) -> Runs:
     while len(times) < _FEWEST_RUNS or (len(times) < _MOST_RUNS and np.sum(times) < _SECONDS):
         order = 1 if len(times) % 2 else -1
         times.append([program.seconds() for program in programs[::order]][::order])
-    logs = np.diff(np.log(times))[:, 0]
-    margin = student.ppf(0.975, len(logs) - 1) * logs.std(ddof=1) / np.sqrt(len(logs))
-    low, high = (-np.expm1(logs.mean() + np.array([margin, -margin]))).tolist()
+    low, high = saving_interval(times)
     seconds = Pair(*np.median(times, axis=0).tolist())
     runs = Runs(same_output, seconds, (low, high), low <= 0 <= high)
     try:
@@ -76,6 +74,14 @@ def compare_runs(command: str, plain: Path, other: Path) -> Runs:
     return replace(
         runs, instructions=Pair(before[0], after[0]), data_references=Pair(before[1], after[1])
     )
+
+
+def saving_interval(times: Sequence[Sequence[float]]) -> tuple[float, float]:
+    """A 95% interval for the share of time saved, from pairs of seconds before and after."""
+    log_ratios = np.diff(np.log(times))[:, 0]
+    count, mean = len(log_ratios), log_ratios.mean()
+    margin = student.ppf(0.975, count - 1) * log_ratios.std(ddof=1) / np.sqrt(count)
+    return float(-np.expm1(mean + margin)), float(-np.expm1(mean - margin))
 
 
 class _NotCountedError(Exception):

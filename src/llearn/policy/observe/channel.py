@@ -20,7 +20,7 @@ import numpy as np
 from llearn.core import Module, Toolchain, UserError
 from llearn.core.llvm.compiler import Action
 from llearn.core.process.run import cancel_when, scratch_folder
-from llearn.policy.compile.units import Build, Builder
+from llearn.policy.compile.builder import Build, Builder
 from llearn.policy.observe.logs.binary import read_header
 from llearn.policy.plugin import Advisor, load_plugin
 
@@ -45,7 +45,7 @@ class Observation(NamedTuple):
     """What LLVM shows for one decision. `observation["li_size"]` is a tensor."""
 
     function: str
-    """Empty for inlining."""
+    """The function that the decision is for. It is empty for inlining."""
     tensors: np.void
 
     def __getitem__(self, name: str) -> Any:  # type: ignore[override]
@@ -81,7 +81,7 @@ class Session:
             ThreadPoolExecutor(1, "llearn", cancel_when, (cancelled,))
         )
         self._stack.callback(cancelled.set)
-        self._build = thread.submit(builder.build, patient, {}, action)
+        self._build = thread.submit(builder.build, patient, None, action)
         self._build.add_done_callback(lambda _: os.close(writer))
 
     def __enter__(self) -> Self:
@@ -117,7 +117,7 @@ class Session:
         try:
             os.write(self._replies, self._encoded(action, self._waiting))
         except (TypeError, ValueError) as error:
-            where = f" in {self._waiting.function}" * bool(self._waiting.function)
+            where = f" in {self._waiting.function}" if self._waiting.function else ""
             cause = f"{action!r} is no {self._advisor} decision{where}."
             raise UserError(cause, f"{_REMEDIES[self._advisor]} {error}".strip()) from None
         self._waiting = None

@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from llearn.core.llvm.repairs import dropped_flag_notes
 from llearn.core.process.run import scratch_folder
 from llearn.core.store.failures import write_failures
 from llearn.core.store.files import FolderKind
-from llearn.core.store.ledger import Facts, Ledger, file_stem
+from llearn.core.store.ledger import Ledger, file_stem
 from llearn.core.store.outputs import check_outputs
 from llearn.policy.compile.objects import Elf
 from llearn.policy.file import LEVELS, Policy, find_policy
@@ -94,7 +95,7 @@ class _Tracer:
     level: str
     keep_objects: bool
 
-    def __call__(self, module: Module) -> Facts | Failure:
+    def __call__(self, module: Module) -> dict[str, Any] | Failure:
         if counts := self.ledger.recall(module):
             return counts
         with scratch_folder() as scratch:
@@ -123,7 +124,7 @@ class _Tracer:
 
 
 def _rewarded(log: Log, size: int) -> Log:
-    """Put the object's size on the last decision."""
+    """An inlining log with the size of the object as the reward of its last decision."""
     (whole,) = log.functions
     rewards = np.zeros(len(whole), np.float32)
     rewards[-1] = size

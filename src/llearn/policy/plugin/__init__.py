@@ -1,19 +1,22 @@
 """Build the LLVM plugin for a toolchain when it is first needed, check it, and cache it."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
+
+lazy import numpy as np
 
 from llearn.core import Toolchain, UserError
 from llearn.core.llvm.compiler import Action
 from llearn.core.llvm.toolchain import LLVM_MAJOR
 from llearn.core.process.run import run, scratch_folder
 from llearn.core.store.cache import cache_home, cached
+lazy from llearn.policy.observe.logs import read_log
 
 Advisor = Literal["priority", "eviction", "inlining"]
 _SOURCE = Path(__file__).with_name("cpp") / "plugin.cpp"
-SOURCES = (_SOURCE, *sorted(_SOURCE.parent.glob("*.h")))
+SOURCES = tuple(sorted(_SOURCE.parent.iterdir()))
 _HEADER = "include/llvm/CodeGen/RegAllocPriorityAdvisor.h"
 _STOCK_FEATURES = ("li_size", "stage", "weight")
 _USE_OWN_LLVM = "Run `llearn setup` for an LLVM that is known to work, and drop LLEARN_LLVM."
@@ -27,26 +30,26 @@ class Plugin:
 
     library: Path
 
-    def loading(self, stage: str, *options: str, readable: tuple[Path, ...] = ()) -> Action:
-        """What makes a compile load the plugin, with some of its options or LLVM's.
+    def loading(self, stage: str, *options: str, policy: Path | None = None) -> Action:
+        """What makes a compile load the plugin, with some of its options and any policy.
 
         Only clang's compiler proper hears of them, so they do no harm to a link.
         """
+        policies = (policy,) if policy else ()
+        options += tuple(f"-llearn-policy={file}" for file in policies)
         words = ["-load", str(self.library), f"-fpass-plugin={self.library}"]
         words += [word for option in options for word in ("-mllvm", option)]
         clang_flags = tuple(passed for word in words for passed in ("-Xclang", word))
         llc_flags = (f"-load={self.library}", *options)
-        return Action(stage, clang_flags, llc_flags, (self.library, *readable))
+        return Action(stage, clang_flags, llc_flags, (self.library, *policies))
 
     def logging_to(
         self, log: Path, advisor: Advisor = "priority", policy: Path | None = None
     ) -> Action:
         """What makes a compile log an advisor's decisions, under a policy or LLVM's default."""
-        files = (policy,) if policy else ()
-        options = (*log_options(log, advisor), *(f"-llearn-policy={file}" for file in files))
-        return self.loading("trace", *options, readable=files) + Action(
-            "trace", optimises=advisor == "inlining"
-        )
+        loading = self.loading("trace", *log_options(log, advisor), policy=policy)
+        # For IR, only the optimiser inlines, and llc alone would not run it.
+        return replace(loading, optimises=advisor == "inlining")
 
 
 def log_options(log: Path, advisor: Advisor) -> tuple[str, ...]:
@@ -93,10 +96,6 @@ def _check(toolchain: Toolchain, plugin: Plugin) -> None:
     The plugin relies on the layout of a private class, so a build that links may still be wrong.
     The channel's two ends are ordinary files here, with the replies written in advance.
     """
-    import numpy as np
-
-    from llearn.policy.observe.logs import read_log
-
     with scratch_folder() as scratch:
         (scratch / "channel.in").write_bytes(np.arange(_PROBE_REPLIES, dtype="<f4").tobytes())
         command = [
@@ -121,9 +120,7 @@ def _check(toolchain: Toolchain, plugin: Plugin) -> None:
 
 
 def _evicts_as_llvm_does(toolchain: Toolchain, plugin: Plugin, scratch: Path) -> bool:
-    """Eviction leans on two more layouts. With them wrong, no slot would be logged as allowed."""
-    from llearn.policy.observe.logs import read_log
-
+    """Eviction relies on two more private layouts. Were they wrong, no decision would be logged."""
     flags = plugin.logging_to(scratch / "evictions", "eviction").llc_flags
     ours, stock = (run([toolchain.tool("llc"), *f], stdin=_probe().encode()) for f in (flags, ()))
     return ours.stdout == stock.stdout and read_log(scratch / "evictions").decision_count > 0

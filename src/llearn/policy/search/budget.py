@@ -1,22 +1,12 @@
-"""How long a search may go on, and where it keeps its state between runs."""
+"""How long a search may go on, and how much of that it has used."""
 
-import hashlib
-import json
 import math
-import os
-import shutil
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
 
 from llearn.core import UserError
-from llearn.core.store.cache import cache_home, is_whole, seal
-from llearn.core.store.files import locked, write_atomically
-from llearn.core.store.outputs import check_replaceable
-from llearn.policy.compile.units import Build
+from llearn.policy.compile.builder import Build
 
 
 @dataclass(frozen=True)
@@ -27,15 +17,14 @@ class Budget:
     """In processor time, counted in plain builds of the project."""
     minutes: float | None = None
     compiles: int | None = None
-    """Of single modules. Only this one gives the same result each time."""
+    """In compiles of single modules. Only this limit gives the same result each time."""
 
     def __post_init__(self) -> None:
         if any(limit is not None and not limit > 0 for limit in vars(self).values()):
             raise UserError("A budget of 0 allows no search.", "Give a number above 0.")
 
-    def or_else(self, default: Budget) -> Budget:
-        """This budget, if it sets any limit."""
-        return self if any(vars(self).values()) else default
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
 
 
 @dataclass
@@ -52,7 +41,7 @@ class Spending:
     )
 
     def add(self, seconds: list[float]) -> None:
-        """Count some compiles, and our own work since the last ones."""
+        """Count some compiles by their seconds, and this process's own work since the last call."""
         before, self._clocks = self._clocks, (time.process_time(), time.monotonic())
         self.seconds += sum(seconds) + self._clocks[0] - before[0]
         self.elapsed += self._clocks[1] - before[1]
@@ -70,50 +59,20 @@ class Spending:
         limits = vars(self.budget).values()
         return float(max(part / limit for part, limit in zip(used, limits, strict=True) if limit))
 
+    @property
+    def percent(self) -> int:
+        """The share for a progress bar, which is not full while the search runs."""
+        return min(round(100 * self.share), 99)
+
     def share_of(self, builds: Sequence[Build]) -> float:
         """How much of the budget some compiles take."""
         seconds = sum(build.seconds for build in builds)
         return Spending(self.budget, self.plain_seconds, seconds, len(builds), seconds / 2).share
 
     def totals(self) -> list[float]:
-        """What a checkpoint keeps."""
+        """The seconds, compiles and elapsed time so far, for a checkpoint."""
         return [self.seconds, self.compiles, self.elapsed]
 
     def resume(self, totals: list[float]) -> None:
         """Carry on from a checkpoint."""
         self.seconds, self.compiles, self.elapsed = totals[0], int(totals[1]), totals[2]
-
-
-@dataclass(frozen=True)
-class Workspace:
-    """A folder in the cache, for bitcode and a checkpoint."""
-
-    folder: Path
-
-    def recall(self, key: object) -> dict[str, Any] | None:
-        """The last checkpoint, if it was made with the same inputs."""
-        path = self.folder / ".checkpoint"
-        saved = json.loads(path.read_bytes()) if is_whole(path) else {}
-        return saved["state"] if saved.get("key") == _digest(key) else None
-
-    def remember(self, key: object, state: dict[str, Any]) -> None:
-        """Write a checkpoint."""
-        content = json.dumps({"key": _digest(key), "state": state})
-        write_atomically(self.folder / ".checkpoint", content.encode())
-        seal(self.folder / ".checkpoint")
-
-
-@contextmanager
-def workspace_for(output: Path) -> Iterator[Workspace]:
-    """The workspace that belongs to an output. It is kept only if the work is interrupted."""
-    if output.is_dir():
-        raise UserError(f"{output} is a folder, and a policy is a file.", "Name a .json file.")
-    check_replaceable(output, "policy", b'"goal"')
-    folder = cache_home() / "searches" / _digest(os.fsencode(output.resolve()))
-    with locked(folder, wait=False):
-        yield Workspace(folder)
-        shutil.rmtree(folder)
-
-
-def _digest(key: object) -> str:
-    return hashlib.sha256(ascii(key).encode()).hexdigest()[:16]

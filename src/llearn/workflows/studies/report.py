@@ -12,7 +12,8 @@ from llearn.core.report import ACCENT, GREY, WARM, Plot, write_page
 from llearn.corpus import Corpus, CorpusSummary
 from llearn.corpus.layout import SIZE, SPEED
 from llearn.policy.compile.units import modules_for
-from llearn.policy.evaluate.comparison import CAPTIONS, curve_plot
+from llearn.policy.evaluate.comparison import CAPTIONS
+from llearn.policy.pages import curve_plot
 from llearn.policy.tune import TuneSummary
 from llearn.workflows.studies.excerpts import CorpusSurvey, survey
 from llearn.workflows.studies.findings import Findings

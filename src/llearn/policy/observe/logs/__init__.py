@@ -6,7 +6,7 @@ from pathlib import Path
 from llearn.core import UserError
 from llearn.core.store.files import write_atomically
 from llearn.policy.observe.logs.binary import format_binary, parse_binary
-from llearn.policy.observe.logs.log import Function, Log, LogError
+from llearn.policy.observe.logs.log import Log, LogError, LoggedFunction
 from llearn.policy.observe.logs.parquet import format_parquet, parse_parquet
 from llearn.policy.observe.logs.text import (
     format_readable,
@@ -14,8 +14,9 @@ from llearn.policy.observe.logs.text import (
     parse_readable,
     parse_sequence_example,
 )
+lazy from llearn.policy.observe.logs.page import write_log_page
 
-__all__ = ["Function", "Log", "read_log", "write_log"]
+__all__ = ["Log", "LoggedFunction", "read_log", "write_log"]
 
 _PARSERS = {
     rb'\{\s*"': parse_binary,
@@ -54,8 +55,6 @@ def write_log(log: Log, path: str | Path, title: str = "Training log") -> None:
     """Write the form that the suffix names, or for `.html` a page of plots. Nothing may be lost."""
     path = Path(path)
     if path.suffix == ".html":
-        from llearn.policy.observe.logs.page import write_log_page
-
         return write_log_page(log, title, path)
     if path.suffix not in _FORMS:
         raise UserError(f"{path} names no form of log.", f"End it in {', '.join(_FORMS)} or .html.")

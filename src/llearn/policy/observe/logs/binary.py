@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from llearn.policy.observe.logs.log import Function, Log, LogError
+from llearn.policy.observe.logs.log import Log, LogError, LoggedFunction
 
 _TYPES = {
     "float": "f4",
@@ -135,11 +135,13 @@ def _dtype(spec: dict[str, Any]) -> np.dtype[Any]:
     return dtype
 
 
-def _function(context: _Context, features: np.dtype[Any], score: np.dtype[Any] | None) -> Function:
+def _function(
+    context: _Context, features: np.dtype[Any], score: np.dtype[Any] | None
+) -> LoggedFunction:
     records = np.frombuffer(b"".join(context.observations), features)
     tensors = {name: records[name] for name in features.names or ()}
     if score is None:
-        return Function(context.name, tensors, None)
+        return LoggedFunction(context.name, tensors, None)
     nothing = bytes(score.itemsize)
     outcomes = b"".join(context.outcomes.get(index, nothing) for index in range(len(records)))
-    return Function(context.name, tensors, np.frombuffer(outcomes, score))
+    return LoggedFunction(context.name, tensors, np.frombuffer(outcomes, score))

@@ -17,7 +17,7 @@ class LogError(ValueError):
 
 
 @dataclass(frozen=True)
-class Function:
+class LoggedFunction:
     """The decisions made in one context. For register allocation that is a function."""
 
     name: str
@@ -30,7 +30,7 @@ class Function:
 
     @property
     def reward(self) -> float | None:
-        """The total. For register allocation it is LLVM's score, a cost: lower is better."""
+        """The sum of the rewards. For register allocation it is LLVM's score, which is a cost."""
         return None if self.rewards is None else float(self.rewards.sum(dtype=np.float64))
 
     def columns(self) -> Tensors:
@@ -48,16 +48,16 @@ class Function:
 class Log:
     """The decisions of one compile."""
 
-    functions: list[Function]
+    functions: list[LoggedFunction]
     header: dict[str, Any] | None = None
-    """The binary form's, if the log came with one."""
+    """The binary form's description of the tensors, if the log came with one."""
 
     def full_header(self) -> dict[str, Any]:
         """The header, or else the one that LLVM would write for such values."""
         return self.header or self.usual_header()
 
     def usual_header(self) -> dict[str, Any]:
-        """Whole numbers are int64 and others float, and a row of several is one of slots."""
+        """The header that LLVM would write: int64 for whole numbers, and float for the rest."""
         first = next((function for function in self.functions if len(function)), None)
         specs = [
             {

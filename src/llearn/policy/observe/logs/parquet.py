@@ -8,16 +8,16 @@ import io
 import json
 
 import numpy as np
+lazy import pyarrow as pa
+lazy import pyarrow.parquet as pq
 
-from llearn.policy.observe.logs.log import REWARD, Function, Log, LogError
+from llearn.policy.observe.logs.log import REWARD, Log, LogError, LoggedFunction
 
 FORMAT = 1
 
 
 def format_parquet(log: Log) -> bytes:
     """Write one row for each decision."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
 
     contexts = np.repeat(np.arange(len(log.functions)), [len(f) for f in log.functions])
     names = [function.name for function in log.functions]
@@ -37,8 +37,6 @@ def format_parquet(log: Log) -> bytes:
 
 def parse_parquet(content: bytes) -> Log:
     """Read what `format_parquet` wrote."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
 
     try:
         table = pq.read_table(pa.BufferReader(content))
@@ -61,7 +59,7 @@ def parse_parquet(content: bytes) -> Log:
         functions = []
         for number, name in enumerate(metadata["contexts"]):
             tensors = {tensor: parts[number] for tensor, parts in columns.items()}
-            functions.append(Function(name, tensors, tensors.pop(REWARD, None)))
+            functions.append(LoggedFunction(name, tensors, tensors.pop(REWARD, None)))
         return Log(functions, metadata["header"])
     except (pa.ArrowException, OSError, KeyError, TypeError, ValueError) as error:
         raise LogError(f"it is not a whole log in Parquet ({error})") from None

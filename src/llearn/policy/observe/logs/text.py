@@ -23,7 +23,7 @@ from typing import Any
 
 import numpy as np
 
-from llearn.policy.observe.logs.log import REWARD, Function, Log, LogError, Tensors
+from llearn.policy.observe.logs.log import REWARD, Log, LogError, LoggedFunction, Tensors
 
 _Columns = dict[str, list[list[int | float]]]
 
@@ -141,7 +141,7 @@ def _number(text: str) -> int | float:
     return int(text) if text.strip().lstrip("-").isdecimal() else float(text)
 
 
-def _function(name: str, columns: _Columns) -> Function:
+def _function(name: str, columns: _Columns) -> LoggedFunction:
     if len({len(rows) for rows in columns.values()}) > 1:
         raise LogError(f"a decision in {name} lacks some of its tensors")
     tensors: Tensors = {}
@@ -149,4 +149,4 @@ def _function(name: str, columns: _Columns) -> Function:
         if len({len(row) for row in rows}) != 1 or (values := np.array(rows)).dtype == object:
             raise LogError(f"the values of {tensor} in {name} do not form a tensor")
         tensors[tensor] = values[:, 0] if values.shape[1] == 1 else values
-    return Function(name, tensors, tensors.pop(REWARD, None))
+    return LoggedFunction(name, tensors, tensors.pop(REWARD, None))

@@ -4,7 +4,7 @@
 #include "llvm/CodeGen/RegAllocEvictionAdvisor.h"
 
 // As for the priority advisor, the constructor is ours.
-static const llvm::RegAllocEvictionAdvisor *EvictionModel;
+static thread_local const llvm::RegAllocEvictionAdvisor *EvictionModel;
 __attribute__((visibility("hidden")))
 llvm::RegAllocEvictionAdvisor::RegAllocEvictionAdvisor(const MachineFunction &MF,
                                                        const RAGreedy &RA)
@@ -19,18 +19,9 @@ constexpr int64_t Slots = 33, EvictNothing = Slots - 1;
 enum { Mask = 0, Progress = 20, DefaultIndex, IndexToEvict };
 
 std::vector<TensorSpec> evictionSpecs() {
-  SmallVector<StringRef> Names;
-  SplitString("mask is_free nr_urgent nr_broken_hints is_hint is_local nr_rematerializable "
-              "nr_defs_and_uses weighed_reads_by_max weighed_writes_by_max "
-              "weighed_read_writes_by_max weighed_indvars_by_max hint_weights_by_max "
-              "start_bb_freq_by_max end_bb_freq_by_max hottest_bb_freq_by_max liverange_size "
-              "use_def_density max_stage min_stage",
-              Names);
-  std::vector<TensorSpec> Specs;
-  for (std::string Name : map_range(Names, [](StringRef Name) { return Name.str(); }))
-    Specs.push_back(Name == "mask" || Name.find("is_") == 0 || Name.find("_stage") == 3
-                        ? TensorSpec::createSpec<int64_t>(Name, {1, Slots})
-                        : TensorSpec::createSpec<float>(Name, {1, Slots}));
+  std::vector Specs{TensorSpec::createSpec<int64_t>("mask", {1, Slots})};
+#define SLOT_TENSOR(Name, Type) Specs.push_back(TensorSpec::createSpec<Type>(#Name, {1, Slots}));
+#include "schema.def"
   append_values(Specs, spec<float>("progress"), spec<int64_t>("default_index"),
                 spec<int64_t>("index_to_evict"));
   return Specs;
@@ -60,7 +51,7 @@ public:
   PlannedEviction(const MachineFunction &MF, const RAGreedy &RA, Advisor Stock, Advisor Learned,
                   Tensors &Current)
       : RegAllocEvictionAdvisor(MF, RA), Stock(std::move(Stock)), Learned(std::move(Learned)),
-        Current(Current) {
+        Current(Current), State(stateOf(MF)) {
     // In the private class MLEvictAdvisor, the runner follows the base and a default advisor.
     *reinterpret_cast<MLModelRunner **>(this->Learned.get() + 2) = &Current;
   }
@@ -74,11 +65,12 @@ public:
     Current.Decide = [&] {
       if (!Current.number(Mask, DefaultSlot)) // The two advisors differ on what is allowed.
         return EvictNothing;
-      Chosen = Recipe["eviction"] ? best(DefaultSlot, LI.reg().virtRegIndex()) : DefaultSlot;
+      if (State.Recipe["eviction"])
+        Chosen = best(DefaultSlot, LI.reg().virtRegIndex());
       *Current.getTensor<int64_t>(DefaultIndex) = DefaultSlot;
       *Current.getTensor<int64_t>(IndexToEvict) = Chosen;
       if (LogAdvisor == "eviction")
-        OpenLog->record(&MF.getFunction(), MF.getName(), Current);
+        State.Log->record(&MF.getFunction(), MF.getName(), Current);
       return Chosen;
     };
     MCRegister Other = Learned->tryFindEvictionCandidate(LI, Order, Limit, Fixed);
@@ -91,8 +83,9 @@ public:
   }
 
 private:
-  /// A slot's inputs are whether it is the default, whether it evicts nothing, and its tensors.
+  /// The allowed slot that the recipe's model scores highest. schema.def has its features.
   int64_t best(int64_t DefaultSlot, unsigned Number) const {
+    Node Recipe = State.Recipe;
     std::pair<double, int64_t> Best{-INFINITY, DefaultSlot};
     for (int64_t Slot = 0; Slot < Slots; ++Slot) {
       if (!Current.number(Mask, Slot))
@@ -101,7 +94,7 @@ private:
       for (size_t Index = Mask + 1; Index < Progress; ++Index)
         Features.push_back(std::isfinite(Current.number(Index, Slot)) ? Current.number(Index, Slot)
                                                                       : 1);
-      double Score = Recipe["eviction"].dot(Features) +
+      double Score = Recipe["eviction"].dot(policyOrder().OfSlot(Features)) +
                      Recipe["eviction_noise"].number() * noise(Recipe["seed"], Number, 2 + Slot);
       Best = Score > Best.first ? std::pair(Score, Slot) : Best;
     }
@@ -110,6 +103,7 @@ private:
 
   const Advisor Stock, Learned;
   Tensors &Current;
+  ModuleState &State;
 };
 
 class EvictionAnalysis final : public RegAllocEvictionAdvisorAnalysisLegacy {
@@ -120,21 +114,23 @@ class EvictionAnalysis final : public RegAllocEvictionAdvisorAnalysisLegacy {
     Tensors Current;
 
     Source(RegAllocEvictionAdvisorProvider &Stock, RegAllocEvictionAdvisorProvider &Learned,
-           LLVMContext &Ctx)
-        : RegAllocEvictionAdvisorProvider(Stock.getAdvisorMode(), Ctx), Stock(Stock),
-          Learned(Learned), Current(Ctx, evictionSpecs()) {
+           Module &M)
+        : RegAllocEvictionAdvisorProvider(Stock.getAdvisorMode(), M.getContext()), Stock(Stock),
+          Learned(Learned), Current(M.getContext(), evictionSpecs()) {
       if (LogAdvisor == "eviction")
-        OpenLog.emplace(Current);
+        stateOf(M).Log.emplace(Current);
     }
 
     std::unique_ptr<RegAllocEvictionAdvisor> getAdvisor(const MachineFunction &MF,
                                                         const RAGreedy &RA,
                                                         MachineBlockFrequencyInfo *Given,
                                                         MachineLoopInfo *Loops) override {
-      beginAllocation(MF);
-      Frequencies = Given;
+      // The allocator asks for this advisor first, so the priority advisor finds the state set.
+      ModuleState &State = stateOf(MF);
+      beginAllocation(MF, State);
+      State.Frequencies = Given;
       auto Advisor = Stock.getAdvisor(MF, RA, Given, Loops);
-      if (!Recipe["eviction"] && LogAdvisor != "eviction")
+      if (!State.Recipe["eviction"] && LogAdvisor != "eviction")
         return Advisor;
       EvictionModel = Advisor.get();
       return std::make_unique<PlannedEviction>(MF, RA, std::move(Advisor),
@@ -145,8 +141,12 @@ class EvictionAnalysis final : public RegAllocEvictionAdvisorAnalysisLegacy {
 public:
   using Base = Analysis;
   explicit EvictionAnalysis(Pass *(*MakeStock)())
-      : Analysis(AdvisorMode::Default), Stock(MakeStock()) {
-    if (!Plan && LogAdvisor != "eviction")
+      : Analysis(AdvisorMode::Default) {
+    // LLVM's options say which advisor it makes, and all threads share them.
+    static std::mutex Choosing;
+    std::lock_guard Lock(Choosing);
+    Stock.reset(MakeStock());
+    if (PolicyPath.empty() && LogAdvisor != "eviction")
       return;
     // LLVM only makes its learned advisor for a channel. The NUL cuts off `.in` and `.out`.
     setOption("regalloc-evict-interactive-channel-base", StringRef("/dev/null\0", 10));
@@ -163,8 +163,7 @@ public:
       return static_cast<Analysis &>(Each).getProvider();
     };
     auto &Default = ProviderOf(*Stock);
-    Provider =
-        std::make_unique<Source>(Default, Learned ? ProviderOf(*Learned) : Default, M.getContext());
+    Provider = std::make_unique<Source>(Default, Learned ? ProviderOf(*Learned) : Default, M);
     return false;
   }
 

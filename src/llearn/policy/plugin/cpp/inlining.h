@@ -6,12 +6,14 @@
 
 namespace {
 
+// In instructions. No call is forced inline past these.
 constexpr unsigned LargestCaller = 20000, LargestCallee = 2000;
 
 class PlannedInliner final : public InlineAdvisor {
 public:
   PlannedInliner(Module &M, FunctionAnalysisManager &FAM, InlineParams Params, InlineContext IC)
-      : InlineAdvisor(M, FAM, IC), Stock(new DefaultInlineAdvisor(M, FAM, Params, IC)) {}
+      : InlineAdvisor(M, FAM, IC), Stock(new DefaultInlineAdvisor(M, FAM, Params, IC)),
+        Plan(stateOf(M).Plan), Limits(stateOf(M).Limits) {}
 
 private:
   std::unique_ptr<InlineAdvice> getAdviceImpl(CallBase &CB) override {
@@ -26,7 +28,10 @@ private:
     bool HasSay = Limits.mayChange(Caller);
     bool Inline = Limits.decide(CB, Default, HasSay ? wanted(CB, Default) : Default);
     if (HasSay)
-      report({"site", nameOf(Caller), nameOf(Callee), Default, Inline});
+      report("call", {{"caller", nameOf(Caller)},
+                      {"callee", nameOf(Callee)},
+                      {"default", Default},
+                      {"inlined", Inline}});
     if (Inline == Default)
       return Advice;
     Advice->recordUnattemptedInlining();
@@ -60,42 +65,31 @@ private:
            cost(CB);
   }
 
-  /// What the model wants for all calls of a callee. It is asked at the first of them.
+  /// The rule that the plan's models give all calls of a callee. They are asked at the first call.
   char predicted(CallBase &CB, bool Default) {
+    constexpr double UnknownCost = 1e5;
     Function &Callee = *CB.getCalledFunction();
-    if (!Plan["choose_inlining"] && !Plan["describe"])
+    Node Options = Plan["choose_inlining"];
+    if (!Options && !Plan["report_features"])
       return '-';
     auto [Known, IsNew] = Predictions.try_emplace(Callee.getName(), '-');
     if (!IsNew)
       return Known->second;
-    std::vector<double> Facts = factsOf(Callee);
-    SmallPtrSet<const Function *, 8> Callers;
-    double Sites = 0, Invokes = 0, Constants = 0, Addresses = 0, Unused = 0, Wrappers = 0,
-           Local = 0;
-    for (const User *U : Callee.users())
-      if (auto *Call = dyn_cast<CallBase>(U); Call && Call->getCalledFunction() == &Callee) {
-        Callers.insert(Call->getCaller());
-        ++Sites, Invokes += isa<InvokeInst>(Call), Unused += Call->use_empty();
-        Constants += count_if(Call->args(), IsaPred<Constant>);
-        Addresses += count_if(Call->args(), IsaPred<AllocaInst>);
-        Wrappers += Call->getCaller()->size() == 1;
-        Local += Call->getCaller()->isDiscardableIfUnused();
-      }
-    double Cost = Callee.getInstructionCount() < LargestCallee ? cost(CB).value_or(1e5) : 1e5;
-    append_values(Facts, Default, Cost, Cost * Sites,
-                  (Sites - Callee.isDiscardableIfUnused()) * Facts[0], Sites, Callers.size(),
-                  Invokes / Sites, Constants / Sites, Addresses / Sites, Unused / Sites,
-                  Wrappers / Sites, Local / Sites, CB.getCaller()->getInstructionCount(),
-                  CB.getCaller()->size());
-    if (Plan["describe"])
-      report({"callee", nameOf(Callee), json::Array(Facts)});
-    int Best = bestOption(Plan["choose_inlining"], Facts);
-    return Known->second = Best < 0 ? '-' : *Plan["choose_inlining"].at(Best)["rule"].text().data();
+    bool IsSmall = Callee.getInstructionCount() < LargestCallee;
+    double Cost = IsSmall ? cost(CB).value_or(UnknownCost) : UnknownCost;
+    std::vector<double> Features = featuresOf(CB, Default, Cost).values();
+    if (Plan["report_features"])
+      report("callee features", {{"function", nameOf(Callee)}, {"values", json::Array(Features)}});
+    if (Node Best = bestOption(Options, policyOrder().OfCallee(Features)))
+      Known->second = *Best["rule"].text().data();
+    return Known->second;
   }
 
   const std::unique_ptr<InlineAdvisor> Stock;
-  StringMap<size_t> Ordinals;
-  StringMap<char> Predictions;
+  const Node Plan;
+  InliningLimits &Limits;
+  StringMap<size_t> Ordinals;  // How many calls of each caller and callee have been decided.
+  StringMap<char> Predictions; // By callee.
 };
 
 /// Has LLVM's learned advisor work out its features, and logs them with the plan's decisions.
@@ -106,11 +100,11 @@ public:
             M, MAM, [&M](auto Specs) { return tensors(M, Specs); },
             [this](CallBase &CB) { return ask(*Planned, CB); }),
         Stock(new DefaultInlineAdvisor(M, FAM, Params, IC)),
-        Planned(new PlannedInliner(M, FAM, Params, IC)) {
-    OpenLog.emplace(static_cast<Tensors &>(*ModelRunner));
+        Planned(new PlannedInliner(M, FAM, Params, IC)), Log(stateOf(M).Log) {
+    Log.emplace(static_cast<Tensors &>(*ModelRunner));
   }
 
-  ~LoggingInliner() override { OpenLog.reset(); }
+  ~LoggingInliner() override { Log.reset(); }
 
 private:
   static std::unique_ptr<Tensors> tensors(Module &M, std::vector<TensorSpec> Specs) {
@@ -129,23 +123,25 @@ private:
     auto &Current = static_cast<Tensors &>(*ModelRunner);
     *Current.getTensor<int64_t>(FeatureMap.size()) = ask(*Stock, CB);
     bool Inline = *Current.getTensor<int64_t>(FeatureMap.size() + 1) = ask(*Planned, CB);
-    OpenLog->record(&M, "default", Current);
+    Log->record(&M, "default", Current);
     return std::make_unique<MLInlineAdvice>(this, CB, ORE, Inline);
   }
 
   const std::unique_ptr<InlineAdvisor> Stock, Planned;
+  std::optional<DecisionLog> &Log;
 };
-
-ModuleAnalysisManager *ModuleAnalyses;
 
 InlineAdvisor *makeInliner(Module &M, FunctionAnalysisManager &FAM, InlineParams Params,
                            InlineContext IC) {
-  if (LogAdvisor != "inlining")
-    return Plan ? new PlannedInliner(M, FAM, Params, IC)
-                : (InlineAdvisor *)new DefaultInlineAdvisor(M, FAM, Params, IC);
-  setOption("ml-advisor-size-increase-threshold",
-            "1000"); // Or it stops inlining at double the size.
-  return new LoggingInliner(M, *ModuleAnalyses, Params, IC);
+  ModuleState &State = stateOf(M);
+  if (LogAdvisor == "inlining" && State.Analyses) {
+    // LLVM's learned advisor would otherwise stop inlining once the module has doubled.
+    setOption("ml-advisor-size-increase-threshold", "1000");
+    return new LoggingInliner(M, *State.Analyses, Params, IC);
+  }
+  if (State.Plan)
+    return new PlannedInliner(M, FAM, Params, IC);
+  return new DefaultInlineAdvisor(M, FAM, Params, IC);
 }
 
 } // namespace

@@ -75,8 +75,6 @@ private:
   float Reward = 0;
 };
 
-std::optional<DecisionLog> OpenLog;
-
 /// Sets one of LLVM's own options.
 void setOption(StringRef Name, StringRef Value) {
   cl::getRegisteredOptions().lookup(Name)->addOccurrence(0, Name, Value);

@@ -7,6 +7,8 @@
 // This builds from LLVM's installed headers alone, and as one file, since they are slow to parse.
 
 #include "llvm/Analysis/ValueTracking.h"
+#include "llvm/CodeGen/MachineBlockFrequencyInfo.h"
+#include "llvm/CodeGen/MachineFunction.h"
 #include "llvm/CodeGen/Passes.h"
 #include "llvm/CodeGen/TargetPassConfig.h"
 #include "llvm/IR/LegacyPassManager.h"
@@ -20,59 +22,65 @@
 
 // Each of these uses those before it.
 #include "policy.h"
+#include "schema.h"
+#include "report.h"
+#include "plans.h"
 #include "function_features.h"
 #include "safety.h"
 #include "logs.h"
+#include "state.h"
 #include "inlining.h"
+#include "recipes.h"
 #include "scoring.h"
 #include "priority.h"
 #include "eviction.h"
 
 namespace {
 
+/// A pass of the optimiser that calls a function with the module's state.
 struct Step : PassInfoMixin<Step> {
-  std::function<void(Module &)> Work;
-  explicit Step(std::function<void(Module &)> Work) : Work(std::move(Work)) {}
+  std::function<void(Module &, ModuleState &)> Work;
+  explicit Step(decltype(Work) Work) : Work(std::move(Work)) {}
 
-  PreservedAnalyses run(Module &M, ModuleAnalysisManager &) {
-    Work(M);
+  PreservedAnalyses run(Module &M, ModuleAnalysisManager &Analyses) {
+    ModuleState &State = stateOf(M);
+    State.Analyses = &Analyses;
+    Work(M, State);
     return PreservedAnalyses::all();
   }
   static bool isRequired() { return true; }
 };
 
-// LLVM waits for ever on a channel whose driver has died, unless this ends it.
-cl::opt<std::string> Lifeline("llearn-lifeline", cl::desc("A FIFO without whose writer to exit"),
-                              cl::callback([](const std::string &Path) {
-                                static pollfd Hangup{open(Path.c_str(), O_RDONLY | O_NONBLOCK), 0,
-                                                     0};
-                                std::thread([] {
-                                  while (poll(&Hangup, 1, -1) < 1)
-                                    ;
-                                  _exit(1);
-                                }).detach();
-                              }));
+/// Ends the process once a FIFO has no writer. LLVM would wait for ever on a dead driver's channel.
+void exitOnHangup(const std::string &Path) {
+  std::thread([Descriptor = open(Path.c_str(), O_RDONLY | O_NONBLOCK)] {
+    pollfd Hangup{Descriptor, 0, 0};
+    while (poll(&Hangup, 1, -1) < 1)
+      ;
+    _exit(1);
+  }).detach();
+}
 
-bool HasSeenModule;
+cl::opt<std::string> Lifeline("llearn-lifeline", cl::desc("A FIFO without whose writer to exit"),
+                              cl::callback([](const std::string &Path) { exitOnHangup(Path); }));
 
 void extendOptimiser(PassBuilder &Builder) {
   // Whether this is for LTO is only told to a later hook, but all are asked before any pass runs.
-  static bool IsLTO;
-  Builder.registerPipelineStartEPCallback([](ModulePassManager &Passes, OptimizationLevel Level) {
-    HasSeenModule = true;
-    Passes.addPass(Step([Level](Module &M) {
-      choosePlan(M, Level, IsLTO);
-      if (Plan)
-        Limits = InliningLimits(M);
+  auto IsLTO = std::make_shared<bool>(false);
+  Builder.registerPipelineStartEPCallback([=](ModulePassManager &Passes, OptimizationLevel Level) {
+    Passes.addPass(Step([=](Module &M, ModuleState &State) {
+      State.WasOptimised = true;
+      State.Plan = choosePlan(M, Level, *IsLTO);
+      if (State.Plan)
+        State.Limits = InliningLimits(M);
     }));
   });
   Builder.registerOptimizerLastEPCallback(
-      [](ModulePassManager &Passes, OptimizationLevel, ThinOrFullLTOPhase Phase) {
-        IsLTO = Phase != ThinOrFullLTOPhase::None;
+      [=](ModulePassManager &Passes, OptimizationLevel, ThinOrFullLTOPhase Phase) {
+        *IsLTO = Phase != ThinOrFullLTOPhase::None;
         Passes.addPass(Step(prepareAllocation));
       });
   Builder.registerAnalysisRegistrationCallback([](ModuleAnalysisManager &Analyses) {
-    ModuleAnalyses = &Analyses;
     if (!PolicyPath.empty() || LogAdvisor == "inlining")
       Analyses.registerPass([] { return PluginInlineAdvisorAnalysis(makeInliner); });
   });
@@ -86,30 +94,36 @@ template <typename Ours> void standIn() {
   Info->setNormalCtor([]() -> Pass * { return new Ours(MakeStock); });
 }
 
-/// Where nothing is optimised, as in llc, only a plan for every file can apply.
+/// Sets up a module that was not optimised, as in llc. Only a plan for every file can apply to it.
 struct LateStart final : ModulePass {
   static inline char ID;
   LateStart() : ModulePass(ID) {}
 
   bool runOnModule(Module &M) override {
-    // A search for one function's recipe need not compile the others.
-    for (Function &F : M)
-      if (Plan["trials"] && !Plan["trials"][F.getName()] && !F.isDeclaration())
-        F.setComdat(nullptr), F.setLinkage(GlobalValue::AvailableExternallyLinkage);
-    prepareAllocation(M);
+    ModuleState &State = stateOf(M);
+    Node First = wholePolicy()["plans"].at(0), Trials = First["trials"];
+    if (State.WasOptimised || First["file"])
+      return false;
+    State.Plan = First;
+    // Trials of some functions' recipes need no code for the others.
+    for (Function &F : M) {
+      if (Trials && !Trials[F.getName()] && !F.isDeclaration()) {
+        F.setComdat(nullptr);
+        F.setLinkage(GlobalValue::AvailableExternallyLinkage);
+      }
+    }
+    prepareAllocation(M, State);
     return true;
   }
 };
 
 RegisterTargetPassConfigCallback ExtendCodeGenerator([](TargetMachine &, PassManagerBase &Passes,
                                                         TargetPassConfig *Config) {
-  if (Node First = wholePolicy()["plans"].at(0); !HasSeenModule && !First["file"]) {
-    Plan = First;
+  if (!PolicyPath.empty())
     Passes.add(new LateStart());
-  }
   if (!ReportPath.empty())
     Config->insertPass(&StackMapLivenessID, &ScorePass<true>::ID);
-  if (!Plan && (LogPath.empty() || LogAdvisor == "inlining"))
+  if (PolicyPath.empty() && (LogPath.empty() || LogAdvisor == "inlining"))
     return;
   initializeRegAllocPriorityAdvisorAnalysisLegacyPass(*PassRegistry::getPassRegistry());
   initializeRegAllocEvictionAdvisorAnalysisLegacyPass(*PassRegistry::getPassRegistry());

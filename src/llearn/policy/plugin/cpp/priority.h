@@ -9,7 +9,7 @@
 
 // conda-forge's libLLVM does not export this constructor, and the real one needs a private
 // header. So ours takes its members from the stock advisor, which `Model` points to.
-static const llvm::RegAllocPriorityAdvisor *Model;
+static thread_local const llvm::RegAllocPriorityAdvisor *Model;
 __attribute__((visibility("hidden")))
 llvm::RegAllocPriorityAdvisor::RegAllocPriorityAdvisor(const MachineFunction &, const RAGreedy &RA,
                                                        SlotIndexes *const Indexes)
@@ -25,31 +25,15 @@ float computeStockFeatures(const llvm::RegAllocPriorityAdvisor *, const llvm::Li
 
 namespace {
 
-const MachineBlockFrequencyInfo *Frequencies; // The eviction advisor is given these, just before.
-
-// The models' inputs, in order. New ones go at the end. The first four make up LLVM's priority.
-constexpr const char *RangeFeatures[] = {
-    "is_fresh",     "has_hint",   "class_rank",    "log_order",    "log_size",
-    "log_weight",   "is_local",   "is_product",    "is_last_try",  "log_uses",
-    "log_reads",    "log_writes", "log_hottest",   "crosses_call", "is_rematerialisable",
-    "log_segments", "copy_share", "log_class_size"};
 enum { LiSize, Stage, Weight, Priority, PriorityExact, FirstRangeFeature };
 
 std::vector<TensorSpec> prioritySpecs() {
   // A float rounds away a priority's low bits, which break ties.
   std::vector Specs{spec<int64_t>("li_size"), spec<int64_t>("stage"), spec<float>("weight"),
                     spec<float>("priority"), spec<int64_t>("priority_exact")};
-  for (const char *Name : RangeFeatures)
+  for (StringRef Name : RangeFeatureNames)
     Specs.push_back(spec<float>(Name));
   return Specs;
-}
-
-/// A number between -1 and 1 that depends only on the arguments.
-double noise(Node Seed, uint64_t First, uint64_t Second) {
-  uint64_t Mixed = uint64_t(int64_t(Seed.number())) << 40 ^ First << 8 ^ Second;
-  for (int Round = 0; Round < 3; ++Round)
-    Mixed = (Mixed ^ Mixed >> 29) * 0x9E3779B97F4A7C15;
-  return int64_t(Mixed) * 0x1p-63;
 }
 
 class PlannedPriority final : public RegAllocPriorityAdvisor {
@@ -57,7 +41,7 @@ public:
   PlannedPriority(const MachineFunction &MF, const RAGreedy &RA, SlotIndexes &Indexes,
                   std::unique_ptr<RegAllocPriorityAdvisor> Stock, Tensors &Current)
       : RegAllocPriorityAdvisor(MF, RA, &Indexes), Unused(MF, RA, &Indexes), Current(&Current),
-        MF(MF), Stock(std::move(Stock)) {}
+        MF(MF), State(stateOf(MF)), Stock(std::move(Stock)) {}
 
   unsigned getPriority(const LiveInterval &LI) const override {
     computeStockFeatures(this, LI);
@@ -65,62 +49,79 @@ public:
     // An evicted range comes back with the weight that we gave it.
     auto &[Original, Given] = Weights[Number];
     Original = LI.weight() == Given ? Original : LI.weight();
-    std::vector<double> Features = features(LI, Chosen, Original);
-    double Rank = Recipe["priority"].dot(Features) +
-                  Recipe["priority_noise"].number() * noise(Recipe["seed"], Number, 0);
-    double Shift = Recipe["weight"].dot(Features) +
-                   Recipe["weight_noise"].number() * noise(Recipe["seed"], Number, 1);
-    unsigned Value = VRM->getOriginal(LI.reg()).virtRegIndex();
-    for (size_t Index = 0; Index < Recipe["kicks"].size(); ++Index)
-      if (Node Kick = Recipe["kicks"].at(Index);
-          std::abs(noise(Kick, Value, 2)) < 0x1p-2 / (1 + int(Kick.number()) % 4))
-        Rank += 48 * noise(Kick, Value, 3), Shift += 6 * noise(Kick, Value, 4);
-    if (Recipe["priority"])
+    std::vector<double> Features = features(LI, Chosen, Original).values();
+    auto [Rank, LogFactor] = adjustments(LI, policyOrder().OfRange(Features));
+    if (State.Recipe["priority"])
       Chosen = std::clamp((Rank + 1024) * 0x1p20, 0.0, 0x1p32 - 1);
-    if (LI.isSpillable())
-      const_cast<LiveInterval &>(LI).setWeight(
-          Given = std::min(Original * std::exp2(std::clamp(Shift, -40.0, 40.0)), 1e37));
+    if (LI.isSpillable()) {
+      Given = std::min(Original * std::exp2(std::clamp(LogFactor, -40.0, 40.0)), 1e37);
+      const_cast<LiveInterval &>(LI).setWeight(Given);
+    }
     if (LogAdvisor == "priority") {
       *Current->getTensor<float>(Priority) = *Current->getTensor<int64_t>(PriorityExact) = Chosen;
       for (auto [Index, Feature] : enumerate(Features))
         *Current->getTensor<float>(FirstRangeFeature + Index) = Feature;
-      OpenLog->record(&MF.getFunction(), MF.getName(), *Current);
+      State.Log->record(&MF.getFunction(), MF.getName(), *Current);
     }
     return Chosen;
   }
 
 private:
-  std::vector<double> features(const LiveInterval &LI, unsigned Default, double Weight) const {
+  /// The rank that the recipe gives a live range, and the log2 of its factor on the spill weight.
+  std::pair<double, double> adjustments(const LiveInterval &LI, ArrayRef<double> Features) const {
+    Node Recipe = State.Recipe, Seed = Recipe["seed"], Mutations = Recipe["kicks"];
+    unsigned Range = LI.reg().virtRegIndex(), Value = VRM->getOriginal(LI.reg()).virtRegIndex();
+    double Rank = Recipe["priority"].dot(Features) +
+                  Recipe["priority_noise"].number() * noise(Seed, Range, 0);
+    double LogFactor =
+        Recipe["weight"].dot(Features) + Recipe["weight_noise"].number() * noise(Seed, Range, 1);
+    // A mutation is a seed. It moves a quarter to a sixteenth of the function's values a long way.
+    for (size_t Index = 0; Index < Mutations.size(); ++Index) {
+      Node Mutation = Mutations.at(Index);
+      if (std::abs(noise(Mutation, Value, 2)) < 0.25 / (1 + int(Mutation.number()) % 4)) {
+        Rank += 48 * noise(Mutation, Value, 3);
+        LogFactor += 6 * noise(Mutation, Value, 4);
+      }
+    }
+    return {Rank, LogFactor};
+  }
+
+  RangeFeatures features(const LiveInterval &LI, unsigned Default, double Weight) const {
     double Uses = 0, Reads = 0, Writes = 0, Copies = 0, Hottest = 0;
     for (const MachineOperand &Operand : MRI->reg_nodbg_operands(LI.reg())) {
       double Frequency =
-          Frequencies->getBlockFreqRelativeToEntryBlock(Operand.getParent()->getParent());
+          State.Frequencies->getBlockFreqRelativeToEntryBlock(Operand.getParent()->getParent());
       ++Uses, Hottest = std::max(Hottest, Frequency);
       (Operand.isDef() ? Writes : Reads) += Frequency;
-      Copies += Frequency * Operand.getParent()->isCopy();
+      if (Operand.getParent()->isCopy())
+        Copies += Frequency;
     }
     BitVector Usable;
     int64_t Round = Current->number(Stage);
     auto Log = [](double Value) { return std::log2(Value + 0x1p-10); };
-    return {double(Default >> 31),
-            double(Default >> 30 & 1),
-            double(Default >> 24 & 63),
-            std::log2(1 + (Default & 0xFFFFFF)),
-            Log(LI.getSize() / 256.0),
-            LI.isSpillable() ? Log(Weight * 64) : 16,
-            double(!LI.empty() && LIS->intervalIsInOneMBB(LI)),
-            double(VRM->getOriginal(LI.reg()) != LI.reg()),
-            double(Round >= RS_Split2),
-            Log(Uses),
-            Log(Reads),
-            Log(Writes),
-            Log(Hottest),
-            double(LIS->checkRegMaskInterference(LI, Usable)),
-            double(VirtRegAuxInfo::isRematerializable(LI, *LIS, *VRM, *MRI,
-                                                      *MF.getSubtarget().getInstrInfo())),
-            Log(LI.size()),
-            Copies / (Reads + Writes + 1e-9),
-            Log(RegClassInfo.getNumAllocatableRegs(MRI->getRegClass(LI.reg())) / 16.0)};
+    RangeFeatures Features;
+    // These are the bit fields of LLVM's own priority.
+    Features.is_fresh = Default >> 31;
+    Features.has_hint = Default >> 30 & 1;
+    Features.class_rank = Default >> 24 & 63;
+    Features.log_order = std::log2(1 + (Default & 0xFFFFFF));
+    Features.log_size = Log(LI.getSize() / 256.0);
+    Features.log_weight = LI.isSpillable() ? Log(Weight * 64) : 16;
+    Features.is_local = !LI.empty() && LIS->intervalIsInOneMBB(LI);
+    Features.is_product = VRM->getOriginal(LI.reg()) != LI.reg();
+    Features.is_last_try = Round >= RS_Split2;
+    Features.log_uses = Log(Uses);
+    Features.log_reads = Log(Reads);
+    Features.log_writes = Log(Writes);
+    Features.log_hottest = Log(Hottest);
+    Features.crosses_call = LIS->checkRegMaskInterference(LI, Usable);
+    Features.is_rematerialisable =
+        VirtRegAuxInfo::isRematerializable(LI, *LIS, *VRM, *MRI, *MF.getSubtarget().getInstrInfo());
+    Features.log_segments = Log(LI.size());
+    Features.copy_share = Copies / (Reads + Writes + 1e-9);
+    Features.log_class_size =
+        Log(RegClassInfo.getNumAllocatableRegs(MRI->getRegClass(LI.reg())) / 16.0);
+    return Features;
   }
 
   // These two must lie as in MLPriorityAdvisor. Python checks that for each new build.
@@ -128,7 +129,9 @@ private:
   Tensors *const Current;
 
   const MachineFunction &MF;
+  ModuleState &State;
   const std::unique_ptr<RegAllocPriorityAdvisor> Stock;
+  /// For each live range, LLVM's spill weight and the one that the recipe gave it.
   mutable DenseMap<unsigned, std::pair<float, float>> Weights;
 };
 
@@ -140,17 +143,17 @@ class PriorityAnalysis final : public RegAllocPriorityAdvisorAnalysisLegacy {
     RegAllocPriorityAdvisorProvider &Stock;
     Tensors Current;
 
-    Source(RegAllocPriorityAdvisorProvider &Stock, LLVMContext &Ctx)
+    Source(RegAllocPriorityAdvisorProvider &Stock, Module &M)
         : RegAllocPriorityAdvisorProvider(Stock.getAdvisorMode()), Stock(Stock),
-          Current(Ctx, prioritySpecs()) {
+          Current(M.getContext(), prioritySpecs()) {
       if (LogAdvisor == "priority")
-        OpenLog.emplace(Current);
+        stateOf(M).Log.emplace(Current);
     }
 
     std::unique_ptr<RegAllocPriorityAdvisor>
     getAdvisor(const MachineFunction &MF, const RAGreedy &RA, SlotIndexes &Indexes) override {
       auto Advisor = Stock.getAdvisor(MF, RA, Indexes);
-      if (!Recipe && LogAdvisor != "priority")
+      if (!stateOf(MF).Recipe && LogAdvisor != "priority")
         return Advisor;
       Model = Advisor.get();
       return std::make_unique<PlannedPriority>(MF, RA, Indexes, std::move(Advisor), Current);
@@ -166,13 +169,12 @@ public:
 
   bool doInitialization(Module &M) override {
     Stock->doInitialization(M);
-    Provider =
-        std::make_unique<Source>(static_cast<Analysis &>(*Stock).getProvider(), M.getContext());
+    Provider = std::make_unique<Source>(static_cast<Analysis &>(*Stock).getProvider(), M);
     return false;
   }
 
-  bool doFinalization(Module &) override {
-    OpenLog.reset();
+  bool doFinalization(Module &M) override {
+    States.forget(M); // That also completes its log.
     return false;
   }
 

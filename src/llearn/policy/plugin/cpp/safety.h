@@ -263,6 +263,4 @@ private:
   StringMap<uint64_t> AddedBytes; // Has each function whose code the policy has changed.
 };
 
-InliningLimits Limits;
-
 } // namespace

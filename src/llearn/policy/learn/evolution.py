@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
 import numpy as np
 
-from llearn.core import Jobs
-from llearn.policy.compile.units import Builder, Score
-from llearn.policy.file import Recipe
-from llearn.policy.search.budget import Spending
-from llearn.policy.search.speed.cloning import Array, Clone
-from llearn.policy.search.speed.trials import Subject, log_ratio, run_trials
+from llearn.policy.learn.cloning import Array, ClonedModel
+from llearn.policy.learn.training import Training
+from llearn.policy.plan import Recipe
+from llearn.policy.plugin.report import AllocationCost
+from llearn.policy.search.objectives.spill_cost import SpillingUnit, log_ratio, run_trials
 
 _PAIRS = 6
 _FUNCTIONS_IN_A_GENERATION = 150
@@ -29,7 +29,7 @@ _WEIGHT_OF_THE_SCORE = 2
 
 @dataclass
 class Evolution:
-    """The state of training. Positions are in perturbations from the clones."""
+    """The state of training. The recipe at a position has weights `origin + scale * position`."""
 
     origin: Array
     scale: Array
@@ -41,7 +41,7 @@ class Evolution:
     """Each generation's mean log ratio of spill and copy cost, on that generation's functions."""
 
     @classmethod
-    def from_clones(cls, priority: Clone, eviction: Clone) -> Evolution:
+    def from_clones(cls, priority: ClonedModel, eviction: ClonedModel) -> Evolution:
         """Start from LLVM's behaviour."""
         weight = priority._replace(weights=np.zeros_like(priority.weights))
         clones = {"priority": priority, "weight": weight, "eviction": eviction}
@@ -66,55 +66,50 @@ class Evolution:
         """The recipe at a position. By default, at the average of the latest."""
         weights = self.origin + self.scale * (self.average if position is None else position)
         parts = np.split(weights.round(4), np.cumsum(list(self.sizes.values()))[:-1])
-        return {name: part.tolist() for name, part in zip(self.sizes, parts, strict=True)}
+        models = {name: part.tolist() for name, part in zip(self.sizes, parts, strict=True)}
+        return msgspec.convert(models, Recipe)
 
-    def step(
-        self,
-        subjects: Sequence[Subject],
-        builder: Builder,
-        jobs: Jobs,
-        spending: Spending,
-        seed: int,
-    ) -> None:
-        """Run one generation on some of the modules."""
-        chance = np.random.default_rng([seed, len(self.curve)])
-        shuffled = [subjects[n] for n in chance.permutation(len(subjects))]
-        counts = np.cumsum([len(subject.defaults) for subject in shuffled])
+    def step(self, units: Sequence[SpillingUnit], training: Training) -> None:
+        """Run one generation on a random batch of the units."""
+        random = np.random.default_rng([training.seed, len(self.curve)])
+        shuffled = [units[number] for number in random.permutation(len(units))]
+        counts = np.cumsum([len(unit.defaults) for unit in shuffled])
         batch = shuffled[: np.searchsorted(counts, _FUNCTIONS_IN_A_GENERATION) + 1]
-        batch.sort(key=lambda subject: -subject.unit.seconds)
-        noises = [
-            {f: chance.normal(size=(_PAIRS, len(self.origin))) for f in s.defaults} for s in batch
-        ]
+        batch.sort(key=lambda spilling: -spilling.unit.seconds)
+        shape = (_PAIRS, len(self.origin))
+        noises = [{name: random.normal(size=shape) for name in unit.defaults} for unit in batch]
         tasks = [
-            (subject.unit, {name: self._recipes_around(noise) for name, noise in own.items()})
-            for subject, own in zip(batch, noises, strict=True)
+            (spilling.unit, {name: self._recipes_around(noise) for name, noise in own.items()})
+            for spilling, own in zip(batch, noises, strict=True)
         ]
-        found = jobs.run(functools.partial(run_trials, builder), tasks)
-        spending.add([seconds for _, seconds in found])
+        results = training.jobs.run(functools.partial(run_trials, training.builder), tasks)
+        training.spending.add([result.seconds for result in results])
         slopes, gains = [], []
-        for subject, own, (scores, _) in zip(batch, noises, found, strict=True):
-            for name, default in subject.defaults.items():
-                tried = scores.get(name, {})
-                losses = np.array([_loss(tried.get(n), default) for n in range(2 * _PAIRS)])
+        for spilling, own, result in zip(batch, noises, results, strict=True):
+            for name, default in spilling.defaults.items():
+                costs = result.costs.get(name, {})
+                losses = np.array([_loss(costs.get(n), default) for n in range(2 * _PAIRS)])
                 slopes.append((losses[:_PAIRS] - losses[_PAIRS:]) @ own[name])
-                gains.append(
-                    log_ratio(tried.get(2 * _PAIRS, default).spill_cost, default.spill_cost)
-                )
-        slope = np.sum(slopes, axis=0)
-        slope /= np.sqrt(np.mean(slope**2)) + 1e-12
+                of_the_average = costs.get(2 * _PAIRS, default)
+                gains.append(log_ratio(of_the_average.spill_cost, default.spill_cost))
+        self._descend(np.sum(slopes, axis=0))
+        self.curve.append(float(np.mean(gains)))
+
+    def _descend(self, slope: Array) -> None:
+        """Take a step of fixed length with momentum, and update the running average."""
+        slope = slope / (np.sqrt(np.mean(slope**2)) + 1e-12)
         self.velocity = _MOMENTUM * self.velocity + (1 - _MOMENTUM) * slope
         self.position = self.position - _STEP * self.velocity
         memory = min(_AVERAGING, len(self.curve) / (len(self.curve) + 3))
         self.average = memory * self.average + (1 - memory) * self.position
-        self.curve.append(float(np.mean(gains)))
 
     def _recipes_around(self, noise: Array) -> list[Recipe]:
         positions = [*(self.position + noise), *(self.position - noise), self.average]
         return [self.recipe(position) for position in positions]
 
 
-def _loss(found: Score | None, default: Score) -> float:
-    """Spills alone would not see the cost of saving more registers, and the score does."""
+def _loss(found: AllocationCost | None, default: AllocationCost) -> float:
+    """How much worse a trial is. The score counts too, as it sees the cost of saving registers."""
     if found is None:
         return _LARGEST_LOSS
     loss = log_ratio(found.spill_cost, default.spill_cost)

@@ -1,22 +1,22 @@
-"""Fit linear models that make LLVM's default decisions, from traces of them."""
+"""Behavioural cloning: fit linear models that make LLVM's own decisions, from logs of them."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.optimize import minimize
+lazy from scipy.special import log_softmax
 
-from llearn.policy.observe.logs import Function
-from llearn.policy.search.recipes import RANGE_FEATURES
+from llearn.policy.observe.logs import LoggedFunction
+from llearn.policy.plugin.schema import FEATURES
 
 Array = NDArray[Any]
 _MOST_CHOICES = 40_000
-_NOT_PER_SLOT = ("mask", "progress", "default_index", "index_to_evict")
-_EVICTION_FEATURES = 21
 
 
-class Clone(NamedTuple):
-    """A linear model."""
+class ClonedModel(NamedTuple):
+    """A linear model that imitates one of LLVM's advisors."""
 
     weights: Array
     spreads: Array
@@ -25,43 +25,50 @@ class Clone(NamedTuple):
     """The share of choices that it makes as LLVM did."""
 
 
-def clone_priority(functions: Sequence[Function], chance: np.random.Generator) -> Clone:
-    """Learn which of two ranges in a function goes first. Order is in log2 of the default's."""
+def clone_priority(functions: Sequence[LoggedFunction], random: np.random.Generator) -> ClonedModel:
+    """Learn which of two live ranges in a function is allocated first.
+
+    The weights are scaled so that `log_order` has 1, as it does in the recipes of a search.
+    """
     pairs = []
     for function in functions:
-        features = np.column_stack([function.tensors[name] for name in RANGE_FEATURES])
+        features = np.column_stack([function.tensors[name] for name in FEATURES["range"]])
         priority = function.tensors["priority_exact"]
-        rows = chance.integers(len(function), size=(len(function), 2))
+        rows = random.integers(len(function), size=(len(function), 2))
         rows = np.take_along_axis(rows, np.argsort(-priority[rows], axis=1), axis=1)
         pairs.append(features[rows[priority[rows[:, 0]] != priority[rows[:, 1]]]])
     options = np.concatenate(pairs)
-    options = options[chance.permutation(len(options))[:_MOST_CHOICES]]
+    options = options[random.permutation(len(options))[:_MOST_CHOICES]]
     clone = _fit(options, np.ones(options.shape[:2], np.bool_), np.zeros(len(options), int), 1e-8)
     return clone._replace(
-        weights=clone.weights / abs(clone.weights[RANGE_FEATURES.index("log_order")])
+        weights=clone.weights / abs(clone.weights[FEATURES["range"].index("log_order")])
     )
 
 
-def clone_eviction(functions: Sequence[Function], chance: np.random.Generator) -> Clone:
-    """Learn which slot to evict. As in eviction.h, the default's choice is among the features."""
+def clone_eviction(functions: Sequence[LoggedFunction], random: np.random.Generator) -> ClonedModel:
+    """Learn which candidate to evict. Whether it is LLVM's choice is itself the first feature."""
     if not functions:
-        return Clone(np.eye(_EVICTION_FEATURES)[0], np.ones(_EVICTION_FEATURES), 1)
+        count = len(FEATURES["slot"])
+        return ClonedModel(np.eye(count)[0], np.ones(count), 1)
     tensors = {n: np.concatenate([f.tensors[n] for f in functions]) for n in functions[0].tensors}
-    rows = chance.permutation(len(tensors["mask"]))[: _MOST_CHOICES // 4]
+    rows = random.permutation(len(tensors["mask"]))[: _MOST_CHOICES // 4]
     chosen, mask = tensors["default_index"][rows], tensors["mask"][rows] > 0
     slots = np.arange(mask.shape[1])
-    columns = [slots == chosen[:, None], np.broadcast_to(slots == slots[-1], mask.shape)]
-    columns += [values[rows] for name, values in tensors.items() if name not in _NOT_PER_SLOT]
+    derived = {
+        "is_llvms_choice": slots == chosen[:, None],
+        "evicts_nothing": np.broadcast_to(slots == slots[-1], mask.shape),
+    }
+    columns = [
+        derived[name] if name in derived else tensors[name][rows] for name in FEATURES["slot"]
+    ]
     options = np.nan_to_num(np.stack(columns, axis=2, dtype=np.float32), nan=1, posinf=1)
     # A strong prior keeps the margins narrow, so that small steps can change decisions.
     clone = _fit(options, mask, chosen, 3e-2)
     return clone._replace(weights=clone.weights / clone.weights[0])
 
 
-def _fit(options: Array, allowed: Array, chosen: Array, prior: float) -> Clone:
-    """Softmax regression over each choice's options."""
-    from scipy.optimize import minimize
-    from scipy.special import log_softmax
+def _fit(options: Array, allowed: Array, chosen: Array, prior: float) -> ClonedModel:
+    """Softmax regression. `options` has the features of each option of each choice."""
 
     spreads = options[allowed].std(axis=0).astype(np.float64)
     spreads[spreads < 1e-3] = 1
@@ -77,4 +84,4 @@ def _fit(options: Array, allowed: Array, chosen: Array, prior: float) -> Clone:
         loss, np.zeros(len(spreads)), jac=True, method="L-BFGS-B", options={"maxiter": 300}
     ).x
     agreement = (np.where(allowed, scaled @ weights, -np.inf).argmax(axis=1) == chosen).mean()
-    return Clone(weights / spreads, spreads, float(agreement))
+    return ClonedModel(weights / spreads, spreads, float(agreement))

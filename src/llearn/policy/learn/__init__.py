@@ -1,0 +1,1 @@
+"""Train policies for code that they have not seen."""

@@ -1,0 +1,106 @@
+"""A plan: where a module's compile departs from LLVM's own decisions.
+
+These types are the schema of a policy's file. Each is stored as a JSON object without the fields
+that have their default values, and the plugin reads that JSON for itself.
+"""
+
+from typing import Annotated
+
+import msgspec
+
+from llearn.core.statistics.boosting import Split, Tree
+
+type Number = int | float
+type Rule = Annotated[str, msgspec.Meta(pattern=r"\A[01-]+\Z")]
+"""What to do with each call in turn: `1` inline it, `0` keep it, `-` as LLVM would.
+
+The last character stands for all further calls.
+"""
+type Rules = dict[str, dict[str, Rule]]
+"""By callee, and then by caller or `EVERY`."""
+
+EVERY = "*"
+"""In place of a function's name, all functions that are not named."""
+_DEEPEST_TREE = 64
+
+
+class _Stored(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    pass
+
+
+class Recipe(_Stored, frozen=True):
+    """How to allocate one function's registers. plugin/cpp/schema.def has the models' features."""
+
+    priority: tuple[Number, ...] = ()
+    """A linear model of a live range's rank in the queue, in place of LLVM's priority."""
+    weight: tuple[Number, ...] = ()
+    """A linear model of the log2 of a factor on a live range's spill weight."""
+    eviction: tuple[Number, ...] = ()
+    """A linear model of how good a candidate is to evict, in place of LLVM's choice."""
+    seed: int = 0
+    priority_noise: Number = 0
+    weight_noise: Number = 0
+    eviction_noise: Number = 0
+    """How much pseudo-random noise from `seed` to add to each of the three models."""
+    mutations: tuple[int, ...] = msgspec.field(default=(), name="kicks")
+    """Seeds, each of which changes the rank and weight of a few values by a large amount."""
+    frame_pointer: int = 0
+    """1 to keep a frame pointer, which on x86-64 shortens addresses and unwind tables."""
+    plain_code: int = 0
+    """1 to select instructions as at -Os in a build at -Oz, which shortens unwind tables."""
+
+
+LLVMS_OWN = Recipe()
+
+
+class _Option(_Stored, frozen=True):
+    forest: list[Tree]
+    """Trees whose values add up to the change in bytes that the option is predicted to make."""
+
+    def __post_init__(self) -> None:
+        if not all(_is_sound(tree, _DEEPEST_TREE) for tree in self.forest):
+            raise ValueError(f"a tree names no feature, or is over {_DEEPEST_TREE} deep")
+
+
+class InliningOption(_Option, frozen=True):
+    """A rule for all calls of a callee, with the model that says when to use it."""
+
+    rule: Rule
+
+
+class RecipeOption(_Option, frozen=True):
+    """A recipe, with the model that says when to use it."""
+
+    recipe: Recipe
+
+
+class Plan(_Stored, frozen=True):
+    """Decisions for the module that it names or, if it names none, models for any module."""
+
+    file: str = ""
+    """The source's name, without its folder."""
+    signature: str = ""
+    """A hash of the module's unoptimised IR, which tells files of one name apart."""
+    mode: str = ""
+    """The architecture and level that it was tuned for, as in `x86_64 -Oz`."""
+    inline: Rules = {}
+    allocate: dict[str, Recipe] = {}
+    """By function, or `EVERY`."""
+    choose_inlining: list[InliningOption] = []
+    choose_recipe: list[RecipeOption] = []
+    """Each callee, and each function, gets the option that is predicted to save most, if any."""
+
+
+class Experiment(Plan, frozen=True):
+    """A plan for one compile of a search, with what the search wants to know. It is not stored."""
+
+    trials: dict[str, list[Recipe]] = {}
+    """Recipes to score for some functions. The other functions get no code."""
+    report_features: bool = False
+
+
+def _is_sound(tree: Tree, depth: int) -> bool:
+    if not isinstance(tree, Split):
+        return True
+    branches = (tree.at_most, tree.above)
+    return depth > 0 and tree.feature >= 0 and all(_is_sound(b, depth - 1) for b in branches)

@@ -1,0 +1,119 @@
+"""Read what the plugin reports of one compile: a JSON object a line, each with its `event`."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+from llearn.policy.plan import Recipe
+
+
+class _Event(msgspec.Struct, frozen=True, tag_field="event"):
+    pass
+
+
+class ModuleIdentity(_Event, frozen=True, tag="module"):
+    """What a plan finds its module by. `Plan` describes the fields."""
+
+    file: str = ""
+    signature: str = ""
+    mode: str = ""
+
+
+class CallSite(_Event, frozen=True, tag="call"):
+    """A call whose inlining a plan can decide."""
+
+    caller: str
+    callee: str
+    default: bool
+    """Whether LLVM would have inlined it."""
+    inlined: bool
+
+
+class AllocationCost(_Event, frozen=True, tag="cost"):
+    """What a function's final code costs in one call."""
+
+    function: str
+    score: float
+    """By LLVM's formula, over all copies and memory accesses."""
+    spill_cost: float
+    """The part of the score that is copies and spill slots."""
+    spills: int
+    calls: int | None
+    """How often a profile saw the function called."""
+    trial: int | None
+    """The recipe's place among the function's trials, if this is the cost of one."""
+
+
+class _Warning(_Event, frozen=True, tag="warning"):
+    text: str
+
+
+class _FunctionFeatures(_Event, frozen=True, tag="function features"):
+    function: str
+    values: list[float]
+
+
+class _CalleeFeatures(_Event, frozen=True, tag="callee features"):
+    function: str
+    values: list[float]
+
+
+class _PredictedRecipe(_Event, frozen=True, tag="recipe"):
+    function: str
+    recipe: Recipe
+
+
+_DECODER = msgspec.json.Decoder(
+    ModuleIdentity
+    | CallSite
+    | AllocationCost
+    | _Warning
+    | _FunctionFeatures
+    | _CalleeFeatures
+    | _PredictedRecipe
+)
+
+
+@dataclass
+class Report:
+    """What the plugin saw in one compile. All its tables are by function."""
+
+    identity: ModuleIdentity = field(default_factory=ModuleIdentity)
+    warning: str = ""
+    calls_in: dict[str, list[CallSite]] = field(default_factory=lambda: defaultdict(list))
+    callee_features: dict[str, list[float]] = field(default_factory=dict)
+    function_features: dict[str, list[float]] = field(default_factory=dict)
+    predicted_recipes: dict[str, Recipe] = field(default_factory=dict)
+    scores: dict[str, AllocationCost] = field(default_factory=dict)
+    trials: dict[str, dict[int, AllocationCost]] = field(default_factory=lambda: defaultdict(dict))
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """Read a report's file. A compile that failed may have left none, or half a line."""
+        report = cls()
+        whole_lines = path.read_bytes().rpartition(b"\n")[0] if path.exists() else b""
+        for event in _DECODER.decode_lines(whole_lines):
+            report._add(event)
+        return report
+
+    def _add(self, event: _Event) -> None:
+        match event:
+            case CallSite():
+                self.calls_in[event.caller].append(event)
+            case AllocationCost(trial=int(trial)):
+                self.trials[event.function][trial] = event
+            case AllocationCost():
+                self.scores[event.function] = event
+            case ModuleIdentity():
+                self.identity = event
+            case _Warning():
+                self.warning = event.text
+            case _FunctionFeatures():
+                self.function_features[event.function] = event.values
+            case _CalleeFeatures():
+                self.callee_features[event.function] = event.values
+            case _PredictedRecipe():
+                self.predicted_recipes[event.function] = event.recipe

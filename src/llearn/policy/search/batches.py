@@ -1,0 +1,184 @@
+"""A search that tries a batch of moves in each compile.
+
+Each round takes moves from the knobs that affect different functions, compiles them all at once,
+and keeps those whose functions shrank. Moves are not quite independent, so now and then the kept
+ones are compiled without the others, and the smallest such build is the result.
+"""
+
+import functools
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from llearn.core import Jobs
+from llearn.policy.compile.builder import Builder, Unit
+from llearn.policy.compile.objects import Elf
+from llearn.policy.plan import EVERY, Experiment, Plan
+from llearn.policy.plugin.report import Report
+from llearn.policy.search.budget import Spending
+from llearn.policy.search.knobs import Knob, Move, Proposal
+from llearn.policy.search.objectives.size import ModuleCode, Program, SizedBuild, sized_build
+
+_ROUNDS_BETWEEN_CHECKS = 12
+
+
+@dataclass(frozen=True)
+class MoveResult:
+    """What a move did to the program's size."""
+
+    move: Move
+    change: int
+    features: list[list[float]]
+    """If the search reports features, those of the move in each module that has its function."""
+
+
+class BatchSearch:
+    """The state of a search. It has one plan for the whole program, and a part for each unit."""
+
+    def __init__(
+        self,
+        units: Sequence[Unit],
+        knobs: Sequence[Knob],
+        builder: Builder,
+        jobs: Jobs,
+        spending: Spending,
+        *,
+        reports_features: bool = False,
+    ) -> None:
+        self._units, self._knobs, self._reports_features = units, knobs, reports_features
+        self._builder, self._jobs, self._spending = builder, jobs, spending
+        self._names: list[set[str]] = [set() for _ in units]
+        self._reports: dict[int, Report] = {}
+        self._unchecked: set[int] = set()
+        self._rounds, self._has_started = 0, False
+        self._plan = self._best_plan = Plan()
+        self._program = Program([ModuleCode({}, {})] * len(units))
+        self._program = self._compile(range(len(units)), self._plan)
+        self.first_program = self.best_program = self._program
+
+    def count_only_what_is_kept_in(self, linked: Elf) -> None:
+        """Leave out the code that this link of the plain build has dropped."""
+        self._program = self._program.as_linked(linked)
+        self.first_program = self.best_program = self._program
+
+    def build_each(self, tasks: list[tuple[Unit, Plan]]) -> list[SizedBuild]:
+        """Compile some units, each under its plan, and charge that to the budget."""
+        builds = self._jobs.run(functools.partial(sized_build, self._builder), tasks)
+        self._spending.add([build.seconds for build in builds])
+        return builds
+
+    def start_from(self, plan: Plan) -> None:
+        """Carry on from a plan, if it is better than the best so far."""
+        earlier = self._plan, self._program
+        self._plan, self._unchecked = plan, set(range(len(self._units)))
+        self.check()
+        if self._best_plan is not plan:
+            self._plan, self._program = earlier
+
+    def step(self) -> list[MoveResult]:
+        """Run one round. It gives nothing once there is nothing left to try."""
+        proposals = self._next_batch()
+        recompiled = {name for _, proposal in proposals for name in proposal.recompiled}
+        modules = [n for n, names in enumerate(self._names) if not recompiled.isdisjoint(names)]
+        if not proposals:
+            return []
+        before = self._program
+        after = self._compile(modules, _with_moves(self._plan, (p.move for _, p in proposals)))
+        affected = [proposal.move.affected(before, after) for _, proposal in proposals]
+        moves_on = Counter(name for names in affected for name in names)
+        results, reverted = [], set[str]()
+        for (knob, proposal), names in zip(proposals, affected, strict=True):
+            if knob.is_fine_grained and any(moves_on[name] > 1 for name in names):
+                continue
+            change = sum(after.sizes[name] - before.sizes[name] for name in names)
+            results.append(
+                MoveResult(proposal.move, change, self._features(proposal.move, modules))
+            )
+            if change >= 0:
+                reverted |= names
+        self._plan = _with_moves(self._plan, (r.move for r in results if r.change < 0))
+        pairs = zip(after.modules, before.modules, strict=True)
+        estimate = [old if new is old else new.reverting(reverted, old) for new, old in pairs]
+        self._program = Program(estimate, before.roots)
+        self._unchecked.update(modules)
+        self._rounds += 1
+        if self._rounds % _ROUNDS_BETWEEN_CHECKS == 0:
+            self.check()
+        return results
+
+    def check(self) -> None:
+        """Compile the plan as it stands, in place of the estimate that the rounds have made."""
+        self._program = self._compile(sorted(self._unchecked), self._plan)
+        self._unchecked.clear()
+        if self._program.sizes.total() < self.best_program.sizes.total():
+            self._best_plan, self.best_program = self._plan, self._program
+
+    def saving(self) -> float:
+        """The share of bytes that the plan so far is estimated to save."""
+        return 1 - self._program.sizes.total() / (self.first_program.sizes.total() or 1)
+
+    def best_plans(self) -> list[Plan]:
+        """Each unit's part of the best plan that has been checked."""
+        return [_part_for(self._best_plan, names) for names in self._names]
+
+    def state(self) -> dict[str, Any]:
+        """What it takes to carry on after an interruption, as JSON."""
+        knobs = {knob.name: knob.state() for knob in self._knobs}
+        return {"plan": msgspec.to_builtins(self._plan), "knobs": knobs}
+
+    def resume(self, state: dict[str, Any]) -> None:
+        """Carry on from a `state`."""
+        for knob in self._knobs:
+            knob.resume(state["knobs"][knob.name])
+        self._has_started = True
+        self.start_from(msgspec.convert(state["plan"], Plan))
+
+    def _next_batch(self) -> list[tuple[Knob, Proposal]]:
+        opening = [] if self._has_started else [knob for knob in self._knobs if knob.goes_first]
+        self._has_started = True
+        return self._proposals_of(opening) or self._proposals_of(self._knobs)
+
+    def _proposals_of(self, knobs: Sequence[Knob]) -> list[tuple[Knob, Proposal]]:
+        proposals, claimed = [], set[str]()
+        for knob in knobs:
+            for proposal in knob.propose(self._program, self._plan, claimed):
+                proposals.append((knob, proposal))
+                claimed |= proposal.claimed
+        return proposals
+
+    def _features(self, move: Move, modules: list[int]) -> list[list[float]]:
+        in_each = (move.features(self._reports[module]) for module in modules)
+        return [features for features in in_each if features] if self._reports_features else []
+
+    def _compile(self, modules: Iterable[int], plan: Plan) -> Program:
+        """The current program, with some modules compiled under a plan. One that fails stays."""
+        # The largest go first, so that the workers finish together.
+        order = sorted(modules, key=lambda module: -len(self._names[module]))
+        parts = (msgspec.structs.asdict(_part_for(plan, self._names[module])) for module in order)
+        plans = (Experiment(**part, report_features=self._reports_features) for part in parts)
+        builds = self.build_each([(self._units[m], p) for m, p in zip(order, plans, strict=True)])
+        code = list(self._program.modules)
+        for module, build in zip(order, builds, strict=True):
+            code[module], self._reports[module] = build.code or code[module], build.report
+            self._names[module] |= code[module].names()
+        return Program(code, self._program.roots)
+
+
+def _with_moves(plan: Plan, moves: Iterable[Move]) -> Plan:
+    for move in moves:
+        plan = move.applied_to(plan)
+    return plan
+
+
+def _part_for(plan: Plan, functions: set[str]) -> Plan:
+    """The part of a program's plan that concerns a module with these functions."""
+    callers = functions | {EVERY}
+    inline = {
+        callee: {caller: rule for caller, rule in plan.inline[callee].items() if caller in callers}
+        for callee in plan.inline.keys() & functions
+    }
+    allocate = {name: plan.allocate[name] for name in plan.allocate.keys() & functions}
+    return Plan(inline=inline, allocate=allocate)

@@ -1,0 +1,1 @@
+"""How a search judges a build: by its bytes, by its spills, or by an outside measure."""

@@ -1,1 +1,0 @@
-"""Smaller programs: search for decisions, and learn from what the search finds."""

@@ -1,1 +1,0 @@
-"""Cheaper register allocation: search for recipes, and evolve one for all code."""

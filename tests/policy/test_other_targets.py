@@ -1,0 +1,71 @@
+"""Code that a policy makes for other CPUs gives the same results, when QEMU runs it."""
+
+import shutil
+
+import pytest
+
+from llearn.core import Project
+from llearn.policy import Budget, tune_policy
+
+TARGETS = {
+    "aarch64": "--target=aarch64-linux-gnu",
+    "arm": "--target=thumbv7m-none-eabi -mcpu=cortex-m3",
+    "riscv32": "--target=riscv32-none-elf -march=rv32imc",
+    "riscv64": "--target=riscv64-linux-gnu",
+}
+# It needs no library: it writes its results and exits through Linux's system calls.
+START = r"""
+#if __aarch64__
+#define CALL(n) "mov x8, #" #n "\n svc 0\n ret\n"
+asm(".globl put, quit\n put:" CALL(64) "quit:" CALL(93));
+#elif __arm__
+#define CALL(n) "push {r7, lr}\n movs r7, #" #n "\n svc 0\n pop {r7, pc}\n"
+asm(".globl put, quit\n .thumb_func\n put:" CALL(4) ".thumb_func\n quit:" CALL(1));
+#else
+#define CALL(n) "li a7, " #n "\n ecall\n ret\n"
+asm(".globl put, quit\n put:" CALL(64) "quit:" CALL(93));
+#endif
+typedef unsigned long Word;
+void put(long, const void *, long), quit(long);
+Word tangle0(const Word *, int), tangle3(const Word *, int), tangle4(const Word *, int);
+Word mix(Word a, Word b) { return a * 31 + b; }
+void _start(void) {
+  static Word p[32], results[3];
+  for (int i = 0; i < 32; i++) p[i] = i * i + 3;
+  results[0] = tangle0(p, 500), results[1] = tangle3(p, 500), results[2] = tangle4(p, 500);
+  put(1, results, sizeof results);
+  quit(0);
+}
+"""
+
+
+@pytest.fixture(params=TARGETS)
+def target(request):
+    if not shutil.which(f"qemu-{request.param}"):
+        pytest.skip("qemu-user is not installed")
+    return request.param
+
+
+def check_against_plain(shell, root, target, level, policy):
+    (root / "start.c").write_text(START)
+    compiler = f"llearn-cc {TARGETS[target]} -fno-pic -mllvm -verify-machineinstrs"
+    shell(f"{compiler} -O1 -c start.c", root)
+    outputs = []
+    for name, env in (("plain", {}), ("other", {"LLEARN_POLICY": str(policy)})):
+        assert not shell(f"{compiler} {level} -c tangle.c -o {name}.o", root, **env).stderr
+        shell(f"{compiler} -fuse-ld=lld -nostdlib -static start.o {name}.o -o {name}", root)
+        outputs.append(shell(f"qemu-{target} {name} | od -An -tx1", root).stdout.split())
+    assert (root / "plain.o").read_bytes() != (root / "other.o").read_bytes()
+    assert outputs[0] == outputs[1]
+    assert len(outputs[0]) in (12, 24)
+
+
+def test_the_shipped_speed_policy_keeps_results(tangled, shell, target):
+    check_against_plain(shell, tangled, target, "-O2", "speed")
+
+
+def test_a_policy_tuned_for_size_keeps_results(tangled, shell, toolchain, target, tmp_path):
+    flags = [*TARGETS[target].split(), "-fno-pic", "-Oz"]
+    project, policy = Project.open(tangled / "tangle.c", flags=flags), tmp_path / "p.json"
+    tune_policy(project, "size", policy, toolchain, budget=Budget(compiles=20))
+    check_against_plain(shell, tangled, target, "-Oz", policy)
