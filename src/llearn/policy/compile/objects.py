@@ -1,180 +1,173 @@
-"""Weigh ELF files of any target, and the functions in them.
-
-A search reads thousands of objects, and pyelftools would take longer over each than clang.
-"""
+"""Measure the size of ELF files of any target, and of each function and variable in them."""
 
 import bisect
-import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from llearn.core import UserError
+from llearn.core.llvm import elf
 from llearn.core.llvm.compiler import ELF_MAGIC
+from llearn.core.llvm.elf import ElfError, ElfFile, ElfSection, ElfSymbol
 
-_SYMBOLS, _RELA, _NO_BITS, _REL, _DYNAMIC_SYMBOLS = 2, 4, 8, 9, 11
-_ALLOCATED, _EXECUTABLE, _LINK_ORDER = 2, 4, 0x80
-_FUNCTION, _OBJECT, _THREAD_OBJECT = 2, 1, 6
-_LOCAL, _GLOBAL, _WEAK = 0, 1, 2
-_INDEX_ENTRY_BYTES = 8  # In .eh_frame_hdr, which the linker adds.
-_OUTLINED = "OUTLINED_FUNCTION_"
-_FOR_A_FUNCTION = (".rodata.", ".gcc_except_table.", ".ARM.extab.text.")
+_REST = ""
+"""The name of the atom that holds whatever belongs to no one function or variable."""
+_EH_FRAME = ".eh_frame"
+_UNWIND_TABLES = (_EH_FRAME, ".ARM.exidx")
+# For each frame description, the linker adds an entry to .eh_frame_hdr.
+_EH_FRAME_HDR_ENTRY_BYTES = 8
+_OUTLINED_PREFIX = "OUTLINED_FUNCTION_"
+# A section with one of these before a function's name holds its jump tables or exception tables.
+_TABLE_PREFIXES = (".rodata.", ".gcc_except_table.", ".ARM.extab.text.")
+_ATOM_TYPES = (elf.STT_FUNC, elf.STT_OBJECT, elf.STT_TLS)
 
 
 class Size(NamedTuple):
-    """Bytes that are loaded: code, unwind tables and data. `text` is the code."""
+    """How many bytes of a file are loaded into memory."""
 
     allocated: int = 0
+    """Code, unwind tables and data. Zero-filled data takes no room in the file, and is left out."""
     text: int = 0
+    """Code alone."""
 
 
 @dataclass
 class Atom:
-    """A function with its tables, or a variable: what a linker keeps or drops as one."""
+    """A function with its tables, or a variable: the unit that a linker keeps or drops."""
 
     size: int = 0
     text: int = 0
+    """How many of its bytes are code."""
     is_local: bool = True
     is_weak: bool = False
     aliases: list[str] = field(default_factory=list)
+    """The other non-local symbols that it defines."""
     references: set[str] = field(default_factory=set)
+    """The atoms and undefined symbols that its relocations refer to."""
 
 
-class _Section(NamedTuple):
-    name: str
-    type: int
-    flags: int
-    offset: int
-    size: int
-    link: int
-    info: int
-
-    @property
-    def weight(self) -> int:
-        return self.size if self.flags & _ALLOCATED and self.type != _NO_BITS else 0
-
-
-class Symbol(NamedTuple):
-    name: str
-    section: int
-    type: int
-    binding: int
-    size: int
+@contextmanager
+def _damage_as_user_error() -> Iterator[None]:
+    try:
+        yield
+    except ElfError as error:
+        cause = f"Cannot read what the compiler or linker made: {error}."
+        raise UserError(cause, "Check the command that made it, and the free space.") from None
 
 
 class Elf:
     """An object or a linked file."""
 
+    @_damage_as_user_error()
     def __init__(self, content: bytes) -> None:
         if not content.startswith(ELF_MAGIC):
             raise UserError("The compiler or linker made no ELF file.", "Use an ELF target.")
-        self._content, self._is_wide = content, content[4] == 2
-        self._order = "<" if content[5] == 1 else ">"
-        layout = self._order + ("IIQ8xQQII16x" if self._is_wide else "III4xIIII8x")
-        header = self._order + ("40xQ12xHH" if self._is_wide else "32xI12xHH")
-        start, count, names = struct.unpack_from(header, content)
-        # Numbers that do not fit the header are in the first section's.
-        *_, more, far_names, _ = struct.unpack_from(layout, content, start)
-        end = start + (count or more) * struct.calcsize(layout)
-        rows = list(struct.iter_unpack(layout, content[start:end]))
-        strings = rows[far_names or names][3]
-        self._sections = [_Section(self._string(strings + row[0]), *row[1:]) for row in rows]
+        self._file = ElfFile(content)
+        self._sections = self._file.sections
 
     def size(self) -> Size:
-        """The whole file's."""
-        code = (section.weight for section in self._sections if section.flags & _EXECUTABLE)
-        return Size(sum(section.weight for section in self._sections), sum(code))
+        """The size of the whole file once it is loaded."""
+        return Size(sum(map(_loaded_bytes, self._sections)), sum(map(_code_bytes, self._sections)))
 
-    def symbols(self, *, dynamic: bool = False) -> list[Symbol]:
-        """All the entries of a symbol table. Section 0 is that of undefined ones."""
-        kind = _DYNAMIC_SYMBOLS if dynamic else _SYMBOLS
-        layout = "IBxH8xQ" if self._is_wide else "I4xIBxH"
-        symbols = []
-        for table in (section for section in self._sections if section.type == kind):
-            strings = self._sections[table.link].offset
-            for name, *fields in self._rows(table, layout):
-                info, section, size = fields if self._is_wide else (*fields[1:], fields[0])
-                symbols.append(
-                    Symbol(self._string(strings + name), section, info & 15, info >> 4, size)
-                )
-        return symbols
+    @_damage_as_user_error()
+    def symbols(self, *, dynamic: bool = False) -> list[ElfSymbol]:
+        """The entries of the symbol table, or of the dynamic one."""
+        return self._file.symbols(dynamic=dynamic)
 
     def function_sizes(self) -> dict[str, int]:
-        """The bytes of each function's code."""
-        return {s.name: s.size for s in self.symbols() if s.type == _FUNCTION and s.section}
+        """The bytes of code of each function that the file defines."""
+        return {s.name: s.size for s in self.symbols() if s.type == elf.STT_FUNC and s.section}
 
     def promises(self) -> set[str]:
-        """What others rely on: symbols that are exported and not weak, and their unwind tables."""
-        exported = {s.name for s in self.symbols() if s.section and s.binding == _GLOBAL}
-        tables = {
-            s.name for s in self._sections if s.name in (".eh_frame", ".ARM.exidx") and s.size
-        }
-        return exported | tables if exported else set()
+        """What other objects rely on: the strong global symbols, and their unwind sections."""
+        exported = {s.name for s in self.symbols() if s.section and s.binding == elf.STB_GLOBAL}
+        if not exported:
+            return set()
+        return exported | {s.name for s in self._sections if s.name in _UNWIND_TABLES and s.size}
 
+    @_damage_as_user_error()
     def atoms(self) -> dict[str, Atom]:
-        """Split an object with a section for each function and variable. `""` has the rest."""
+        """Split an object into atoms, by name. The one called `""` holds all that is left over.
+
+        The object must have been compiled with -ffunction-sections and -fdata-sections.
+        """
         symbols = self.symbols()
-        atoms, owners = self._owners(symbols)
+        atoms, owners = self._empty_atoms(symbols)
+        # What a relocation against each symbol refers to: an atom, or a name defined elsewhere.
+        referents = [owners[s.section] if self._is_in_section(s) else s.name for s in symbols]
         for section, owner in zip(self._sections, owners, strict=True):
-            if section.type in (_REL, _RELA) and self._sections[section.info].weight:
-                targets = [
-                    (offset, owners[s.section] if 0 < s.section < len(owners) else s.name)
-                    for offset, s in ((o, symbols[n]) for o, n in self._relocations(section))
-                ]
-                if self._sections[section.info].name == ".eh_frame":
-                    self._share_frames(self._sections[section.info], dict(targets), atoms)
+            is_relocations = section.type in (elf.SHT_REL, elf.SHT_RELA)
+            if is_relocations and _loaded_bytes(relocated := self._file.section(section.info)):
+                relocations = self._file.relocations(section, len(symbols))
+                targets = [(entry.offset, referents[entry.symbol]) for entry in relocations]
+                if relocated.name == _EH_FRAME:
+                    self._charge_unwind_entries(relocated, dict(targets), atoms)
                 else:
                     atoms[owners[section.info]].references.update(name for _, name in targets)
-            elif section.name != ".eh_frame":
-                atoms[owner].size += section.weight
-                atoms[owner].text += section.weight if section.flags & _EXECUTABLE else 0
-        for name in [name for name in atoms if name.startswith(_OUTLINED)]:
-            # Or else a function would seem to gain all that the outliner moved out of it.
-            outlined = atoms.pop(name)
-            users = [atom for atom in atoms.values() if name in atom.references] or [atoms[""]]
-            for number, user in enumerate(users):
-                user.size += (outlined.size + number) // len(users)
-                user.references |= outlined.references
+            elif section.name != _EH_FRAME:
+                atoms[owner].size += _loaded_bytes(section)
+                atoms[owner].text += _code_bytes(section)
+        _charge_outlined_to_callers(atoms)
         return atoms
 
-    def _owners(self, symbols: list[Symbol]) -> tuple[dict[str, Atom], list[str]]:
-        atoms, owners = {"": Atom()}, [""] * len(self._sections)
-        named = (s for s in symbols if s.type in (_FUNCTION, _OBJECT, _THREAD_OBJECT))
-        for symbol in (s for s in named if 0 < s.section < len(owners)):
-            if self._sections[symbol.section].name.endswith(f".{symbol.name}"):
+    def _is_in_section(self, symbol: ElfSymbol) -> bool:
+        return 0 < symbol.section < len(self._sections)
+
+    def _empty_atoms(self, symbols: list[ElfSymbol]) -> tuple[dict[str, Atom], list[str]]:
+        """The atoms, still without sizes, and for each section the name of its atom."""
+        atoms, owners = {_REST: Atom()}, [_REST] * len(self._sections)
+        defined = list(filter(self._is_in_section, symbols))
+        for symbol in defined:
+            has_own_section = self._sections[symbol.section].name.endswith(f".{symbol.name}")
+            if symbol.type in _ATOM_TYPES and has_own_section:
                 owners[symbol.section] = symbol.name
-                atoms[symbol.name] = Atom(0, 0, symbol.binding == _LOCAL, symbol.binding == _WEAK)
-        for symbol in (s for s in symbols if s.binding != _LOCAL and 0 < s.section < len(owners)):
-            if symbol.name not in atoms:
+                atoms[symbol.name] = Atom(
+                    is_local=symbol.binding == elf.STB_LOCAL, is_weak=symbol.binding == elf.STB_WEAK
+                )
+        for symbol in defined:
+            if symbol.binding != elf.STB_LOCAL and symbol.name not in atoms:
                 atoms[owners[symbol.section]].aliases.append(symbol.name)
-        for number, section in enumerate(self._sections):
-            names = (section.name.removeprefix(prefix) for prefix in _FOR_A_FUNCTION)
-            linked = owners[section.link] if section.flags & _LINK_ORDER else ""
-            owners[number] = owners[number] or linked or next((n for n in names if n in atoms), "")
+        # A function's tables are in sections that link to its section, or that have its name.
+        for index, section in enumerate(self._sections):
+            if owners[index] == _REST and section.flags & elf.SHF_LINK_ORDER:
+                owners[index] = owners[section.link]
+            if owners[index] == _REST:
+                names = (section.name.removeprefix(prefix) for prefix in _TABLE_PREFIXES)
+                owners[index] = next((name for name in names if name in atoms), _REST)
         return atoms, owners
 
-    def _share_frames(
-        self, frames: _Section, targets: dict[int, str], atoms: dict[str, Atom]
+    def _charge_unwind_entries(
+        self, eh_frame: ElfSection, targets: dict[int, str], atoms: dict[str, Atom]
     ) -> None:
-        """A frame description belongs to the function that its first relocation names."""
+        """Add each frame description's bytes to the function that its first relocation names."""
         offsets, start = sorted(targets), 0
-        while start < frames.size:
-            length, is_description = struct.unpack_from(
-                f"{self._order}II", self._content, frames.offset + start
-            )
-            if is_description:
-                owner = targets[offsets[bisect.bisect_left(offsets, start)]]
-                atoms.get(owner, atoms[""]).size += 4 + length + _INDEX_ENTRY_BYTES
-            start += 4 + length
+        while start < eh_frame.size:
+            length, cie_pointer = self._file.unpack("II", eh_frame.offset + start)
+            entry_bytes = 4 + length  # The length leaves out its own field.
+            if cie_pointer:  # An entry without one is a CIE, which many functions share.
+                function = targets[offsets[bisect.bisect_left(offsets, start)]]
+                atoms.get(function, atoms[_REST]).size += entry_bytes + _EH_FRAME_HDR_ENTRY_BYTES
+            start += entry_bytes
 
-    def _relocations(self, section: _Section) -> list[tuple[int, int]]:
-        """The offset and the symbol of each."""
-        layout, addend, shift = ("QQ", "8x", 32) if self._is_wide else ("II", "4x", 8)
-        rows = self._rows(section, layout + addend * (section.type == _RELA))
-        return [(offset, info >> shift) for offset, info in rows]
 
-    def _rows(self, section: _Section, layout: str) -> list[tuple[int, ...]]:
-        content = self._content[section.offset : section.offset + section.size]
-        return list(struct.iter_unpack(self._order + layout, content))
+def _loaded_bytes(section: ElfSection) -> int:
+    return section.size if section.flags & elf.SHF_ALLOC and section.type != elf.SHT_NOBITS else 0
 
-    def _string(self, offset: int) -> str:
-        return self._content[offset : self._content.index(0, offset)].decode(errors="replace")
+
+def _code_bytes(section: ElfSection) -> int:
+    return _loaded_bytes(section) if section.flags & elf.SHF_EXECINSTR else 0
+
+
+def _charge_outlined_to_callers(atoms: dict[str, Atom]) -> None:
+    """Divide the bytes of each function that the machine outliner made among its callers.
+
+    Otherwise a caller would seem to have saved all the code that was only moved out of it.
+    """
+    for name in [name for name in atoms if name.startswith(_OUTLINED_PREFIX)]:
+        outlined = atoms.pop(name)
+        callers = [atom for atom in atoms.values() if name in atom.references] or [atoms[_REST]]
+        for number, caller in enumerate(callers):
+            # Adding the caller's number makes the rounded shares sum to the whole.
+            caller.size += (outlined.size + number) // len(callers)
+            caller.references |= outlined.references
