@@ -1,3 +1,4 @@
+import itertools
 import subprocess
 
 import pyarrow.parquet as pq
@@ -6,7 +7,8 @@ import pytest
 from llearn.blocks import extract_binary, extract_blocks
 from llearn.blocks.extract.functions import read_binary
 from llearn.blocks.io.assembler import assemble
-from llearn.core import Project
+from llearn.core import Project, UserError
+from llearn.core.llvm.elf import ElfError
 
 BRANCHY = """\
 void slow(void);
@@ -39,26 +41,19 @@ def test_frequencies_follow_branch_probabilities(tree, extract):
 
 def test_blocks_are_the_bytes_of_a_plain_compile(example, extract, toolchain):
     rows, _ = extract(example)
-    for path in {row["module"] for row in rows}:
-        clang = [
-            toolchain.tool("clang"),
-            *toolchain.host_flags,
-            "-O2",
-            "-Iinclude",
-            "-c",
-            path,
-            "-o-",
-        ]
-        plain = {
-            f.name: f.code
-            for f in read_binary(subprocess.check_output(clang, cwd=example)).functions
-        }
-        for row in (row for row in rows if row["module"] == path):
+    modules = {row["module"] for row in rows}
+    assert modules >= {"src/blur.c", "src/scan.c", "src/stir.c"}
+    clang = [toolchain.tool("clang"), *toolchain.host_flags, "-O2", "-Iinclude", "-c", "-o-"]
+    for module in modules:
+        binary = read_binary(subprocess.check_output([*clang, module], cwd=example))
+        plain = {function.name: function.code for function in binary.functions}
+        for row in (row for row in rows if row["module"] == module):
             assert plain[row["function"]][row["offset"] :].hex().startswith(row["hex"])
 
 
 def test_the_text_assembles_to_the_same_instructions(example, extract, toolchain):
     rows = [row for row in extract(example)[0] if "nop" not in row["instructions"]]
+    assert len(rows) > 20
     again = assemble([row["instructions"].split("\n") for row in rows], toolchain)
     assert [block.instructions for block in again] == [row["instructions"] for row in rows]
 
@@ -89,3 +84,38 @@ def test_binaries_are_cut_too(tree, toolchain, tmp_path, kind):
     (row,) = pq.read_table(tmp_path / "b.parquet").to_pylist()
     assert (row["function"], row["hex"]) == ("triple", "488d047fc3")
     assert row["instructions"] == "leaq (%rdi,%rdi,2), %rax\nretq"
+
+
+@pytest.fixture(scope="module")
+def compile_branchy(toolchain):
+    clang = [toolchain.tool("clang"), "--no-default-config", "-O2", "-xc", "-c", "-", "-o-"]
+    return lambda *flags: subprocess.check_output([*clang, *flags], input=BRANCHY.encode())
+
+
+def test_a_binary_that_cannot_be_read_says_why(compile_branchy, tmp_path):
+    reasons = {
+        compile_branchy("--target=aarch64-linux-gnu"): "code for AArch64, not x86-64",
+        compile_branchy()[:-1]: "not a whole ELF file",
+        b"!<arch>\nnot a member's header": "archive is damaged at byte 8",
+    }
+    for content, reason in reasons.items():
+        (tmp_path / "binary").write_bytes(content)
+        with pytest.raises(UserError, match=reason):
+            extract_binary(tmp_path / "binary", tmp_path / "b.csv")
+
+
+def test_no_damaged_byte_of_an_object_causes_a_crash(compile_branchy):
+    content, refused = compile_branchy(), 0
+    for position, byte in itertools.product(range(len(content)), (b"\x00", b"\x07", b"\xff")):
+        try:
+            read_binary(content[:position] + byte + content[position + 1 :])
+        except ElfError:
+            refused += 1
+    assert 0 < refused < len(content)
+
+
+def test_blocks_become_a_data_set_without_repeats_or_jumps(tree, llearn, load_dataset, tmp_path):
+    root = tree({f"{name}.c": f"long {name}(long x) {{ return 3 * x; }}" for name in "ab"})
+    llearn("blocks", "extract", root, "-o", tmp_path / "blocks")
+    rows = load_dataset(tmp_path / "blocks", split="train").to_list()
+    assert rows == [{"instructions": "leaq (%rdi,%rdi,2), %rax", "cycles": None, "hex": "488d047f"}]

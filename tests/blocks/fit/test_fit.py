@@ -1,16 +1,19 @@
 import json
+import os
 import platform
 import random
+import subprocess
+import sys
 from dataclasses import replace
 
 import iced_x86 as iced
 import pytest
 
-from llearn.blocks import Machine, Model, find_model, predict_blocks
+from llearn.blocks import Model, find_model, predict_blocks
 from llearn.blocks.fit import tables
 from llearn.blocks.fit.gather import gather_blocks
 from llearn.blocks.measure.meter import Meter
-from llearn.blocks.model.file import host_cpu, unfitted_model
+from llearn.blocks.model.file import Setting, host_cpu, unfitted_model
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
 
@@ -27,8 +30,8 @@ def test_gathered_blocks_are_distinct_and_repeatable(blocks):
 
 def test_labels_are_fitted_in_spite_of_impossible_ones(llearn, blocks, toolchain, tmp_path):
     truth = predict_blocks(blocks, "ivybridge", memory="bhive").analysis.bounds.max(axis=1) * 130
-    chance = random.Random(0)
-    wild = [chance.choice([0.01, 1e9]) if chance.random() < 0.2 else None for _ in blocks]
+    generator = random.Random(0)
+    wild = [generator.choice([0.01, 1e9]) if generator.random() < 0.2 else None for _ in blocks]
     rows = [f"{b.hex()},{w or cycles}" for b, cycles, w in zip(blocks, truth, wild, strict=True)]
     (tmp_path / "labels.csv").write_text("\n".join(rows))
     home = {"XDG_DATA_HOME": str(tmp_path), "LLEARN_LLVM": str(toolchain.prefix)}
@@ -52,17 +55,64 @@ def test_a_model_of_this_cpu_becomes_the_default_under_any_name(tmp_path, monkey
     assert find_model().cpu == find_model("native").cpu == "mine"
 
 
-def test_measuring_puts_wrong_tables_right(toolchain, monkeypatch):
+def test_measuring_puts_wrong_tables_right(toolchain, machine, noise, monkeypatch):
     model = unfitted_model(host_cpu(), toolchain)
     form = 2 * iced.Code.IMUL_R64_RM64
     latency, usage = model.schedule.latency.copy(), model.schedule.usage.copy()
     latency[form], usage[form] = 20, 9 * usage[form]
     wrong = replace(model, schedule=replace(model.schedule, latency=latency, usage=usage))
-    few = [probe for probe in tables.probes(model.schedule) if probe.form == form]
-    monkeypatch.setattr(tables, "probes", lambda _: few)
-    right = tables.fit_tables(wrong, Meter(Machine.prepare(toolchain))).schedule
+    (probe,) = [probe for probe in tables.probes(model.schedule) if probe.form == form]
+    monkeypatch.setattr(tables, "probes", lambda _: [probe])
+    meter = Meter(machine)
+    # The meter keeps these measurements, so they are the ones that the fit gets.
+    measurements = meter.measure(probe.chains, Setting("distinct", loop=False))
+    measurements += meter.measure([probe.burst], Setting("distinct", loop=True))
+    noise.skip_on_rows([measurement.error for measurement in measurements])
+    right = tables.fit_tables(wrong, meter).schedule
     assert 2 <= right.latency[form] <= 6
     assert right.usage[form].max() <= 4
+
+
+# --minutes does not limit the timing of single instructions, so this takes a sample of them.
+LLEARN_WITH_FEW_PROBES = """
+import sys
+from llearn.blocks.fit import tables
+from llearn.cli import main
+
+all_probes = tables.probes
+tables.probes = lambda schedule: list(all_probes(schedule))[::40]
+sys.exit(main())
+"""
+
+
+def test_a_model_is_fitted_to_this_machine(toolchain, noise, tmp_path):
+    path, data_home = tmp_path / "lab.safetensors", tmp_path / "data"
+    fit = ["blocks", "fit", "--minutes=0.03", "--cpu=lab", "--json", "-o", path]
+    env = os.environ | {"XDG_DATA_HOME": str(data_home), "LLEARN_LLVM": str(toolchain.prefix)}
+    env["OMP_NUM_THREADS"] = (
+        "1"  # On a busy machine, LightGBM's threads mostly wait for each other.
+    )
+    command = [sys.executable, "-c", LLEARN_WITH_FEW_PROBES, *fit]
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    noise.skip_on_message(done.stderr)
+    assert done.returncode == 0, done.stderr
+    summary = json.loads(done.stdout)
+    assert summary["labels"] >= 100
+    assert summary["held_out"]["overall"]["llearn"]["mape"] < 30
+    assert not list(data_home.rglob("*.safetensors"))
+
+    model = Model.load(path)
+    assert (model.cpu, model.provenance["measured_on"]) == ("lab", host_cpu())
+    # On Intel's cores since Core 2 and AMD's since Zen, an add takes 1 cycle and a multiply 3.
+    predictions = predict_blocks(["4801d8" * 4, "480fafc0" * 4], model)
+    assert predictions.fitted.all()
+    assert predictions.cycles == pytest.approx([4, 12], rel=0.35)
+
+
+def test_labels_and_binaries_are_not_taken_together(llearn, tmp_path):
+    (tmp_path / "labels.csv").write_text("4801d8,100\n")
+    done = llearn("blocks", "fit", tmp_path / "labels.csv", "--binary", sys.executable, status=2)
+    assert "Drop --binary" in done.stderr
 
 
 def test_groups_that_name_a_unit_twice_are_read_right(toolchain):

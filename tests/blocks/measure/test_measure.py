@@ -15,7 +15,7 @@ from llearn.blocks import Labels, Machine, measure_blocks, measure_table, read_b
 from llearn.blocks.measure import harness
 from llearn.blocks.measure.machine import TOO_NOISY
 from llearn.blocks.measure.meter import Meter, resuming
-from llearn.blocks.measure.program import Body, CannotRunError
+from llearn.blocks.measure.program import CannotRunError, RepeatableBlock
 from llearn.blocks.measure.samples import estimate, samples_of
 from llearn.blocks.model.file import Setting
 from llearn.blocks.x86.text import disassemble
@@ -26,26 +26,24 @@ ADD, MULTIPLY = "4801d8", "480fafc0"
 UNROLLED = Setting("distinct", loop=False)
 
 
-@pytest.fixture(scope="module")
-def machine(toolchain):
-    return Machine.prepare(toolchain)
-
-
 @pytest.mark.parametrize("loop", [False, True])
 @pytest.mark.parametrize("memory", ["distinct", "bhive"])
-def test_longer_chains_take_longer(loop, memory):
-    found = measure_blocks([ADD, MULTIPLY, MULTIPLY * 3], loop=loop, memory=memory)
-    assert 0 < found[0].cycles < found[1].cycles < found[2].cycles / 2
-    assert all(each.samples >= 5 and each.spread >= 0 and each.loop == loop for each in found)
+def test_longer_chains_take_longer(measure, loop, memory):
+    add, multiply, three = measure([ADD, MULTIPLY, MULTIPLY * 3], loop=loop, memory=memory)
+    for measurement in (add, multiply, three):
+        assert (measurement.error, measurement.loop) == (None, loop)
+        assert measurement.samples >= 5
+        assert 0 <= measurement.spread < float("inf")
+    assert 0 < add.cycles < multiply.cycles < three.cycles / 2
 
 
-def test_pointers_meet_only_in_bhives_harness():
+def test_pointers_meet_only_in_bhives_harness(measure):
     block = "488b03" + "480fafc0" * 6 + "488901"  # Load from %rbx, multiply, store to %rcx.
-    apart, same = (measure_blocks([block], memory=m)[0].cycles for m in ("distinct", "bhive"))
+    apart, same = (measure([block], memory=m)[0].cycles for m in ("distinct", "bhive"))
     assert same > 1.5 * apart
 
 
-def test_a_bad_block_fails_alone_and_says_why():
+def test_a_bad_block_fails_alone_and_says_why(measure):
     reasons = {
         "0f05": "system call",
         "ebfe": "time limit",
@@ -62,18 +60,18 @@ def test_a_bad_block_fails_alone_and_says_why():
         "": "no code",
         "90" * 40_000: "32 kB",
     }
-    *bad, good = measure_blocks([*reasons, ADD])
-    for found, reason in zip(bad, reasons.values(), strict=True):
-        assert found.cycles is None
-        assert reason in found.error
+    *bad, good = measure([*reasons, ADD])
+    for measurement, reason in zip(bad, reasons.values(), strict=True):
+        assert measurement.cycles is None
+        assert reason in measurement.error
     assert good.cycles > 0
 
 
-def test_a_system_call_has_no_effect(tmp_path, monkeypatch):
+def test_a_system_call_has_no_effect(measure, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # mkdir("made"), with the name on the stack.
     block = b"\x68made" + bytes.fromhex("4889e7 beff010000 b853000000 0f05 58")
-    assert "system call" in measure_blocks([block])[0].error
+    assert "system call" in measure([block])[0].error
     assert not os.listdir(tmp_path)  # noqa: PTH208
 
 
@@ -92,15 +90,16 @@ def test_a_system_call_has_no_effect(tmp_path, monkeypatch):
         "5b5d415c",
     ],
 )
-def test_usual_code_runs(machine, block):
-    for loop in (False, True):
-        (found,) = machine.measure([bytes.fromhex(block)], Setting("distinct", loop))
-        assert found.error is None
+@pytest.mark.parametrize("loop", [False, True])
+def test_usual_code_runs(machine, noise, block, loop):
+    (measurement,) = machine.measure([bytes.fromhex(block)], Setting("distinct", loop))
+    noise.skip_on_rows([measurement.error])
+    assert measurement.error is None
 
 
 def test_what_is_timed_in_place_of_a_last_jump():
     def timed(block, loop=False):
-        return disassemble(Body(bytes.fromhex(block), loop).timed)
+        return disassemble(RepeatableBlock(bytes.fromhex(block), loop).timed)
 
     assert timed(ADD + "e800000000") == ["addq %rbx, %rax"]
     assert timed("4839d87410") == ["cmpq %rbx, %rax", "jo .+2"]
@@ -111,7 +110,7 @@ def test_what_is_timed_in_place_of_a_last_jump():
 @given(st.binary(max_size=24), st.booleans())
 def test_any_bytes_give_a_program_or_a_reason(block, loop):
     try:
-        programs = list(Body(block, loop).programs("distinct"))
+        programs = list(RepeatableBlock(block, loop).programs("distinct"))
     except CannotRunError:
         return
     header = struct.calcsize(harness.PROGRAM)
@@ -150,7 +149,7 @@ def test_another_architecture_is_refused(monkeypatch):
         measure_blocks([ADD])
 
 
-def test_an_interrupted_run_keeps_what_it_measured(machine, tmp_path):
+def test_an_interrupted_run_keeps_what_it_measured(machine, noise, tmp_path):
     output, first = tmp_path / "labels.csv", []
 
     def interrupted():
@@ -160,6 +159,7 @@ def test_an_interrupted_run_keeps_what_it_measured(machine, tmp_path):
 
     with pytest.raises(KeyboardInterrupt):
         interrupted()
+    noise.skip_on_rows([first[0].error])
     # With this width nothing could be measured anew.
     blind = Machine(machine.cpu, machine.harness, 3 * machine.quiet_width)
     assert measure_table(read_blocks(MULTIPLY), output, blind).measured == 1
@@ -167,11 +167,14 @@ def test_an_interrupted_run_keeps_what_it_measured(machine, tmp_path):
     assert measure_table(read_blocks(MULTIPLY), output, blind).measured == 0
 
 
-def test_the_table_keeps_its_rows_and_is_read_as_labels(llearn, machine, tmp_path):
+def test_the_table_keeps_its_rows_and_is_read_as_labels(llearn, machine, noise, tmp_path):
     given = tmp_path / "in.csv"
     given.write_text(f"note,hex,cycles\na,{MULTIPLY},7\nb,0f05,8\nc,{ADD}c3,9\n")
-    llearn("blocks", "measure", given, "-o", tmp_path / "out.csv")
+    with noise.skipping():
+        done = llearn("blocks", "measure", given, "-o", tmp_path / "out.csv")
     rows = list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))
+    noise.skip_on_rows([row["error"] for row in rows])
+    assert "2 blocks measured" in done.stdout
     assert [(r["note"], r["given_cycles"], r["cpu"]) for r in rows] == [
         (note, cycles, machine.cpu) for note, cycles in zip("abc", "789", strict=True)
     ]
@@ -180,4 +183,17 @@ def test_the_table_keeps_its_rows_and_is_read_as_labels(llearn, machine, tmp_pat
     assert (labels.hex.tolist(), labels.settings()) == ([MULTIPLY, ADD], [UNROLLED])
     scores = json.loads(llearn("blocks", "eval", tmp_path / "out.csv", "--json").stdout)
     assert scores["overall"]["llearn"]["rows"] == 2
-    llearn("blocks", "measure", "0f05", status=1)
+
+
+def test_measurements_on_the_screen_are_for_one_iteration(llearn, noise):
+    with noise.skipping():
+        done = llearn("blocks", "measure", "--json", stdin=f"{ADD}\n0f05\n")
+    add, system_call = json.loads(done.stdout)["blocks"]
+    assert add["cycles_per_iteration"] == pytest.approx(1, rel=0.25)
+    assert add["cycles"] == pytest.approx(100, rel=0.25)
+    assert system_call["cycles_per_iteration"] is None
+
+
+def test_the_status_is_1_if_no_block_can_be_measured(llearn, noise):
+    with noise.skipping():
+        assert "it makes a system call" in llearn("blocks", "measure", "0f05", status=1).stdout

@@ -1,3 +1,5 @@
+import contextlib
+import itertools
 import json
 import random
 
@@ -5,6 +7,7 @@ import iced_x86 as iced
 import numpy as np
 import pyarrow as pa
 import pytest
+import safetensors.numpy
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -27,8 +30,8 @@ def test_a_fit_learns_what_the_bounds_miss_despite_impossible_labels(toolchain, 
     fit_model(Model.from_llvm("skylake", toolchain), Labels.from_tables([table])).save(
         tmp_path / "m.safetensors"
     )
-    found = predict_blocks([MULTIPLY * 3], str(tmp_path / "m.safetensors"), memory="bhive")
-    assert found.cycles[0] == pytest.approx(12, rel=0.05)
+    predictions = predict_blocks([MULTIPLY * 3], str(tmp_path / "m.safetensors"), memory="bhive")
+    assert predictions.cycles[0] == pytest.approx(12, rel=0.05)
 
 
 def test_the_shipped_models_are_small_and_credit_their_labels():
@@ -38,16 +41,46 @@ def test_the_shipped_models_are_small_and_credit_their_labels():
 
 
 @given(place=st.integers(0, 4000), junk=st.binary(min_size=1, max_size=3))
-def test_a_damaged_model_works_or_says_so(tmp_path_factory, place, junk):
+def test_a_model_without_checksums_never_crashes_when_damaged(tmp_path_factory, place, junk):
     content = bytearray((SHIPPED / "skylake.safetensors").read_bytes())
     content[place : place + len(junk)] = junk
     path = tmp_path_factory.getbasetemp() / "damaged.safetensors"
     path.write_bytes(content)
-    try:
-        outcome = len(predict_blocks([ADD], Model.load(path)))
-    except UserError as error:
-        outcome = error.remedy
-    assert outcome
+    with contextlib.suppress(UserError):
+        assert len(predict_blocks([ADD], Model.load(path))) == 1
+
+
+@pytest.mark.parametrize("cpu", ["skylake", "znver3"])
+def test_a_model_predicts_the_same_after_it_is_saved_again(cpu, tmp_path):
+    shipped, blocks = find_model(cpu), [ADD, MULTIPLY * 2, "488b03488901", REPEAT]
+    shipped.save(tmp_path / "m.safetensors")
+    saved = Model.load(tmp_path / "m.safetensors")
+    assert (saved.cpu, saved.provenance) == (cpu, shipped.provenance)
+    for memory, loop in itertools.product(("distinct", "bhive"), (False, True)):
+        before = predict_blocks(blocks, shipped, memory=memory, loop=loop)
+        after = predict_blocks(blocks, saved, memory=memory, loop=loop)
+        np.testing.assert_array_equal(after.cycles, before.cycles)
+        np.testing.assert_array_equal(after.interval, before.interval)
+
+
+@pytest.mark.parametrize("place", [0.1, 0.5, 0.99])
+def test_one_wrong_bit_in_a_saved_model_is_noticed(place, tmp_path):
+    path = tmp_path / "m.safetensors"
+    find_model("skylake").save(path)
+    content = bytearray(path.read_bytes())
+    content[int(place * len(content))] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(UserError, match="damaged"):
+        Model.load(path)
+
+
+@pytest.mark.parametrize(
+    "metadata", [{"kind": "CPU model", "format": "9"}, {"llearn": json.dumps({"format": 9})}]
+)
+def test_a_later_format_asks_for_an_upgrade(metadata, tmp_path):
+    safetensors.numpy.save_file({"x": np.zeros(1)}, tmp_path / "m.safetensors", metadata)
+    with pytest.raises(UserError, match=r"format 9\. Upgrade"):
+        Model.load(tmp_path / "m.safetensors")
 
 
 def test_the_common_templates_are_what_decoding_gives_today():
@@ -61,24 +94,3 @@ def test_the_common_templates_are_what_decoding_gives_today():
     np.testing.assert_array_equal(
         decoded.templates[decoded.instructions["template"]], common.records[::23]
     )
-
-
-def test_eval_scores_both_tools_on_the_same_rows(tree, llearn):
-    root = tree({"labels.csv": f"{ADD},100\n{MULTIPLY},300\n{MULTIPLY * 2},1200\nzz,100\n"})
-    done = llearn(
-        "blocks", "eval", root / "labels.csv", "--cpu=skylake", "--json", "-o", root / "page.html"
-    )
-    found = json.loads(done.stdout)
-    assert found["unanswered"] == {"llearn": 1, "llvm-mca": 1}
-    for score in found["overall"].values():
-        assert (score["rows"], score["tau"]) == (3, 1)
-        assert score["mape"] == pytest.approx(50 / 3, abs=2)
-    assert found["by_kind"]["1 instruction"]["llearn"]["rows"] == 2
-    assert (root / "page.html").read_text().count("<svg") == 2
-
-
-def test_blocks_become_a_data_set_without_repeats_or_jumps(tree, llearn, load_dataset, tmp_path):
-    root = tree({f"{name}.c": f"long {name}(long x) {{ return 3 * x; }}" for name in "ab"})
-    llearn("blocks", "extract", root, "-o", tmp_path / "blocks")
-    rows = load_dataset(tmp_path / "blocks", split="train").to_list()
-    assert rows == [{"instructions": "leaq (%rdi,%rdi,2), %rax", "cycles": None, "hex": "488d047f"}]

@@ -15,23 +15,21 @@ def explained():
 
 def test_the_chain_holds_only_what_the_next_iteration_waits_for(explained):
     assert (explained.cycles, explained.bottleneck, explained.loop) == (4, "dependencies", True)
-    assert [step.critical for step in explained.instructions] == [
-        True,
-        False,
-        True,
-        False,
-        False,
-        False,
-    ]
+    critical = [instruction.text for instruction in explained.instructions if instruction.critical]
+    assert critical == ["imulq %rax, %rax", "addq (%rsi), %rax"]
 
 
 def test_micro_ops_and_ports_add_up(explained):
     multiply, _, add, copy, compare, branch = explained.instructions
-    assert [step.micro_ops for step in explained.instructions] == [1, 1, 1, 1, 1, 0]
+    assert [instruction.micro_ops for instruction in explained.instructions] == [1, 1, 1, 1, 1, 0]
     assert (multiply.ports, copy.ports, compare.ports) == ({"p1": 1}, {}, {})
     assert add.ports["p2"] == add.ports["p3"] == 0.5
     assert set(branch.ports) <= {"p0", "p6"}
-    assert max(explained.ports.values()) == pytest.approx(explained.bounds["ports"], abs=0.02)
+    assert sum(branch.ports.values()) == pytest.approx(1, abs=0.02)
+    # The multiply, the two adds and the fused branch share Skylake's four integer ports.
+    assert explained.bounds["ports"] == 1
+    loads = [explained.ports[port] for port in ("p0", "p1", "p5", "p6")]
+    assert loads == pytest.approx([1, 1, 1, 1], abs=0.02)
 
 
 def test_one_block_is_explained_on_screen_in_json_and_as_a_page(llearn, tmp_path):

@@ -1,17 +1,21 @@
 """Expected cycles are worked out from the latencies and ports in Agner Fog's tables."""
 
+import itertools
+
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from llearn.blocks import Predictor, find_model, predict_blocks, read_blocks
 from llearn.blocks.predict.tables import with_predictions
+from llearn.core import Jobs
 
 REGISTERS = ["rax", "rbx", "rcx", "rdx", "rsi", "rdi"]
 
 
-def each(template, count):
+def repeated(template, count):
     return "; ".join(template.format(r=REGISTERS[n % 6], n=n, offset=8 * n) for n in range(count))
 
 
@@ -38,10 +42,10 @@ def predict(toolchain):
         ("leaq 1(%rax,%rbx), %rax", 3, 3, 3, "dependencies"),
         ("popcntq %rbx, %rax", 3, 3, 3, "dependencies"),
         ("lock incl (%rax)", 18, 19, 22, "dependencies"),
-        (each("imulq %r8, %{r}", 6), 6, 6, 6, "port 1"),
-        (each("movq %rax, {offset}(%rdi)", 4), 4, 4, 4, "port 4 (stores)"),
-        (each("movq {offset}(%r8), %{r}", 6), 3, 3, 3, "ports 2,3 (loads)"),
-        (each("vshufps $1, %xmm8, %xmm9, %xmm{n}", 4), 4, 4, 4, "port 5"),
+        (repeated("imulq %r8, %{r}", 6), 6, 6, 6, "port 1"),
+        (repeated("movq %rax, {offset}(%rdi)", 4), 4, 4, 4, "port 4 (stores)"),
+        (repeated("movq {offset}(%r8), %{r}", 6), 3, 3, 3, "ports 2,3 (loads)"),
+        (repeated("vshufps $1, %xmm8, %xmm9, %xmm{n}", 4), 4, 4, 4, "port 5"),
         ("xorl %eax, %eax; xorl %ebx, %ebx", 0.5, 0.5, 0.5, "issue"),
         ("addw $1000, %ax; addw $1000, %bx", 6.3, 6.3, 6.3, "predecode"),
     ],
@@ -84,7 +88,7 @@ def test_a_backward_branch_makes_a_loop(predict):
 
 
 def test_a_loop_does_not_go_through_the_predecoder(predict):
-    block = each("movabsq $0x1122334455667788, %{r}", 3)
+    block = repeated("movabsq $0x1122334455667788, %{r}", 3)
     assert predict(block)["cycles"] == pytest.approx(30 / 16, rel=0.1)
     assert predict(block, loop=True)["cycles"] == 1
 
@@ -103,10 +107,19 @@ def test_other_cpus_get_the_bounds_alone(predict, cpu, cycles):
     assert (row["cycles"], row["fitted"], row["cpu"]) == (cycles, False, cpu)
 
 
+@pytest.mark.parametrize("job_count", [1, 3])
+def test_parts_keep_their_order_and_are_not_all_read_ahead(skylake, job_count):
+    parts = (pa.table({"hex": ["480fafc0" * count]}) for count in range(1, 21))
+    results = with_predictions(parts, Predictor(skylake), Jobs(job_count))
+    cycles = [predictions.cycles[0] for _, predictions in itertools.islice(results, 5)]
+    assert cycles == pytest.approx([3, 6, 9, 12, 15], rel=0.05)
+    assert len(list(parts)) >= 10
+
+
 def test_a_bad_block_spoils_only_itself():
-    found = predict_blocks(["4801d8", "48", "zz", "", "06", b"\x48\x0f\xaf\xc0"], "skylake")
-    assert found.cycles[[0, 5]] == pytest.approx([1, 3], rel=0.05)
-    assert found.errors == {
+    predictions = predict_blocks(["4801d8", "48", "zz", "", "06", b"\x48\x0f\xaf\xc0"], "skylake")
+    assert predictions.cycles[[0, 5]] == pytest.approx([1, 3], rel=0.05)
+    assert predictions.errors == {
         1: "the block ends inside an instruction at byte 0",
         2: "the hex is not pairs of hex digits",
         3: "no code",
@@ -138,7 +151,7 @@ class TestWhatOtherToolsGotWrong:
 
     def test_pops_do_not_wait_for_each_other(self, predict):
         """The stack engine moves %rsp, so five loads share two ports."""
-        assert predict(each("popq %{r}", 5))["cycles"] == pytest.approx(2.5, rel=0.1)
+        assert predict(repeated("popq %{r}", 5))["cycles"] == pytest.approx(2.5, rel=0.1)
 
     def test_a_conditional_move_reads_its_destination(self, predict):
         block = "addq %rbx, %rax; cmovneq %rcx, %rax; imulq %rbx, %rax"

@@ -1,7 +1,9 @@
-"""Get llvm-mca's figures for blocks, to set beside ours."""
+"""Get llvm-mca's predictions for blocks, to compare with llearn's."""
 
 import functools
+import itertools
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -19,7 +21,7 @@ _ANSWER = re.compile(
 
 
 def mca_command(cpu: str, toolchain: Toolchain) -> list[str]:
-    """The quickest llvm-mca that still gives total cycles."""
+    """The llvm-mca command that gives each region's total cycles, with every other view off."""
     options = ["-mtriple=x86_64-linux-gnu", f"-mcpu={cpu}", f"-iterations={_ITERATIONS}"]
     return [str(toolchain.tool("llvm-mca")), *options, "-all-views=false", "-summary-view"]
 
@@ -32,18 +34,17 @@ def as_region(number: int, block: bytes) -> str:
 def mca_cycles(code: MachineCode, cpu: str, toolchain: Toolchain, jobs: Jobs) -> Array:
     """The cycles of one iteration of each block, and NaN where llvm-mca gives none."""
     regions = [as_region(number, block) for number, block in enumerate(code) if block]
-    batches = [regions[i : i + _REGIONS_AT_ONCE] for i in range(0, len(regions), _REGIONS_AT_ONCE)]
+    batches = list(itertools.batched(regions, _REGIONS_AT_ONCE, strict=False))
     cycles = np.full(len(code), np.nan)
-    with jobs.map(
-        functools.partial(_ask, mca_command(cpu, toolchain)), batches, "llvm-mca"
-    ) as done:
-        for number, total in (answer for answers in done for answer in answers):
+    ask = functools.partial(_ask, mca_command(cpu, toolchain))
+    with jobs.map(ask, batches, "llvm-mca") as answers:
+        for number, total in itertools.chain.from_iterable(answers):
             cycles[int(number)] = int(total) / _ITERATIONS
     return cycles
 
 
-def _ask(command: list[str], regions: list[str]) -> list[tuple[str, str]]:
-    """One bad region ends llvm-mca's run, so look for it by halves."""
+def _ask(command: list[str], regions: Sequence[str]) -> list[tuple[str, str]]:
+    """Each region's number and total cycles. A bad region fails a whole run, which is bisected."""
     finished = run(command, stdin="".join(regions).encode())
     if finished.ok or len(regions) == 1:
         return _ANSWER.findall(finished.stdout.decode())

@@ -1,10 +1,11 @@
-"""Judge predictions against measured blocks."""
+"""Score predictions against measured blocks."""
 
 import itertools
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+lazy from scipy.stats import kendalltau
 
 from llearn.blocks.evaluation.mca import mca_cycles
 from llearn.blocks.io.labels import Labels
@@ -15,6 +16,7 @@ from llearn.blocks.predict.predictor import Predictions, Predictor
 from llearn.core import Jobs, Toolchain, UserError
 from llearn.core.jobs import ALL_CORES
 from llearn.core.kernel import Array
+lazy from llearn.core.report import ACCENT, GREY, WARM, Plot, write_page
 
 OURS, MCA = "llearn", "llvm-mca"
 _MOST_POINTS = 4000
@@ -22,14 +24,14 @@ _LENGTHS = (1, 2, 5, 10, 25)
 
 
 @dataclass(frozen=True)
-class Score:
-    """How well one tool did on some rows."""
+class Accuracy:
+    """How close one tool's predictions are to some labels."""
 
     rows: int
     mape: float
     """The mean absolute percentage error."""
     tau: float | None
-    """Kendall's rank correlation."""
+    """Kendall's rank correlation. None if the predictions or the labels are all equal."""
 
 
 @dataclass(frozen=True)
@@ -38,16 +40,16 @@ class Evaluation:
 
     cpu: str
     unanswered: dict[str, int]
-    overall: dict[str, Score]
-    by_kind: dict[str, dict[str, Score]]
+    overall: dict[str, Accuracy]
+    by_kind: dict[str, dict[str, Accuracy]]
     inside_interval: float | None
-    """The share of labels within our 90% interval."""
+    """The share of the labels that lie within llearn's 90% interval."""
     notes: tuple[str, ...]
     measured: Array
     predicted: dict[str, Array]
 
     def figures(self) -> dict[str, object]:
-        """All but the arrays."""
+        """The fields that `--json` prints: all but the arrays of cycles."""
         return {k: v for k, v in vars(self).items() if k not in ("measured", "predicted")}
 
 
@@ -56,17 +58,18 @@ def evaluate(
 ) -> Evaluation:
     """Score a model, each row in the setting of its label. With a toolchain, score llvm-mca too."""
     ours, inside = np.empty(len(labels)), np.full(len(labels), np.nan)
+    by_setting: dict[str, Array] = {}
     kinds: dict[str, Array] = {}
     for setting in labels.settings():
         rows = labels.setting == SETTINGS.index(setting)
         predictor = Predictor(model, memory=setting.memory, loop=setting.loop)
-        found = predictor.predict(predictor.decode(labels[rows].code()))
-        ours[rows] = found.cycles
-        low, high = found.interval.T
+        predictions = predictor.predict(predictor.decode(labels[rows].code()))
+        ours[rows] = predictions.cycles
+        low, high = predictions.interval.T
         measured = labels.cycles[rows]
         inside[rows] = np.where(np.isnan(low), np.nan, (low <= measured) & (measured <= high))
-        ways = {str(setting).replace(",", " memory, "): np.ones(len(found), np.bool_)}
-        for kind, members in (ways | _kinds(found)).items():
+        by_setting[str(setting).replace(",", " memory, ")] = rows
+        for kind, members in _kinds(predictions).items():
             kinds.setdefault(kind, np.zeros(len(labels), np.bool_))[rows] = members
     predicted = {OURS: ours}
     if toolchain:
@@ -75,43 +78,44 @@ def evaluate(
     if not common.any():
         raise UserError(f"None of the blocks runs on {model.cpu}.", "Name the labels' CPU.")
 
-    def scores(rows: Array) -> dict[str, Score]:
+    def scores(rows: Array) -> dict[str, Accuracy]:
         return {
             tool: score(cycles[rows], labels.cycles[rows]) for tool, cycles in predicted.items()
         }
 
-    ordered = sorted(kinds.items(), key=lambda kind: " memory, " not in kind[0])
+    answered = {kind: rows & common for kind, rows in (by_setting | kinds).items()}
     return Evaluation(
-        model.cpu,
-        {tool: int(np.isnan(cycles).sum()) for tool, cycles in predicted.items()},
-        scores(common),
-        {kind: scores(rows & common) for kind, rows in ordered if (rows & common).any()},
-        None if np.isnan(inside).all() else float(np.nanmean(inside)),
-        _notes(labels, model),
-        labels.cycles[common],
-        {tool: cycles[common] for tool, cycles in predicted.items()},
+        cpu=model.cpu,
+        unanswered={tool: int(np.isnan(cycles).sum()) for tool, cycles in predicted.items()},
+        overall=scores(common),
+        by_kind={kind: scores(rows) for kind, rows in answered.items() if rows.any()},
+        inside_interval=None if np.isnan(inside).all() else float(np.nanmean(inside)),
+        notes=_notes(labels, model),
+        measured=labels.cycles[common],
+        predicted={tool: cycles[common] for tool, cycles in predicted.items()},
     )
 
 
-def write_evaluation(found: Evaluation, path: Path) -> None:
+def write_evaluation(evaluation: Evaluation, path: Path) -> None:
     """Write the scores as an HTML page, with each tool's predictions plotted against the labels."""
-    from llearn.core.report import ACCENT, GREY, WARM, Plot, write_page
-
-    shown = slice(None, None, len(found.measured) // _MOST_POINTS + 1)
-    span = (found.measured.min() / 2, found.measured.max() * 2)
+    measured = evaluation.measured
+    step = len(measured) // _MOST_POINTS + 1
+    span = (measured.min() / 2, measured.max() * 2)
     plots = []
-    for (tool, cycles), colour in zip(found.predicted.items(), (ACCENT, WARM), strict=False):
-        plots.append(Plot())
-        with plots[-1].axes("measured cycles per iteration", f"{tool}'s prediction", 4.4) as axes:
+    for (tool, cycles), colour in zip(evaluation.predicted.items(), (ACCENT, WARM), strict=False):
+        plot = Plot()
+        with plot.axes("measured cycles per iteration", f"{tool}'s prediction", 4.4) as axes:
             axes.loglog(
-                found.measured[shown], cycles[shown], ".", color=colour, alpha=0.3, markersize=3
+                measured[::step], cycles[::step], ".", color=colour, alpha=0.3, markersize=3
             )
             axes.plot(span, span, color=GREY, linewidth=0.7)
             axes.set(xlim=span, ylim=span)
-    write_page(path, "llearn.blocks", "evaluation.html", found=found, plots=plots)
+        plots.append(plot)
+    write_page(path, "llearn.blocks", "evaluation.html", evaluation=evaluation, plots=plots)
 
 
 def _notes(labels: Labels, model: Model) -> tuple[str, ...]:
+    """Warn if the labels are from another CPU, or may be the ones that the model was fitted on."""
     if others := labels.cpus - {model.cpu, model.llvm_cpu}:
         return (f"The labels are from {', '.join(sorted(others))}, and the model is not.",)
     if "labels" not in model.provenance or labels.held_out().all():
@@ -122,16 +126,15 @@ def _notes(labels: Labels, model: Model) -> tuple[str, ...]:
     )
 
 
-def score(predicted: Array, measured: Array) -> Score:
-    """Compare cycles."""
-    from scipy.stats import kendalltau
-
+def score(predicted: Array, measured: Array) -> Accuracy:
+    """Score predicted cycles against measured ones."""
     varied = len(np.unique(predicted)) > 1 and len(np.unique(measured)) > 1
     tau = float(kendalltau(predicted, measured).statistic) if varied else None
-    return Score(len(measured), float(100 * np.mean(np.abs(predicted / measured - 1))), tau)
+    return Accuracy(len(measured), float(100 * np.mean(np.abs(predicted / measured - 1))), tau)
 
 
 def _kinds(predictions: Predictions) -> dict[str, Array]:
+    """The kinds of block that get a score of their own, each as a mask of rows."""
     analysis = predictions.analysis
     length, bottleneck = analysis.counts[:, Count.INSTRUCTIONS], analysis.bounds.argmax(axis=1)
     touches_memory = analysis.counts[:, [Count.LOADS, Count.STORES]].any(axis=1)

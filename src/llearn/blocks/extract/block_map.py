@@ -1,10 +1,11 @@
-"""What the compiler knows about its blocks: how often each runs, and its line of source.
+"""Read what the compiler knows about its blocks: how often each runs, and its source line.
 
-Frequencies are LLVM's own, from the `.llvm_bb_addr_map` section that clang writes on request.
-They come from a profile if the build has one, and otherwise from its guesses at branches.
+Frequencies are LLVM's own, from the `.llvm_bb_addr_map` section that clang writes on request. They
+come from a profile if the build has one, and otherwise from estimated branch probabilities.
 """
 
 import bisect
+import itertools
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,12 +24,13 @@ ANNOTATE = Action(
     ("-g0", "-gline-tables-only", "-fbasic-block-address-map", "-mllvm", _MAP_CONTENTS),
     ("-basic-block-address-map", _MAP_CONTENTS),
 )
-_CERTAIN = 1 << 31
+"""A compile that adds the block map and line tables to the object."""
+_PROBABILITY_DENOMINATOR = 1 << 31
 
 
 @dataclass(frozen=True)
-class _Mapped:
-    """A block as LLVM counts them: it may hold calls, and end in two jumps."""
+class _LlvmBlock:
+    """One of LLVM's machine basic blocks. Unlike ours, it may hold calls and end in two jumps."""
 
     end: int
     frequency: float
@@ -37,10 +39,10 @@ class _Mapped:
 
 
 class BlockMap:
-    """LLVM's blocks of one object, by address."""
+    """LLVM's machine basic blocks in one object, by address."""
 
     def __init__(self, file: Path, binary: Binary, toolchain: Toolchain) -> None:
-        self._blocks: dict[int, _Mapped] = {}
+        self._blocks: dict[int, _LlvmBlock] = {}
 
         def visit(item: dict[str, Any]) -> dict[str, Any]:
             # The JSON repeats a key for each section, so functions are taken as they are parsed.
@@ -57,43 +59,55 @@ class BlockMap:
         entries = function["BB Ranges"][0]["BB Entries"]
         analyses = function["PGO analyses"]["PGO BB entries"]
         starts = {entry["ID"]: address + entry["Offset"] for entry in entries}
-        calls = analyses[0]["Frequency"] or 1
+        entry_frequency = analyses[0]["Frequency"] or 1
         for entry, analysis in zip(entries, analyses, strict=False):
             exits = {
-                starts[successor["ID"]]: successor["Probability"] / _CERTAIN
+                starts[successor["ID"]]: successor["Probability"] / _PROBABILITY_DENOMINATOR
                 for successor in analysis["Successors"]
                 if successor["ID"] in starts
             }
             start = starts[entry["ID"]]
             if entry["Size"]:
-                frequency = analysis["Frequency"] / calls
-                self._blocks[start] = _Mapped(start + entry["Size"], frequency, exits)
+                frequency = analysis["Frequency"] / entry_frequency
+                self._blocks[start] = _LlvmBlock(start + entry["Size"], frequency, exits)
 
     def boundaries(self, low: int, high: int) -> list[int]:
-        """Where blocks start and end between two addresses. Padding lies between them."""
-        inside = self._starts[slice(*(bisect.bisect_left(self._starts, a) for a in (low, high)))]
-        return [*inside, *(self._blocks[start].end for start in inside)]
+        """The start and end of each LLVM block between two addresses. Padding may separate them."""
+        first, last = bisect.bisect_left(self._starts, low), bisect.bisect_left(self._starts, high)
+        starts = self._starts[first:last]
+        return [*starts, *(self._blocks[start].end for start in starts)]
 
     def frequencies(self, blocks: Sequence[Block]) -> list[float | None]:
-        """How many times each of a function's blocks runs in one call."""
+        """How many times each of a function's blocks runs in one call.
+
+        One LLVM block may be several of ours. Each of those is reached by the share of the runs
+        that no branch before it has taken away.
+        """
         frequencies: list[float | None] = []
-        mapped, share = _Mapped(0, 0, {}), 1.0
+        llvm_block, reaching = _LlvmBlock(0, 0, {}), 1.0
         for block in blocks:
             if block.address in self._blocks:
-                mapped, share = self._blocks[block.address], 1.0
-            frequencies.append(mapped.frequency * share if block.address < mapped.end else None)
+                llvm_block, reaching = self._blocks[block.address], 1.0
+            frequencies.append(
+                llvm_block.frequency * reaching if block.address < llvm_block.end else None
+            )
             if block.branch_target is not None:
-                share = max(0.0, share - mapped.exits.get(block.branch_target, 0))
+                reaching = max(0.0, reaching - llvm_block.exits.get(block.branch_target, 0))
         return frequencies
 
 
 def source_lines(
     blocks: Sequence[Block], file: Path, toolchain: Toolchain
 ) -> list[tuple[str, int] | None]:
-    """Each block's file and line. For inlined code, they are those of the outermost call."""
+    """Each block's file and line: those of its first instruction or, failing that, its last."""
     queries = "".join(f"{block.address:#x}\n{block.last_address:#x}\n" for block in blocks)
     options = ("--functions=none", "--no-debuginfod", f"--obj={file}")
     answers = toolchain.ask("llvm-symbolizer", *options, stdin=queries).split("\n\n")
-    places = [answer.rpartition("\n")[2].rsplit(":", 2) for answer in answers[: 2 * len(blocks)]]
-    known = [(path, int(line)) if int(line) else None for path, line, _ in places]
-    return [first or last for first, last in zip(known[::2], known[1::2], strict=True)]
+    places = [_outermost_place(answer) for answer in answers[: 2 * len(blocks)]]
+    return [first or last for first, last in itertools.batched(places, 2, strict=True)]
+
+
+def _outermost_place(answer: str) -> tuple[str, int] | None:
+    """The file and line in llvm-symbolizer's answer. For inlined code, the outermost call's."""
+    path, line, _column = answer.rpartition("\n")[2].rsplit(":", 2)
+    return (path, int(line)) if int(line) else None

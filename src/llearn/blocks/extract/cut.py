@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import iced_x86 as iced
 from iced_x86 import FlowControl, Mnemonic, OpKind
 
-from llearn.blocks.extract.functions import Binary, Function, quoted
+from llearn.blocks.extract.functions import Binary, BinaryFunction, quoted
 from llearn.blocks.x86.text import Reference, format_instruction
 
 _NEVER_FALLS_THROUGH = (
@@ -28,24 +28,25 @@ class Block:
     instructions: list[str]
     last_address: int
     branch_target: int | None
-    """Where its conditional branch goes, if it ends in one."""
+    """The target of the conditional branch that ends the block, if one does."""
 
 
 def cut_function(
-    function: Function, binary: Binary, known: Collection[int] = ()
+    function: BinaryFunction, binary: Binary, known_starts: Collection[int] = ()
 ) -> Iterator[Block]:
-    """Cut at jumps, at calls, at what is jumped to, and at any `known` starts of blocks.
+    """Cut a function after each jump, call and return, and before each jump's target.
 
-    Padding is left out, as are bytes that are no instruction.
+    `known_starts` are further addresses to cut at. Padding is left out, as are bytes that are not
+    an instruction.
     """
-    # A stripped program is one long function, so it is decoded twice and not held.
+    # A stripped program is one long function, so decoding it twice is cheaper than keeping it.
     decode = functools.partial(iced.Decoder, 64, function.code, ip=function.address)
-    leaders = {instruction.near_branch_target for instruction in decode()}.union(known)
+    leaders = {instruction.near_branch_target for instruction in decode()}.union(known_starts)
     pending: list[iced.Instruction] = []
     reachable = function.address in binary.names
     for instruction in decode():
         if instruction.ip in leaders or instruction.is_invalid:
-            yield from _block(pending, function, binary)
+            yield from _flush_block(pending, function, binary)
             reachable = not instruction.is_invalid
         if instruction.is_invalid or (not reachable and instruction.mnemonic in _PADDING):
             continue
@@ -53,8 +54,8 @@ def cut_function(
         flow = instruction.flow_control
         reachable = flow not in _NEVER_FALLS_THROUGH
         if flow != FlowControl.NEXT:
-            yield from _block(pending, function, binary)
-    yield from _block(pending, function, binary)
+            yield from _flush_block(pending, function, binary)
+    yield from _flush_block(pending, function, binary)
 
 
 def listing(code: bytes, address: int, binary: Binary) -> list[str]:
@@ -66,8 +67,10 @@ def listing(code: bytes, address: int, binary: Binary) -> list[str]:
     ]
 
 
-def _block(pending: list[iced.Instruction], function: Function, binary: Binary) -> Iterator[Block]:
-    """Turn the pending instructions, if they do anything, into a block, and start afresh."""
+def _flush_block(
+    pending: list[iced.Instruction], function: BinaryFunction, binary: Binary
+) -> Iterator[Block]:
+    """Yield the pending instructions as a block, unless all are padding, and clear the list."""
     if any(instruction.mnemonic not in _PADDING for instruction in pending):
         first, last = pending[0], pending[-1]
         code = function.code[first.ip - function.address : last.next_ip - function.address]
@@ -80,16 +83,17 @@ def _block(pending: list[iced.Instruction], function: Function, binary: Binary) 
 def _references(
     instruction: iced.Instruction, decoder: iced.Decoder, binary: Binary
 ) -> list[Reference]:
+    """The symbols that an instruction refers to, by a relocation or as its jump's target."""
     references = []
-    if binary.relocations and len(instruction) > 4:
+    if binary.relocations and len(instruction) > 4:  # A shorter one has no room for an address.
         offsets = decoder.get_constant_offsets(instruction)
         fields = {offsets.displacement_offset: True, offsets.immediate_offset: False}
         for offset, is_address in fields.items():
             if offset and (relocation := binary.relocations.get(instruction.ip + offset)):
-                text = relocation.spelled(len(instruction) - offset)
-                references.append(Reference(text, is_address))
+                operand = relocation.as_operand(len(instruction) - offset)
+                references.append(Reference(operand, is_address))
     if not references and instruction.op0_kind == OpKind.NEAR_BRANCH64:
         name = binary.names.get(instruction.near_branch64)
         if name and instruction.flow_control != FlowControl.CONDITIONAL_BRANCH:
-            references.append(Reference(quoted(name), False))
+            references.append(Reference(quoted(name), is_address=False))
     return references

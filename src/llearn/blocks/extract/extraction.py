@@ -10,13 +10,14 @@ import pyarrow as pa
 
 from llearn.blocks.extract.block_map import ANNOTATE, BlockMap, source_lines
 from llearn.blocks.extract.cut import Block, cut_function
-from llearn.blocks.extract.functions import NotX86Error, members, read_binary
+from llearn.blocks.extract.functions import Binary, read_binary
 from llearn.blocks.io.dataset import write_dataset
 from llearn.blocks.io.tables import Notes, write_table
 from llearn.core import Failure, Jobs, Module, Project, Toolchain, UserError
 from llearn.core.flags.reduce import path_from
 from llearn.core.jobs import ALL_CORES
 from llearn.core.llvm.compiler import ARCHIVE_MAGIC, ELF_MAGIC, compile_module
+from llearn.core.llvm.elf import ElfError, archive_members
 from llearn.core.llvm.repairs import dropped_flag_notes
 from llearn.core.process.run import scratch_folder
 from llearn.core.store.files import printable
@@ -40,7 +41,7 @@ _GCC_LTO_SECTION = b".gnu.lto_"
 
 @dataclass(frozen=True)
 class ExtractSummary:
-    """What went into a table of blocks."""
+    """What `extract_blocks` or `extract_binary` wrote."""
 
     table: Path
     blocks: int
@@ -60,8 +61,8 @@ def extract_blocks(
 
         def tables() -> Iterator[pa.Table]:
             yield BLOCK_SCHEMA.empty_table()
-            for result, own_repairs in results:
-                repairs.append(own_repairs)
+            for result, module_repairs in results:
+                repairs.append(module_repairs)
                 if isinstance(result, Failure):
                     failures.append(result)
                 else:
@@ -81,7 +82,7 @@ def extract_binary(path: str | Path, output: str | Path) -> ExtractSummary:
 
 
 def is_binary(path: Path) -> bool:
-    """Whether a file is ELF, or an archive."""
+    """Whether a path is an ELF file or an archive."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -94,30 +95,42 @@ def binary_blocks(
     content: bytes | None = None,
     notes: Notes | None = None,
 ) -> Iterator[pa.Table]:
-    """Stream the blocks of a binary, or of one function in it."""
+    """Stream the blocks of a binary, or of one function in it, as at least one table."""
     rows = []
     names: list[str] = []
-    without_code, has_code = [], False
     try:
-        for member, elf in members(content or path.read_bytes()):
-            if member and not elf.startswith(ELF_MAGIC):
-                without_code.append(member)
-                continue
-            binary = read_binary(elf)
-            if not binary.functions and _GCC_LTO_SECTION in elf:
-                without_code.append(member or path.name)
-            has_code = has_code or bool(binary.functions)
-            module = printable(f"{path.name}({member})" if member else path.name)
+        for module, binary in _objects(path, content or path.read_bytes(), notes):
             names += binary.addresses
-            for found in binary.functions:
-                wanted = function is None or binary.addresses.get(function) == found.address
-                for block in cut_function(found, binary) if wanted else ():
-                    rows.append(_row(module, found.name, found.address, block))
+            for candidate in binary.functions:
+                if function is not None and binary.addresses.get(function) != candidate.address:
+                    continue
+                for block in cut_function(candidate, binary):
+                    rows.append(_row(module, candidate.name, candidate.address, block))
                     if len(rows) == _ROWS_AT_ONCE:
                         yield pa.Table.from_pylist(rows, BLOCK_SCHEMA)
                         rows.clear()
-    except NotX86Error as error:
+    except ElfError as error:
         raise UserError(f"Cannot read {path}: {error}.", "Give an x86-64 ELF file.") from None
+    if function is not None and function not in names:
+        similar = ", ".join([name for name in names if function in name][:5])
+        remedy = f"Perhaps: {similar}." if similar else "Give a symbol as `nm` prints it."
+        raise UserError(f"{path} has no function called {function}.", remedy)
+    yield pa.Table.from_pylist(rows, BLOCK_SCHEMA)
+
+
+def _objects(path: Path, content: bytes, notes: Notes | None) -> Iterator[tuple[str, Binary]]:
+    """The module name and code of an ELF file, or of each one in an archive."""
+    without_code, has_code = [], False
+    for member, member_content in archive_members(content):
+        if member and not member_content.startswith(ELF_MAGIC):
+            without_code.append(member)
+            continue
+        binary = read_binary(member_content)
+        if binary.functions:
+            has_code = True
+        elif _GCC_LTO_SECTION in member_content:
+            without_code.append(member or path.name)
+        yield printable(f"{path.name}({member})" if member else path.name), binary
     if without_code and not has_code:
         raise UserError(
             f"{path} holds no machine code, as when it was compiled for LTO to bitcode.",
@@ -125,35 +138,34 @@ def binary_blocks(
         )
     if without_code and notes is not None:
         notes.add(f"Members left out as LTO bitcode or no ELF files: {', '.join(without_code)}.")
-    if function is not None and function not in names:
-        alike = ", ".join([name for name in names if function in name][:5])
-        remedy = f"Perhaps: {alike}." if alike else "Give a symbol as `nm` prints it."
-        raise UserError(f"{path} has no function called {function}.", remedy)
-    yield pa.Table.from_pylist(rows, BLOCK_SCHEMA)
 
 
 def why_not_x86(module: Module) -> Failure | None:
-    """Explain why a module's flags rule out blocks. None if they do not."""
+    """The failure for a module whose flags select another target than x86-64, or else None."""
     targets = [flag.partition("=")[2] for flag in module.flags if flag.startswith("--target=")]
-    target = [platform.machine(), *targets][-1]
+    target = targets[-1] if targets else platform.machine()
     widths = [flag for flag in module.flags if flag in ("-m32", "-m64")]
-    target = "i386" if widths[-1:] == ["-m32"] and target == "x86_64" else target
+    if target == "x86_64" and widths and widths[-1] == "-m32":
+        target = "i386"
     if target.startswith(("x86_64", "amd64")):
         return None
     return _not_x86(module, f"it is code for {target}, not x86-64")
 
 
 def object_blocks(file: Path, module: Module, toolchain: Toolchain) -> pa.Table | Failure:
-    """Cut an object that was compiled with `ANNOTATE`. The file is changed in place."""
+    """The blocks of an object that was compiled with `ANNOTATE`, with frequencies and lines.
+
+    The object is rewritten, to give its sections the addresses that llvm-symbolizer is asked about.
+    """
     try:
         binary = read_binary(file.read_bytes())
-    except NotX86Error as error:
+    except ElfError as error:
         return _not_x86(module, str(error))
     block_map = BlockMap(file, binary, toolchain)
     all_blocks, rows = [], []
     for function in binary.functions:
-        known = block_map.boundaries(function.address, function.address + len(function.code))
-        blocks = list(cut_function(function, binary, known))
+        boundaries = block_map.boundaries(function.address, function.address + len(function.code))
+        blocks = list(cut_function(function, binary, boundaries))
         all_blocks += blocks
         for block, frequency in zip(blocks, block_map.frequencies(blocks), strict=True):
             row = _row(module.name, function.name, function.address, block)
@@ -167,14 +179,14 @@ def object_blocks(file: Path, module: Module, toolchain: Toolchain) -> pa.Table 
 
 
 def _write(parts: Iterator[pa.Table], output: Path) -> int:
-    """A name with a suffix is a table, and one without is a data set's folder."""
+    """Write a table if the name has a suffix, and otherwise a data set's folder."""
     return write_table(parts, output) if output.suffix else write_dataset(parts, output)
 
 
 def _compile_and_cut(
     module: Module, toolchain: Toolchain
 ) -> tuple[pa.Table | Failure, tuple[str, ...]]:
-    """A module's blocks, and the repairs that its compile took."""
+    """A module's blocks, and the repairs that were needed to compile it."""
     if failure := why_not_x86(module):
         return failure, ()
     with scratch_folder() as scratch:

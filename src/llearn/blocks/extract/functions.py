@@ -1,63 +1,75 @@
-"""Find the functions in x86-64 ELF objects, archives, libraries and programs."""
+"""Find the functions in x86-64 ELF objects, libraries and programs."""
 
-import io
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-from elftools.common.exceptions import ELFError
-from elftools.elf.constants import SH_FLAGS
-from elftools.elf.elffile import ELFFile
+from llearn.core.llvm import elf
+from llearn.core.llvm.elf import ElfError, ElfFile, ElfSection
 
-from llearn.core.llvm.compiler import ARCHIVE_MAGIC
-
-# pyelftools takes 30 microseconds an entry, so these two long tables are read as arrays.
-_SYMBOL = np.dtype(
-    [("name", "<u4"), ("info", "u1"), ("_", "u1"), ("in", "<u2"), ("at", "<u8"), ("size", "<u8")]
-)
-_RELOCATION = np.dtype([("offset", "<u8"), ("type", "<u4"), ("symbol", "<u4"), ("addend", "<i8")])
-_FUNCTION_TYPES, _SECTION_TYPE = (2, 10), 3
-_IN_EXTENDED_TABLE = 0xFFFF
-_ADDRESS_FIELD = slice(16, 24)
-_MEMBER_HEADER = 60
-_SYMBOL_INDEXES = (b"/", b"/SYM64/", b"__.LIBDEP/")
-# By relocation type: how an assembler spells it, and whether it is from the instruction's end.
-_SPELLINGS = {
-    **dict.fromkeys((2, 4), ("", True)),
-    **dict.fromkeys((9, 41, 42), ("@GOTPCREL", True)),
-    19: ("@TLSGD", True),
-    20: ("@TLSLD", True),
-    21: ("@DTPOFF", False),
-    22: ("@GOTTPOFF", True),
-    23: ("@TPOFF", False),
+_FUNCTION_TYPES = (elf.STT_FUNC, elf.STT_GNU_IFUNC)
+# An object's sections all start at 0. These lay them out with no two touching, and none at 0.
+_FIRST_ADDRESS, _SECTION_GAP = 4096, 16
+_MACHINE_NAMES = {
+    2: "SPARC",
+    3: "x86",
+    8: "MIPS",
+    20: "PowerPC",
+    21: "64-bit PowerPC",
+    22: "IBM S/390",
+    40: "ARM",
+    elf.EM_X86_64: "x32",  # Only its 32-bit form is ever refused.
+    83: "AVR",
+    105: "MSP430",
+    183: "AArch64",
+    243: "RISC-V",
+    258: "LoongArch",
 }
 
 
-class NotX86Error(ValueError):
-    """The file is not ELF code for x86-64."""
+class _Spelling(NamedTuple):
+    """How assembly writes one type of relocation."""
+
+    suffix: str = ""
+    is_pc_relative: bool = False
+
+
+_SPELLINGS = {
+    2: _Spelling("", True),  # R_X86_64_PC32
+    4: _Spelling("", True),  # R_X86_64_PLT32
+    **dict.fromkeys((9, 41, 42), _Spelling("@GOTPCREL", True)),
+    19: _Spelling("@TLSGD", True),
+    20: _Spelling("@TLSLD", True),
+    21: _Spelling("@DTPOFF", False),
+    22: _Spelling("@GOTTPOFF", True),
+    23: _Spelling("@TPOFF", False),
+}
+
+
+class NotX86Error(ElfError):
+    """The file is ELF, but its code is not for x86-64."""
 
 
 class Relocation(NamedTuple):
-    """A place that the linker will fill."""
+    """A field of an instruction that the linker will fill with a symbol's address."""
 
     symbol: str
     type: int
     addend: int
 
-    def spelled(self, bytes_to_end: int) -> str:
-        """The operand as it was in the assembly, given where its instruction ends."""
-        suffix, from_end = _SPELLINGS.get(self.type, ("", False))
-        offset = self.addend + bytes_to_end * from_end
+    def as_operand(self, bytes_to_end: int) -> str:
+        """Write it as assembly does, given the distance from the field to its instruction's end."""
+        suffix, is_pc_relative = _SPELLINGS.get(self.type, _Spelling())
+        # The CPU counts from the end of the instruction, and the addend from the field.
+        offset = self.addend + bytes_to_end if is_pc_relative else self.addend
         return quoted(self.symbol) + suffix + (f"{offset:+d}" if offset else "")
 
 
 @dataclass(frozen=True)
-class Function:
-    """A run of machine code with a name."""
+class BinaryFunction:
+    """A function's machine code, or a stretch of code that no symbol covers."""
 
     name: str
     address: int
@@ -66,122 +78,97 @@ class Function:
 
 @dataclass
 class Binary:
-    """The code of one ELF file. In an object, sections get addresses as if laid end to end."""
+    """The code of one ELF file. An object's sections get addresses as if laid end to end."""
 
-    functions: list[Function] = field(default_factory=list)
+    functions: list[BinaryFunction] = field(default_factory=list)
     names: dict[int, str] = field(default_factory=dict)
+    """The first function symbol at each address."""
     addresses: dict[str, int] = field(default_factory=dict)
+    """The address of every function symbol."""
     relocations: dict[int, Relocation] = field(default_factory=dict)
+    """An object's relocations, by the address of the field that each one fills."""
     image: bytes = b""
-    """The file with those addresses written in, by which llvm-symbolizer can tell them apart."""
+    """The file with its sections at those addresses, so that llvm-symbolizer tells them apart."""
 
 
 def quoted(symbol: str) -> str:
-    """Spell a symbol for an assembler."""
+    """Put quotes around a symbol's name if an assembler needs them."""
     return symbol if re.fullmatch(r"[A-Za-z_.][\w.$]*", symbol, re.ASCII) else f'"{symbol}"'
 
 
-def members(content: bytes) -> Iterator[tuple[str, bytes]]:
-    """The files in an archive, with their names. Any other file is its own one member."""
-    if not content.startswith(ARCHIVE_MAGIC):
-        yield "", content
-        return
-    position, long_names = len(ARCHIVE_MAGIC), b""
-    while header := content[position : position + _MEMBER_HEADER]:
-        name, size = header[:16].strip(), header[48:58].strip()
-        if not size.isdigit():
-            raise NotX86Error(f"the archive is damaged at byte {position}")
-        member = content[position + _MEMBER_HEADER : position + _MEMBER_HEADER + int(size)]
-        position += _MEMBER_HEADER + int(size) + int(size) % 2
-        if name == b"//":
-            long_names = member
-        elif name not in _SYMBOL_INDEXES:
-            name = long_names[int(name[1:]) :].split(b"\n")[0] if name[1:].isdigit() else name
-            yield name.rstrip(b"/").decode(errors="replace"), member
-
-
 def read_binary(content: bytes) -> Binary:
-    """Read one ELF file. Code that no symbol covers is named by its section and offset."""
-    try:
-        elf = ELFFile(io.BytesIO(content))
-        if elf["e_machine"] != "EM_X86_64" or elf.elfclass != 64:
-            raise NotX86Error(f"it is code for {elf.get_machine_arch()}, not x86-64")
-        return _Reader(elf, content).read()
-    except NotX86Error:
-        raise
-    except (ELFError, ValueError, IndexError, OverflowError) as error:
-        raise NotX86Error(f"it is not a whole ELF file ({error})") from None
+    """Read the code of one ELF file. Raise `ElfError` if it is damaged or not for x86-64."""
+    file = ElfFile(content, name_errors="backslashreplace")
+    if file.machine != elf.EM_X86_64 or file.bits != 64:
+        machine = _MACHINE_NAMES.get(file.machine, f"ELF machine {file.machine}")
+        raise NotX86Error(f"it is code for {machine}, not x86-64")
+    is_object = file.type == elf.ET_REL
+    starts = _code_section_addresses(file)
+    binary = Binary(image=file.with_section_addresses(starts))
+    symbols = file.symbols() or file.symbols(dynamic=True)
+    sizes_by_section: dict[int, dict[int, int]] = defaultdict(dict)
+    for symbol in symbols:
+        if symbol.section in starts and symbol.type in _FUNCTION_TYPES:
+            address = starts[symbol.section] + symbol.value if is_object else symbol.value
+            binary.addresses[symbol.name] = address
+            binary.names.setdefault(address, symbol.name)
+            sizes = sizes_by_section[symbol.section]
+            sizes[address] = max(symbol.size, sizes.get(address, 0))
+    for index, start in starts.items():
+        section = file.sections[index]
+        if section.type == elf.SHT_PROGBITS:
+            code = file.contents(section)
+            binary.functions += _split(section, start, code, sizes_by_section[index], binary.names)
+    if is_object:
+        binary.relocations = _code_relocations(file, symbols, starts)
+    return binary
 
 
-class _Reader:
-    def __init__(self, elf: ELFFile, content: bytes) -> None:
-        self.elf, self.content = elf, content
-        self.sections: list[Any] = list(elf.iter_sections())
-        self.is_object = elf["e_type"] == "ET_REL"
-        code = [i for i, s in enumerate(self.sections) if s["sh_flags"] & SH_FLAGS.SHF_EXECINSTR]
-        ends = itertools.accumulate((self.sections[i]["sh_size"] + 16 for i in code), initial=4096)
-        laid = ends if self.is_object else (self.sections[i]["sh_addr"] for i in code)
-        self.starts = dict(zip(code, laid, strict=False))
+def _code_section_addresses(file: ElfFile) -> dict[int, int]:
+    """The address of each executable section, by its index."""
+    addresses, free_address = {}, _FIRST_ADDRESS
+    for index, section in enumerate(file.sections):
+        if not section.flags & elf.SHF_EXECINSTR:
+            continue
+        addresses[index] = free_address if file.type == elf.ET_REL else section.address
+        free_address += section.size + _SECTION_GAP
+        if addresses[index] + section.size >= 1 << 64:
+            raise ElfError(f"its section {section.name} does not fit in the address space")
+    return addresses
 
-    def read(self) -> Binary:
-        binary = Binary(image=self._image())
-        symbols, names = self._symbols()
-        spans: dict[int, dict[int, int]] = defaultdict(dict)
-        for (_, info, _, section, value, size), name in zip(symbols, names, strict=True):
-            if section in self.starts and info & 15 in _FUNCTION_TYPES:
-                address = value + self.starts[section] * self.is_object
-                binary.addresses[name] = address
-                binary.names.setdefault(address, name)
-                spans[section][address] = max(size, spans[section].get(address, 0))
-        for section in self.starts:
-            binary.functions += self._functions(section, spans[section], binary.names)
-        for table in self.sections if self.is_object else []:
-            if table["sh_type"] == "SHT_RELA" and (start := self.starts.get(table["sh_info"])):
-                for offset, kind, symbol, addend in np.frombuffer(
-                    table.data(), _RELOCATION
-                ).tolist():
-                    binary.relocations[start + offset] = Relocation(names[symbol], kind, addend)
-        return binary
 
-    def _symbols(self) -> tuple[list[list[int]], list[str]]:
-        tables = {section["sh_type"]: section for section in self.sections}
-        table = tables.get("SHT_SYMTAB", tables.get("SHT_DYNSYM"))
-        if table is None:
-            return [], []
-        strings = self.sections[table["sh_link"]].data()
-        symbols = [list(symbol) for symbol in np.frombuffer(table.data(), _SYMBOL).tolist()]
-        if extended := tables.get("SHT_SYMTAB_SHNDX"):
-            for symbol, index in zip(symbols, np.frombuffer(extended.data(), "<u4"), strict=True):
-                symbol[3] = int(index) if symbol[3] == _IN_EXTENDED_TABLE else symbol[3]
-        names = [
-            self.sections[section].name
-            if info & 15 == _SECTION_TYPE
-            else strings[name : strings.index(0, name)].decode(errors="backslashreplace")
-            for name, info, _, section, *_ in symbols
-        ]
-        return symbols, names
+def _split(
+    section: ElfSection, start: int, code: bytes, sizes: dict[int, int], names: dict[int, str]
+) -> list[BinaryFunction]:
+    """Cut a section's code where functions start and end. `sizes` has their sizes by address.
 
-    def _functions(
-        self, index: int, sizes: dict[int, int], names: dict[int, str]
-    ) -> list[Function]:
-        section, start = self.sections[index], self.starts[index]
-        data = section.data() if section["sh_type"] == "SHT_PROGBITS" else b""
-        entries = sorted(address for address in sizes if start <= address < start + len(data))
-        cuts = {start, *entries}
-        for address, following in itertools.pairwise([*entries, start + len(data)]):
-            cuts.add(min(address + sizes[address], following) if sizes[address] else following)
-        return [
-            Function(
-                names.get(low, f"{section.name}+{low - start:#x}"),
-                low,
-                data[low - start : high - start],
-            )
-            for low, high in itertools.pairwise(sorted(cuts | {start + len(data)}))
-        ]
+    Code that no symbol covers is named by its section and offset.
+    """
+    end = start + len(code)
+    entries = sorted(address for address in sizes if start <= address < end)
+    cuts = {start, end, *entries}
+    for address, next_entry in itertools.pairwise([*entries, end]):
+        if sizes[address]:  # A symbol without a size reaches to the next one.
+            cuts.add(min(address + sizes[address], next_entry))
+    functions = []
+    for low, high in itertools.pairwise(sorted(cuts)):
+        name = names.get(low, f"{section.name}+{low - start:#x}")
+        functions.append(BinaryFunction(name, low, code[low - start : high - start]))
+    return functions
 
-    def _image(self) -> bytes:
-        image = bytearray(self.content)
-        for index, start in self.starts.items():
-            header = memoryview(image)[self.elf["e_shoff"] + index * self.elf["e_shentsize"] :]
-            header[_ADDRESS_FIELD] = start.to_bytes(8, "little")
-        return bytes(image)
+
+def _code_relocations(
+    file: ElfFile, symbols: list[elf.ElfSymbol], starts: dict[int, int]
+) -> dict[int, Relocation]:
+    """The relocations of an object's executable sections, by address."""
+    names = [
+        file.section(symbol.section).name if symbol.type == elf.STT_SECTION else symbol.name
+        for symbol in symbols
+    ]
+    relocations = {}
+    for table in file.sections:
+        if table.type == elf.SHT_RELA and table.info in starts:
+            for entry in file.relocations(table, len(symbols)):
+                address = starts[table.info] + entry.offset
+                relocations[address] = Relocation(names[entry.symbol], entry.type, entry.addend)
+    return relocations

@@ -1,1 +1,1 @@
-"""Fit a model's three parts to measurements: its tables, its pipeline and its residual."""
+"""Fit the three parts of a model to measurements: scheduling tables, pipeline and trees."""

@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from llearn.blocks.evaluation.scores import Evaluation, evaluate
+from llearn.blocks.extract.extraction import is_binary
 from llearn.blocks.fit.gather import gather_blocks
-from llearn.blocks.fit.pipeline import Misfit, fit_pipeline
+from llearn.blocks.fit.pipeline import BoundsLoss, fit_pipeline
 from llearn.blocks.fit.tables import fit_tables
 from llearn.blocks.fit.trees import fit_model
 from llearn.blocks.io.labels import Labels
@@ -37,24 +38,24 @@ from llearn.core.jobs import ALL_CORES
 MINUTES = 3.0
 _BLOCKS_A_MINUTE = 20_000
 # The settings take turns, so that each has its share whenever the time runs out.
-_TURNS = {
+_BLOCKS_PER_TURN = {
     Setting("distinct", loop=False): 500,
     Setting("distinct", loop=True): 400,
     Setting("bhive", loop=False): 150,
 }
-_BELOW_ISSUE, _ABOVE_BOUNDS = 0.5, 100
+_LEAST_SHARE_OF_ISSUE_BOUND, _MOST_TIMES_LARGEST_BOUND = 0.5, 100
 _MOST_SCORED = 5000
 
 
 @dataclass(frozen=True)
 class FitSummary:
-    """A model's file, and how it does on a tenth of the labels that it was not fitted on."""
+    """A fitted model's file, and its scores on the held-out tenth of the labels."""
 
     cpu: str
     path: Path
     labels: int
     impossible: int
-    """Labels that were left out, because no such CPU could have given them."""
+    """How many labels were left out because no such CPU could have given them."""
     held_out: Evaluation
 
 
@@ -68,7 +69,11 @@ def fit_host(
     seed: int = 0,
     jobs: Jobs = ALL_CORES,
 ) -> FitSummary:
-    """Time single instructions, then blocks of this machine's libraries for up to `minutes`."""
+    """Fit a model to this machine.
+
+    It measures blocks of `binaries` and of the system's libraries for up to `minutes`, and then
+    each form of instruction on its own.
+    """
     if not 0 < minutes <= 600:
         raise UserError(f"Cannot measure for {minutes:g} minutes.", "Give --minutes up to 600.")
     name = name or host_cpu()
@@ -78,10 +83,11 @@ def fit_host(
     model = replace(model, pipeline=model.pipeline._replace(issue_width=machine.issue_width))
     blocks = gather_blocks(round(minutes * _BLOCKS_A_MINUTE), binaries, seed, jobs.progress)
     with resuming(machine, path, jobs) as meter:
-        labels = _measured(blocks, meter, time.monotonic() + 60 * minutes)
-        misfit = Misfit(labels[~labels.held_out()], seed)
-        model = fit_pipeline(model, misfit, {"issue_width"})
-        model = min(fit_tables(model, meter), model, key=misfit)
+        labels = _measure_in_turns(blocks, meter, time.monotonic() + 60 * minutes)
+        loss = BoundsLoss(labels[~labels.held_out()], seed)
+        model = fit_pipeline(model, loss, {"issue_width"})
+        # The measured tables replace LLVM's only if they explain the blocks at least as well.
+        model = min(fit_tables(model, meter), model, key=loss)
         provenance = {
             "labels": "the libraries of the machine that it was fitted on",
             "measured_on": machine.cpu,
@@ -101,23 +107,41 @@ def fit_labels(
     seed: int = 0,
     jobs: Jobs = ALL_CORES,
 ) -> FitSummary:
-    """Start from the known CPU whose bounds suit the labels best. `source` is their credit."""
+    """Fit a model to labels, starting from the known CPU whose bounds are closest to them.
+
+    `source` says where the labels are from, and is recorded in the model.
+    """
     if len(labels.cpus) > 1:
         cause = f"The labels are from several CPUs: {', '.join(sorted(labels.cpus))}."
         raise UserError(cause, "Fit a model to the rows of each.")
-    name = name or next(iter(labels.cpus), output.stem if output else None)
+    measured_on = next(iter(labels.cpus), None)
+    name = name or measured_on or (output.stem if output else None)
     if not name:
         raise UserError("The labels do not say their CPU.", "Name the model with --cpu.")
     path = _destination(name, output)
     candidates = _starting_points(labels.cpus, name, toolchain)
-    model = min(candidates, key=Misfit(labels[~labels.held_out()], seed))
-    provenance = {"llvm": model.provenance["llvm"], "llvm_cpu": model.llvm_cpu, "labels": source}
-    provenance["measured_on"] = min(labels.cpus, default=None)
+    model = min(candidates, key=BoundsLoss(labels[~labels.held_out()], seed))
+    provenance = {
+        "llvm": model.provenance["llvm"],
+        "llvm_cpu": model.llvm_cpu,
+        "labels": source,
+        "measured_on": measured_on,
+    }
     model = replace(model, cpu=name, fitted={}, provenance=provenance)
     return _finish(model, labels, (), path, toolchain, seed, jobs)
 
 
+def sort_inputs(path: Path | None, binaries: list[Path]) -> tuple[Path | None, list[Path]]:
+    """Give the table of labels, if any, and the binaries to measure. `path` may be either."""
+    if path and is_binary(path):
+        return None, [path, *binaries]
+    if path and binaries:
+        raise UserError("With labels, nothing is measured.", "Drop --binary or the labels.")
+    return path, binaries
+
+
 def _destination(name: str, output: Path | None) -> Path:
+    """Check a model's name, and give the file to write it to."""
     if not re.fullmatch(r"\w[\w.+-]*", name) or name == "native" or name.endswith(SUFFIX):
         raise UserError(f"{name!r} cannot name a model.", "Use letters, digits and dashes.")
     if output and output.suffix != SUFFIX:
@@ -125,16 +149,17 @@ def _destination(name: str, output: Path | None) -> Path:
     return output or user_models() / f"{name}{SUFFIX}"
 
 
-def _measured(blocks: list[bytes], meter: Meter, deadline: float) -> Labels:
+def _measure_in_turns(blocks: list[bytes], meter: Meter, deadline: float) -> Labels:
     rows = []
     while blocks and time.monotonic() < deadline:
-        for setting, count in _TURNS.items():
+        for setting, count in _BLOCKS_PER_TURN.items():
             turn, blocks = blocks[:count], blocks[count:]
-            rows += [
-                (each.timed_hex or block.hex(), each.cycles, Setting(setting.memory, each.loop))
-                for block, each in zip(turn, meter.measure(turn, setting), strict=True)
-                if each.cycles
-            ]
+            for block, measurement in zip(turn, meter.measure(turn, setting), strict=True):
+                if measurement.cycles:
+                    timed_hex = measurement.timed_hex or block.hex()
+                    # A block that ends in a backward branch ran as a loop in any setting.
+                    ran_as = Setting(setting.memory, measurement.loop)
+                    rows.append((timed_hex, measurement.cycles, ran_as))
     if not rows:
         raise UserError("This machine's libraries gave no blocks.", "Name programs with --binary.")
     codes, cycles, settings = zip(*rows, strict=True)
@@ -143,13 +168,14 @@ def _measured(blocks: list[bytes], meter: Meter, deadline: float) -> Labels:
 
 
 def _starting_points(cpus: Collection[str], name: str, toolchain: Toolchain) -> list[Model]:
+    """The model of the CPU that the labels name or, failing that, every model that is at hand."""
     models = []
     for wanted in (cpus, dict.fromkeys([name, *fitted_models(), host_cpu()])):
         for cpu in wanted:
             try:
                 models.append(find_model(cpu, toolchain))
             except UserError:
-                continue  # It is a name of the user's own.
+                continue  # The name is one that the user made up.
         if models:
             break
     return models
@@ -158,30 +184,34 @@ def _starting_points(cpus: Collection[str], name: str, toolchain: Toolchain) -> 
 def _finish(
     model: Model,
     labels: Labels,
-    known: Collection[str],
+    fixed: Collection[str],
     path: Path,
     toolchain: Toolchain,
     seed: int,
     jobs: Jobs,
 ) -> FitSummary:
+    """Fit the pipeline, but for its `fixed` fields, and the trees. Save the model and score it."""
     jobs.progress("fit", 0, 0)
     possible = labels[_are_possible(labels, model)]
     training, unseen = possible[~possible.held_out()], possible[possible.held_out()]
-    model = fit_model(fit_pipeline(model, Misfit(training, seed), known), training, seed)
+    model = fit_model(fit_pipeline(model, BoundsLoss(training, seed), fixed), training, seed)
     provenance = {"rows": len(training), "date": datetime.date.today().isoformat()}
     model = replace(model, provenance=model.provenance | provenance)
     if path.is_file() and path.parent == user_models():
         shutil.copyfile(path, path.with_suffix(".previous"))
     model.save(path)
     scored = unseen[np.random.default_rng(seed).permutation(len(unseen))[:_MOST_SCORED]]
-    found = evaluate(scored, model, toolchain, jobs)
-    return FitSummary(model.cpu, path, len(training), len(labels) - len(possible), found)
+    evaluation = evaluate(scored, model, toolchain, jobs)
+    return FitSummary(model.cpu, path, len(training), len(labels) - len(possible), evaluation)
 
 
 def _are_possible(labels: Labels, model: Model) -> np.ndarray:
+    """A mask of the labels that are neither far below the issue bound nor far above all bounds."""
     bounds = predict_blocks(labels.hex.tolist(), model).analysis.bounds
-    is_slow_enough = labels.cycles > _BELOW_ISSUE * bounds[:, Bound.ISSUE]
-    return np.asarray(is_slow_enough & (labels.cycles < _ABOVE_BOUNDS * bounds.max(axis=1)))
+    is_slow_enough = labels.cycles > _LEAST_SHARE_OF_ISSUE_BOUND * bounds[:, Bound.ISSUE]
+    return np.asarray(
+        is_slow_enough & (labels.cycles < _MOST_TIMES_LARGEST_BOUND * bounds.max(axis=1))
+    )
 
 
 def _processor() -> str:

@@ -39,12 +39,15 @@ _CHOICES: dict[str, Sequence[Any]] = {
 }
 _MOST_LABELS = 30_000
 _SWEEPS = 2
-_WORST_MISS = 1.0
-_WORTH_A_CHANGE = 0.0005
+_LARGEST_LOG_ERROR = 1.0
+_LEAST_IMPROVEMENT = 0.0005
 
 
-class Misfit:
-    """How far models' bounds are from some labels. It withstands wild ones."""
+class BoundsLoss:
+    """Scores a model by how far its largest bounds are from some labels. Lower is better.
+
+    The loss is the mean absolute log ratio, capped for each label so that outliers cannot dominate.
+    """
 
     def __init__(self, labels: Labels, seed: int) -> None:
         sample = labels[np.random.default_rng(seed).permutation(len(labels))[:_MOST_LABELS]]
@@ -55,24 +58,28 @@ class Misfit:
         ]
 
     def __call__(self, model: Model) -> float:
-        misses: list[Array] = []
+        errors: list[Array] = []
         for setting, decoded, cycles in self._parts:
             predictor = Predictor(model, memory=setting.memory, loop=setting.loop)
             costed = predictor.cost(decoded)
             bound = predictor.analyse(costed)[0].bounds.max(axis=1)
             bound[list(costed.errors(model.cpu))] = 0
-            misses.append(np.abs(np.log((bound + 1e-9) / cycles)))
-        return float(np.minimum(np.concatenate(misses), _WORST_MISS).mean())
+            errors.append(np.abs(np.log((bound + 1e-9) / cycles)))
+        return float(np.minimum(np.concatenate(errors), _LARGEST_LOG_ERROR).mean())
 
 
-def fit_pipeline(model: Model, misfit: Misfit, known: Collection[str] = ()) -> Model:
-    """Keep each figure unless another is clearly better. Those that are `known` stay."""
-    best, least = model.pipeline, misfit(model)
+def fit_pipeline(model: Model, loss: BoundsLoss, fixed: Collection[str] = ()) -> Model:
+    """Coordinate descent over the fields not in `fixed`. One changes only for a clear gain."""
+    best, best_loss = model.pipeline, loss(model)
     for _ in range(_SWEEPS):
-        for name in (name for name in _CHOICES if name not in known):
-            trials = [best._replace(**{name: choice}) for choice in _CHOICES[name]]
-            scores = {t: misfit(replace(model, pipeline=t)) for t in trials if t != best}
-            winner = min(scores, key=scores.__getitem__)
-            if scores[winner] < least * (1 - _WORTH_A_CHANGE):
-                best, least = winner, scores[winner]
+        for name, choices in _CHOICES.items():
+            if name in fixed:
+                continue
+            trials = [best._replace(**{name: choice}) for choice in choices]
+            losses = {
+                trial: loss(replace(model, pipeline=trial)) for trial in trials if trial != best
+            }
+            winner = min(losses, key=losses.__getitem__)
+            if losses[winner] < best_loss * (1 - _LEAST_IMPROVEMENT):
+                best, best_loss = winner, losses[winner]
     return replace(model, pipeline=best)

@@ -1,4 +1,4 @@
-"""Fit a model's residual to measured blocks."""
+"""Fit the boosted trees that correct a model's bounds, and their prediction intervals."""
 
 import itertools
 from collections.abc import Iterator
@@ -24,15 +24,15 @@ from llearn.core.kernel import Array
 from llearn.core.statistics.boosting import Split, Tree, fit_trees
 
 MIN_LABELS = 100
-_LEAVES = 128  # With its splits, as many nodes as a byte can number.
-_MOST_TREES, _MOST_BORROWED_TREES = 600, 60
+_LEAVES = 128  # With its 127 splits, a tree's nodes can be numbered in one byte.
+_FEWEST_TREES, _MOST_TREES, _MOST_BORROWED_TREES = 60, 600, 60
 _LABELS_PER_TREE = 20
-# Labels further from the bounds than this are accidents of measurement, and are pulled in.
+# A label whose log ratio to the bound is outside this range is a faulty measurement. It is clipped.
 _RESIDUAL_RANGE = (-2.0, 3.0)
 _SMOOTH_BELOW = 0.03
 _CALIBRATION_SHARE = 0.1
 _FEWEST_FOR_AN_INTERVAL = 50
-_COVERED = (0.05, 0.95)
+_INTERVAL_QUANTILES = (0.05, 0.95)
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,10 @@ class _Examples:
 
 
 def fit_model(model: Model, labels: Labels, seed: int = 0) -> Model:
-    """Fit a residual for each setting that the labels were measured in.
+    """Fit trees for each setting that has enough labels.
 
-    Labels from BHive's harness also teach the `distinct` setting, if it has none of its own: from
-    the blocks on which the harness's aliasing has no effect.
+    If the `distinct` setting has no labels, it borrows from those of BHive's harness: the blocks on
+    which the harness's aliasing has no effect.
     """
     fitted = {}
     for setting in labels.settings():
@@ -57,12 +57,12 @@ def fit_model(model: Model, labels: Labels, seed: int = 0) -> Model:
         if len(examples.cycles) < MIN_LABELS:
             continue
         fitted[setting] = _fit(examples, seed, borrowed=False)
-        twin = Setting("distinct", setting.loop)
-        if twin not in labels.settings():
-            plain = _examples(model, part, twin)
-            plain = plain[_unaffected(examples.analysis, plain.analysis)]
-            if len(plain.cycles) >= MIN_LABELS:
-                fitted[twin] = _fit(plain, seed, borrowed=True)
+        distinct = Setting("distinct", setting.loop)
+        if distinct not in labels.settings():
+            unaliased = _examples(model, part, distinct)
+            unaliased = unaliased[_unaffected(examples.analysis, unaliased.analysis)]
+            if len(unaliased.cycles) >= MIN_LABELS:
+                fitted[distinct] = _fit(unaliased, seed, borrowed=True)
     if not fitted:
         raise UserError(
             f"Fewer than {MIN_LABELS} of the labels are of blocks that {model.cpu} can run.",
@@ -72,6 +72,7 @@ def fit_model(model: Model, labels: Labels, seed: int = 0) -> Model:
 
 
 def _examples(model: Model, labels: Labels, setting: Setting) -> _Examples:
+    """Analyse the labelled blocks that the CPU can run in this setting."""
     predictor = Predictor(model, memory=setting.memory, loop=setting.loop)
     costed = predictor.decode(labels.code())
     analysis, loops = predictor.analyse(costed)
@@ -80,36 +81,36 @@ def _examples(model: Model, labels: Labels, setting: Setting) -> _Examples:
     return _Examples(analysis, labels.cycles)[usable]
 
 
-def _unaffected(in_harness: Analysis, apart: Analysis) -> Array:
+def _unaffected(in_harness: Analysis, with_distinct_memory: Analysis) -> Array:
+    """A mask of the blocks that take the same time under either memory assumption."""
     same = (in_harness.events[:, HARNESS_EVENTS] < 0.05).all(axis=1)
-    return np.asarray(same & (in_harness.bounds == apart.bounds).all(axis=1))
+    return np.asarray(same & (in_harness.bounds == with_distinct_memory.bounds).all(axis=1))
 
 
 def _fit(examples: _Examples, seed: int, *, borrowed: bool) -> Fitted:
-    """Fit on most rows to see how far the others stray, and then on all."""
-    aside = np.random.default_rng(seed).random(len(examples.cycles)) < _CALIBRATION_SHARE
-    unseen = examples[aside]
-    draft = Fitted(_train(examples[~aside], seed, borrowed), np.empty(0), borrowed)
-    ratios = unseen.cycles / draft.cycles(unseen.analysis)
+    """Fit trees on all rows. The intervals come from a first fit, on rows that it left out."""
+    is_calibration = np.random.default_rng(seed).random(len(examples.cycles)) < _CALIBRATION_SHARE
+    unseen = examples[is_calibration]
+    partial_fit = Fitted(_train(examples[~is_calibration], seed, borrowed), np.empty(0), borrowed)
+    ratios = unseen.cycles / partial_fit.cycles(unseen.analysis)
     classes = interval_classes(unseen.analysis)
     groups = (ratios[classes == number] for number in range(INTERVAL_CLASSES))
     interval = [
-        np.quantile(group if len(group) >= _FEWEST_FOR_AN_INTERVAL else ratios, _COVERED)
+        np.quantile(group if len(group) >= _FEWEST_FOR_AN_INTERVAL else ratios, _INTERVAL_QUANTILES)
         for group in groups
     ]
     return Fitted(_train(examples, seed, borrowed), np.array(interval, np.float32), borrowed)
 
 
 def _train(examples: _Examples, seed: int, borrowed: bool) -> Forest:
-
     limits = np.log(BORROWED_FACTORS) if borrowed else _RESIDUAL_RANGE
     target = np.clip(np.log(examples.cycles / examples.analysis.bounds.max(axis=1)), *limits)
 
     def relative_error(predicted: Array, _: object) -> tuple[Array, Array]:
-        """The absolute percentage error, as reweighted least squares."""
-        miss = predicted - target
-        weight = np.exp(np.clip(miss, -1.5, 1)) / np.hypot(miss, _SMOOTH_BELOW)
-        return miss * weight, weight
+        """LightGBM's gradient and weight for the percentage error, as reweighted least squares."""
+        error = predicted - target
+        weight = np.exp(np.clip(error, -1.5, 1)) / np.hypot(error, _SMOOTH_BELOW)
+        return error * weight, weight
 
     parameters = {
         "objective": relative_error,
@@ -122,9 +123,8 @@ def _train(examples: _Examples, seed: int, borrowed: bool) -> Forest:
         "force_col_wise": True,
         "verbose": -1,
     }
-    trees = min(
-        _MOST_BORROWED_TREES if borrowed else _MOST_TREES, max(60, len(target) // _LABELS_PER_TREE)
-    )
+    most_trees = _MOST_BORROWED_TREES if borrowed else _MOST_TREES
+    trees = min(most_trees, max(_FEWEST_TREES, len(target) // _LABELS_PER_TREE))
     features = features_of(examples.analysis).T.astype(np.float32)
     return _as_forest(fit_trees(features, target, trees, parameters))
 
@@ -151,6 +151,6 @@ def _as_forest(trees: list[Tree]) -> Forest:
 
     for row, tree in enumerate(trees):
         root = place(row, tree, itertools.count(), itertools.count(splits))
-        if not isinstance(tree, Split):
+        if not isinstance(tree, Split):  # Evaluation starts at split 0, so send that to the leaf.
             forest.left[row, 0] = forest.right[row, 0] = root
     return forest

@@ -1,12 +1,13 @@
-"""Assemble many blocks in one run of llvm-mc, so that a bad one costs only its own row."""
+"""Assemble many blocks in one run of llvm-mc. A bad block gets an error, and spoils no other."""
 
 import bisect
 import itertools
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from llearn.blocks.extract.cut import listing
-from llearn.blocks.extract.functions import read_binary
+from llearn.blocks.extract.functions import Binary, read_binary
 from llearn.blocks.io.assembly import is_intel
 from llearn.core import Toolchain
 from llearn.core.process.confine import Access, landlock_version
@@ -14,8 +15,8 @@ from llearn.core.process.run import run, scratch_folder
 
 _ERROR = re.compile(r"^<stdin>:(\d+):\d+: error: (.*)", re.M)
 _NAME = re.compile(r'"[^"]*"|(?<![\w%.@])[A-Za-z_.][\w.$]*')
-_BRANCH_TO_ANYTHING = re.compile(r"^((?:call|j)\w*) ([\w:~]+[(<].*[)>][\w ]*)$")
-# GCC's Intel syntax leaves the d off.
+_BRANCH_TO_DEMANGLED_NAME = re.compile(r"^((?:call|j)\w*) ([\w:~]+[(<].*[)>][\w ]*)$")
+# In Intel syntax GCC writes `movsx` where LLVM wants `movsxd`.
 _WIDE_MOVSX = re.compile(r"^movsx(?= r\w+, (e\w\w$|r\d+d$|DWORD))")
 _MAX_REPEATS = 100_000
 
@@ -31,22 +32,28 @@ class Assembled:
 
 def assemble(blocks: list[list[str]], toolchain: Toolchain) -> list[Assembled]:
     """Assemble blocks, each a list of statements in AT&T or Intel syntax."""
-    results = {index: Assembled(error=why) for index, b in enumerate(blocks) if (why := _unfit(b))}
-    waiting = [[index for index in range(len(blocks)) if index not in results]]
-    while waiting:
-        batch = waiting.pop()
-        done, complaint = _run({index: blocks[index] for index in batch}, toolchain)
-        results |= done
-        if len(rest := [index for index in batch if index not in done]) < len(batch):
-            waiting += [rest] * bool(rest)
+    results = {}
+    for index, lines in enumerate(blocks):
+        if reason := _reason_to_refuse(lines):
+            results[index] = Assembled(error=reason)
+    batches = [[index for index in range(len(blocks)) if index not in results]]
+    while batches:
+        batch = batches.pop()
+        settled, message = _run({index: blocks[index] for index in batch}, toolchain)
+        results |= settled
+        remaining = [index for index in batch if index not in settled]
+        if not remaining:
+            continue
+        if settled:
+            batches.append(remaining)
         elif len(batch) == 1:
-            results[batch[0]] = Assembled(error=complaint)
-        elif batch:  # The error names no line, so look for its block by halves.
-            waiting += [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
+            results[batch[0]] = Assembled(error=message)
+        else:  # The error names no line, so bisect to find its block.
+            batches += [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
     return [results[index] for index in range(len(blocks))]
 
 
-def _unfit(lines: list[str]) -> str | None:
+def _reason_to_refuse(lines: list[str]) -> str | None:
     if lines and lines[-1].endswith(("...", "\N{HORIZONTAL ELLIPSIS}")):
         return "the text is cut off with ..."
     repeats = 1
@@ -56,52 +63,62 @@ def _unfit(lines: list[str]) -> str | None:
 
 
 def _run(blocks: dict[int, list[str]], toolchain: Toolchain) -> tuple[dict[int, Assembled], str]:
-    """Give every block's result if all are good, and otherwise the errors of the bad ones."""
-    texts = [_as_function(index, lines) for index, lines in blocks.items()]
+    """Run llvm-mc once. Give results by block, and the first line of any error message.
+
+    If the run fails, only the blocks that its errors point at have a result.
+    """
+    functions = {index: _as_function(index, lines) for index, lines in blocks.items()}
+    source = "".join(f"{line}\n" for lines in functions.values() for line in lines)
     with scratch_folder() as scratch:
         options = ["-triple=x86_64-linux-gnu", "-filetype=obj", "-o", str(scratch / "o")]
-        source = "".join(f"{line}\n" for text in texts for line in text)
-        # Assembly can name files, as with `.incbin`. Its text may be from anyone's table.
+        # Assembly can read files, as with `.incbin`, and it may come from anyone's table.
         access = Access(execute=toolchain.folders, write=(scratch,)) if landlock_version() else None
         finished = run([toolchain.tool("llvm-mc"), *options], stdin=source.encode(), access=access)
-        binary = read_binary((scratch / "o").read_bytes()) if finished.ok else None
-    if binary:
-        found = {function.name: function for function in binary.functions}
-        binary.names.clear()
-        results = dict.fromkeys(blocks, Assembled())
-        for index in blocks:
-            if function := found.get(f"llearn.{index}"):
-                code = function.code[1:]
-                text = "\n".join(listing(code, function.address + 1, binary))
-                results[index] = Assembled(code.hex(), text.replace("llearn.L", ".L"))
-        return results, ""
-    ends, indices, lines = (
-        list(itertools.accumulate(map(len, texts))),
-        list(blocks),
-        source.split("\n"),
-    )
+        if finished.ok:
+            return _results(blocks, read_binary((scratch / "o").read_bytes())), ""
+    return _errors(functions, source, finished.stderr), finished.stderr.strip().partition("\n")[0]
+
+
+def _results(indices: Iterable[int], binary: Binary) -> dict[int, Assembled]:
+    """Take each block out of the function that `_as_function` wrapped it in."""
+    functions = {function.name: function for function in binary.functions}
+    binary.names.clear()  # The wrappers' names must not appear as targets of jumps.
+    results = {}
+    for index in indices:
+        results[index] = Assembled()
+        if function := functions.get(f"llearn.{index}"):
+            code = function.code[1:]
+            text = "\n".join(listing(code, function.address + 1, binary))
+            results[index] = Assembled(code.hex(), text.replace("llearn.L", ".L"))
+    return results
+
+
+def _errors(functions: dict[int, list[str]], source: str, stderr: str) -> dict[int, Assembled]:
+    """Find the block of each line that llvm-mc complains of, and keep its first error."""
+    indices, lines = list(functions), source.split("\n")
+    last_lines = list(itertools.accumulate(map(len, functions.values())))
     errors: dict[int, Assembled] = {}
-    for number, message in _ERROR.findall(finished.stderr):
-        index = indices[min(bisect.bisect_left(ends, int(number)), len(ends) - 1)]
+    for number, message in _ERROR.findall(stderr):
+        position = min(bisect.bisect_left(last_lines, int(number)), len(indices) - 1)
         line = re.sub(r"llearn(?=\.L)|\.Lblock\d+\.", "", lines[int(number) - 1])
-        errors.setdefault(index, Assembled(error=f"{message}: {line}"))
-    return errors, finished.stderr.strip().partition("\n")[0]
+        errors.setdefault(indices[position], Assembled(error=f"{message}: {line}"))
+    return errors
 
 
 def _as_function(index: int, lines: list[str]) -> list[str]:
-    """Wrap a block so that its labels are its own, and whatever else it names is external."""
-    own = {
+    """Wrap a block in a function, with labels that no other block has. Other names are external."""
+    local_labels = {
         line[:-1]: f".Lblock{index}.{n}" for n, line in enumerate(lines) if _is_named_label(line)
     }
 
     def rename(name: re.Match[str]) -> str:
-        return own.get(name[0]) or re.sub(r"^\.L", "llearn.L", name[0])
+        return local_labels.get(name[0]) or re.sub(r"^\.L", "llearn.L", name[0])
 
     def statement(line: str) -> str:
         if _is_named_label(line):
-            return f"{own[line[:-1]]}:"
-        # Compiler Explorer shows C++ names demangled, and GCC has its own word for an address.
-        line = _BRANCH_TO_ANYTHING.sub(r'\1 "\2"', line).replace("OFFSET FLAT:", "offset ")
+            return f"{local_labels[line[:-1]]}:"
+        # Compiler Explorer shows C++ names demangled, and GCC writes `OFFSET FLAT:` for `offset`.
+        line = _BRANCH_TO_DEMANGLED_NAME.sub(r'\1 "\2"', line).replace("OFFSET FLAT:", "offset ")
         line = _WIDE_MOVSX.sub("movsxd", line)
         mnemonic, space, operands = line.partition(" ")
         return mnemonic + space + _NAME.sub(rename, operands)

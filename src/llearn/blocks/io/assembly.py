@@ -1,6 +1,6 @@
 """Find the blocks in assembly text, as compilers emit it and as people paste it.
 
-The result is still text, or bytes where a listing shows them. `assembler` does the rest.
+The result is still text, with bytes where a listing shows them. `assembler.py` assembles it.
 """
 
 import re
@@ -30,6 +30,7 @@ _LISTED = re.compile(
 )
 _LISTED_FUNCTION = re.compile(r"[0-9a-f]{8,16} <(.*)>:")
 _LISTED_TARGET = re.compile(r"^((?:\w+ +)?(?:j\w+|loop\w*|call\w?))\s+(?:0x)?([0-9a-f]+)( <.*>)?$")
+# LLVM's comments on constants and shuffles, such as `# imm = 0x18E`.
 _ANNOTATION = re.compile(r"# (imm|[xyz]?mm\d+( \{[^}]*\})*) = (-?\(.*?\) [+/-]+ \S+|\S+)")
 
 
@@ -40,7 +41,7 @@ class Snippet:
     name: str = ""
     lines: list[str] = field(default_factory=list)
     listed_bytes: str = ""
-    """Its hex, if the text was a listing that shows it."""
+    """The block's hex, if the text was a disassembler's listing that shows it."""
 
     @property
     def instructions(self) -> list[str]:
@@ -48,13 +49,13 @@ class Snippet:
 
 
 def is_intel(text: str) -> bool:
-    """Tell Intel syntax from AT&T's, in which registers and constants carry a mark."""
+    """Whether text is in Intel syntax. In AT&T's, registers and constants start with % or $."""
     code = _COMMENT.sub("", text)
     return not _ATT_REGISTER.search(code) and bool(_INTEL_OPERAND.search(code))
 
 
 def cell_lines(cell: str) -> list[str]:
-    """The statements in a table's cell, also if a paste has turned its newlines into spaces."""
+    """The statements in a table's cell, even if pasting has turned its newlines into spaces."""
     if "\n" not in cell.strip() and not is_intel(cell):
         cell = _restore_newlines(_ANNOTATION.sub("", cell))
     intel = is_intel(cell)
@@ -62,11 +63,11 @@ def cell_lines(cell: str) -> list[str]:
 
 
 def _restore_newlines(text: str) -> str:
-    """In AT&T syntax a bare word starts an instruction, unless it is a symbol that one awaits."""
+    """Break AT&T text before each mnemonic: a bare word where no operand is expected."""
     words = text.partition("#")[0].split()
     for index in range(len(words) - 1, 0, -1):
-        awaited = re.fullmatch(rf".*,|{_PREFIX}|j\w+|call\w?", words[index - 1])
-        if re.fullmatch(r"[a-z][a-z0-9]*", words[index]) and not awaited:
+        expects_operand = re.fullmatch(rf".*,|{_PREFIX}|j\w+|call\w?", words[index - 1])
+        if re.fullmatch(r"[a-z][a-z0-9]*", words[index]) and not expects_operand:
             words[index] = "\n" + words[index]
     return " ".join(words)
 
@@ -97,6 +98,7 @@ def find_blocks(text: str) -> list[Snippet]:
 
 
 def _code_statements(lines: list[str], intel: bool) -> list[str]:
+    """The statements that are in text sections."""
     statements, in_code = [], True
     for line in lines:
         if section := _SECTION.match(line.strip()):
@@ -113,7 +115,7 @@ def _statements(line: str, intel: bool) -> list[str]:
     if re.match(r"\s*\.(string|asci[iz]|ident|file)", line):
         return []
     for number, part in enumerate(line.split(";")):
-        # In Intel syntax a semicolon mostly starts a comment, but may part two instructions.
+        # In Intel syntax a semicolon mostly starts a comment, but may separate two instructions.
         if intel and number and not (statements and _is_intel_instruction(part)):
             break
         while label := LABEL.match(part):
@@ -126,18 +128,20 @@ def _statements(line: str, intel: bool) -> list[str]:
 
 
 def _is_intel_instruction(text: str) -> bool:
-    found = _INTEL_INSTRUCTION.fullmatch(text.strip().lower())
-    return bool(
-        found and re.sub(r"^(j|set|cmov)(n?z|n[abglc]e?|c)$", r"\1e", found[1]) in _MNEMONICS
-    )
+    instruction = _INTEL_INSTRUCTION.fullmatch(text.strip().lower())
+    if not instruction:
+        return False
+    # iced-x86 has one name for each condition, so synonyms such as `jnz` are checked as `je`.
+    return re.sub(r"^(j|set|cmov)(n?z|n[abglc]e?|c)$", r"\1e", instruction[1]) in _MNEMONICS
 
 
 def _is_listed(line: str) -> bool:
-    """`1: dec %eax` is a label, so a listing must show bytes or a long address."""
+    """Whether a line is from a disassembler's listing."""
+    if _LISTED_FUNCTION.fullmatch(line.strip()):
+        return True
     listed = _LISTED.fullmatch(line)
-    return bool(
-        listed and listed["text"] and (listed["bytes"] or len(listed["address"]) > 3)
-    ) or bool(_LISTED_FUNCTION.fullmatch(line.strip()))
+    # `1: dec %eax` has a label and no address, so a listing must show bytes or a long address.
+    return bool(listed and listed["text"] and (listed["bytes"] or len(listed["address"]) > 3))
 
 
 def _read_listing(lines: list[str]) -> list[tuple[str, str]]:
@@ -157,13 +161,14 @@ def _read_listing(lines: list[str]) -> list[tuple[str, str]]:
 
 
 def _split(statements: list[tuple[str, str]]) -> list[Snippet]:
+    """Cut statements, each with its listed bytes, at functions, jumps and the targets of jumps."""
     jumps = [jump for text, _ in statements if (jump := _JUMP.match(text))]
     targets = {re.sub(r"^(\d+)[bf]$", r"\1", jump[2]) + ":" for jump in jumps}
-    whole = _is_one_loop([text for text, _ in statements])
+    is_one_loop = _is_one_loop([text for text, _ in statements])
     blocks, function = [Snippet()], ""
     for text, code in statements:
         is_function = text.endswith(":") and not text.startswith(".") and text not in targets
-        if (is_function or text in targets) and blocks[-1].instructions and not whole:
+        if (is_function or text in targets) and blocks[-1].instructions and not is_one_loop:
             blocks.append(Snippet(function))
         if is_function and not blocks[-1].instructions:
             blocks[-1].name = function = text[:-1]
@@ -171,12 +176,13 @@ def _split(statements: list[tuple[str, str]]) -> list[Snippet]:
             blocks[-1].name = f"{function} {text[:-1]}".strip()
         blocks[-1].lines.append(text)
         blocks[-1].listed_bytes += code
-        if _JUMP.match(text) and not whole:
+        if _JUMP.match(text) and not is_one_loop:
             blocks.append(Snippet(function))
     return [block for block in blocks if block.instructions]
 
 
 def _is_one_loop(lines: list[str]) -> bool:
+    """Whether the last instruction jumps back to a label before the first."""
     code = [index for index, line in enumerate(lines) if not line.endswith(":")]
     last = _JUMP.match(lines[code[-1]]) if code else None
     return bool(last and re.sub(r"^(\d+)b$", r"\1", last[2]) + ":" in lines[: code[0]])

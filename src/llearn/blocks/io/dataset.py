@@ -43,12 +43,13 @@ def write_dataset(parts: Iterable[pa.Table], folder: Path) -> int:
 
 
 def without_jump(code: bytes) -> bytes:
-    """A block up to the instruction that leaves it."""
+    """A block's bytes up to its first jump, call or return."""
     jumps = (i.ip for i in iced.Decoder(64, code) if i.flow_control != iced.FlowControl.NEXT)
     return code[: next(jumps, len(code))]
 
 
 def _distinct(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Drop the blocks seen before. Their digests are kept on disk, so any number fits."""
     with scratch_database() as database:
         database.execute("CREATE TABLE seen (digest PRIMARY KEY) WITHOUT ROWID")
 

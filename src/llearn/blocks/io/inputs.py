@@ -1,8 +1,9 @@
-"""Read blocks from anything that holds them, as a stream of tables with a `hex` column."""
+"""Read blocks from any supported input, as a stream of tables with a `hex` column."""
 
 import csv
 import functools
 import io
+import itertools
 import re
 import shutil
 import sys
@@ -21,12 +22,21 @@ from llearn.blocks.io.text_tables import find_layout, read_text_table
 from llearn.core import Toolchain, UserError, find_toolchain
 from llearn.core.llvm.compiler import ARCHIVE_MAGIC, ELF_MAGIC, THIN_ARCHIVE_MAGIC
 from llearn.core.llvm.llc import BITCODE_MAGIC
+lazy from llearn.blocks.extract.extraction import binary_blocks
+lazy from llearn.blocks.io.assembler import assemble
+lazy from llearn.blocks.io.assembly import cell_lines, find_blocks
+lazy from llearn.blocks.x86.text import disassemble
 
 INPUT_ERROR = "\0error"
-"""A column, for our own use, of why a row has no bytes."""
+"""The name of an internal column that says why a row has no bytes. It is never written."""
 _HEAD_BYTES = 1 << 16
 _HEAD_LINES = 30
+_LONGEST_FILE_NAME = 255
 _MAX_ASSEMBLY_BYTES = 256 << 20
+# A table with this metadata was cut from assembly text, and is not one that the user made.
+_FROM_ASSEMBLY = {b"llearn": b"cut from assembly"}
+# This ends such a table's cells. As a second line, it keeps `cell_lines` from guessing at breaks.
+_END_OF_CELL = "\n;"
 _WHAT_TO_GIVE = "Give assembly, hex, a table with a hex or instructions column, or an ELF file."
 
 
@@ -37,14 +47,14 @@ class BlockStream(Iterator[pa.Table]):
     parts: Iterator[pa.Table]
     path: Path
     notes: tables.Notes
-    """What there is to say of how those so far were read."""
+    """What the user should be told about how the tables so far were read."""
 
     def __next__(self) -> pa.Table:
         return next(self.parts)
 
 
 def files_behind(parts: Iterable[pa.Table]) -> list[Path]:
-    """The file that some tables are being read from, if `read_blocks` gave them."""
+    """The file that some tables are being read from, in a list, if `read_blocks` gave them."""
     return [parts.path] if isinstance(parts, BlockStream) else []
 
 
@@ -78,31 +88,41 @@ def _stream(
 
 
 def _open(source: str | Path, stack: ExitStack) -> tuple[BinaryIO, str]:
+    """A seekable file with the input's bytes, and what to call it in messages."""
     text = str(source)
-    is_block = re.fullmatch(r"(0x)?[0-9a-fA-F]{2,}|[^/]*\s[^/]*", text) and not re.search(
-        r"\.\w+$", text
-    )
-    if isinstance(source, str) and is_block and (len(text) > 255 or not Path(text).exists()):
+    if isinstance(source, str) and _is_literal_block(text):
         return io.BytesIO(text.encode()), "the argument"
-    if text != "-" and (Path(text).is_dir() or not Path(text).exists()):
+    file: BinaryIO
+    if text == "-":
+        file, name = sys.stdin.buffer, "standard input"
+    elif Path(text).is_dir() or not Path(text).exists():
         raise UserError(f"{text} is not a file.", _WHAT_TO_GIVE)
-    file = sys.stdin.buffer if text == "-" else stack.enter_context(Path(text).open("rb"))  # noqa: SIM115
-    if not file.seekable():
-        copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        shutil.copyfileobj(file, copy)
-        copy.seek(0)
-        file = copy
-    return file, "standard input" if text == "-" else text
+    else:
+        file, name = stack.enter_context(Path(text).open("rb")), text  # noqa: SIM115
+    if file.seekable():
+        return file, name
+    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(file, copy)
+    copy.seek(0)
+    return copy, name
+
+
+def _is_literal_block(argument: str) -> bool:
+    """Whether an argument is itself hex or assembly, and not the name of a file."""
+    looks_like_code = re.fullmatch(r"(0x)?[0-9a-fA-F]{2,}|[^/]*\s[^/]*", argument)
+    has_suffix = re.search(r"\.\w+$", argument)
+    if not looks_like_code or has_suffix:
+        return False
+    return len(argument) > _LONGEST_FILE_NAME or not Path(argument).exists()
 
 
 def _read(
     file: BinaryIO, name: str, function: str | None, notes: tables.Notes
 ) -> Iterator[pa.Table]:
+    """Choose a reader by the file's first bytes."""
     head = file.read(_HEAD_BYTES)
     file.seek(0)
     if head.startswith((ELF_MAGIC, ARCHIVE_MAGIC)):
-        from llearn.blocks.extract.extraction import binary_blocks
-
         return binary_blocks(Path(name), function, file.read(), notes)
     if function is not None:
         raise UserError(f"{name} is not an ELF file.", "Drop --function, which is for those.")
@@ -124,19 +144,19 @@ def _read(
 
 
 def _read_assembly(file: BinaryIO, name: str) -> Iterator[pa.Table]:
-    from llearn.blocks.io.assembly import find_blocks
-
     content = file.read(_MAX_ASSEMBLY_BYTES + 1)
     if len(content) > _MAX_ASSEMBLY_BYTES:
         raise UserError(f"{name} is over 256 MB of assembly.", "Split it, or assemble it first.")
     snippets = find_blocks(content.decode("utf-8-sig"))
     if not snippets:
         raise UserError(f"There are no instructions in {name}.", _WHAT_TO_GIVE)
-    for first in range(0, len(snippets), tables.ROWS_AT_ONCE):
-        batch = snippets[first : first + tables.ROWS_AT_ONCE]
-        texts = ["\n".join(snippet.lines) + "\n;" for snippet in batch]
-        columns = {"name": [s.name for s in batch], "hex": [s.listed_bytes for s in batch]}
-        yield pa.table(columns | {"instructions": texts}, metadata={"text": "ours"})
+    for batch in itertools.batched(snippets, tables.ROWS_AT_ONCE, strict=False):
+        columns = {
+            "name": [snippet.name for snippet in batch],
+            "hex": [snippet.listed_bytes for snippet in batch],
+            "instructions": ["\n".join(snippet.lines) + _END_OF_CELL for snippet in batch],
+        }
+        yield pa.table(columns, metadata=_FROM_ASSEMBLY)
 
 
 def _with_hex(part: pa.Table, name: str, toolchain: Callable[[], Toolchain]) -> pa.Table:
@@ -150,21 +170,21 @@ def _with_hex(part: pa.Table, name: str, toolchain: Callable[[], Toolchain]) -> 
             raise UserError(f"{name} has no hex or instructions column.", _WHAT_TO_GIVE)
         return part
     codes = part["hex"].to_pylist() if "hex" in names else [None] * part.num_rows
-    ours = (part.schema.metadata or {}).get(b"text") == b"ours"
-    if "hex" in names and all(codes) and not ours:
+    is_from_assembly = part.schema.metadata == _FROM_ASSEMBLY
+    if "hex" in names and all(codes) and not is_from_assembly:
         return part
-    from llearn.blocks.io.assembler import assemble
-    from llearn.blocks.io.assembly import cell_lines
-    from llearn.blocks.x86.text import disassemble
-
     texts = part["instructions"].to_pylist()
     rows = [row for row, code in enumerate(codes) if not code and texts[row]]
     assembled = assemble([cell_lines(texts[row]) for row in rows], toolchain()) if rows else []
     errors: list[str | None] = [None] * len(codes)
-    shown = ["\n".join(disassemble(bytes.fromhex(code or ""))) if ours else "" for code in codes]
+    columns = {"hex": codes, INPUT_ERROR: errors}
+    if is_from_assembly:
+        # Its text becomes uniform AT&T, whereas the text in a user's table stays as it is.
+        listings = ["\n".join(disassemble(bytes.fromhex(code or ""))) for code in codes]
+        for row, block in zip(rows, assembled, strict=True):
+            listings[row] = block.instructions or texts[row].removesuffix(_END_OF_CELL)
+        columns["instructions"] = listings
     for row, block in zip(rows, assembled, strict=True):
         codes[row], errors[row] = block.hex or None, block.error
-        shown[row] = block.instructions or texts[row].removesuffix("\n;")
-    columns = {"hex": codes, INPUT_ERROR: errors} | ({"instructions": shown} if ours else {})
     arrays = {column: pa.array(values, pa.string()) for column, values in columns.items()}
     return tables.with_columns(part.replace_schema_metadata(), arrays)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from llearn.blocks.io.tables import ROWS_AT_ONCE, Notes, heading, with_numeric_cycles
 from llearn.core import UserError
 
-Rows = tuple[dict[str, Any], ...]
+type Rows = tuple[dict[str, Any], ...]
 _NO_SUCH_TYPE = (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError)
 _LARGEST_EXACT_FLOAT = 2**53
 
@@ -45,24 +45,25 @@ def _row(number: int, line: bytes) -> dict[str, Any]:
 
 
 def _column_types(batches: Iterator[Rows]) -> dict[str, pa.DataType | None]:
+    """Each key's Arrow type, or None if no one type holds all its values exactly."""
     types: dict[str, pa.DataType | None] = {}
-    beyond_floats = set()
+    too_large_for_float = set()
     for rows in batches:
         for name in dict.fromkeys(name for row in rows for name in row):
             values = [row.get(name) for row in rows]
             types[name] = _widened(types.get(name, pa.null()), values)
             if any(type(v) is int and abs(v) > _LARGEST_EXACT_FLOAT for v in values):
-                beyond_floats.add(name)
-    return types | {name: None for name in beyond_floats if types[name] != pa.int64()}
+                too_large_for_float.add(name)
+    return types | {name: None for name in too_large_for_float if types[name] != pa.int64()}
 
 
 def _widened(kind: pa.DataType | None, values: list[Any]) -> pa.DataType | None:
-    """A type that holds what `kind` does, and these values too. None if there is none."""
+    """A type that holds these values as well as all that `kind` does, or None if there is none."""
     kinds = {type(value) for value in values} - {type(None)}
     if kind is None or (len(kinds) > 1 and kinds != {int, float}):
         return None
     try:
-        schemas = [pa.schema({"value": each}) for each in (kind, pa.array(values).type)]
+        schemas = [pa.schema({"value": option}) for option in (kind, pa.array(values).type)]
         return pa.unify_schemas(schemas, promote_options="permissive").field("value").type
     except _NO_SUCH_TYPE:
         return None

@@ -1,4 +1,4 @@
-"""Blocks with measured cycles, for fitting a model and for judging one."""
+"""Labels: blocks with measured cycles, on which a model is fitted and scored."""
 
 import zlib
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ from llearn.core.kernel import Array
 BHIVE = Setting("bhive", loop=False)
 _COLUMNS = ("hex", "timed_hex", "cycles", "cpu", "memory", "loop")
 MEASURED_SETTING = {f"measured_{name}": name for name in ("cpu", "memory", "loop")}
-"""The columns in which a table of predictions keeps what its measured cycles hold for."""
+"""Where `predict` moves the columns that describe measured cycles, with their original names."""
 
 
 @dataclass(frozen=True)
@@ -26,24 +26,24 @@ class Labels:
 
     hex: Array
     cycles: Array
-    """For one iteration."""
+    """The measured cycles of one iteration."""
     setting: Array
-    """An index into `SETTINGS`."""
+    """The setting in which each block was measured, as an index into `SETTINGS`."""
     cpus: frozenset[str] = frozenset()
-    """What their table says that they were measured on."""
+    """The CPUs that the table says its blocks were measured on."""
 
     @classmethod
     def from_tables(cls, parts: Iterable[pa.Table], assumed: Setting = BHIVE) -> Labels:
         """Take the rows with bytes and positive cycles. A table may name each row's setting."""
         codes, cycles, settings, cpus = [], [], [], set()
-        rows = 0
+        row_count = 0
         for part in parts:
             if "cycles" not in part.column_names:
                 raise UserError("The labels have no cycles column.", "Give measured blocks.")
             columns = [c for c in (*_COLUMNS, *MEASURED_SETTING) if c in part.column_names]
             for given in part.select(columns).to_pylist():
                 row = {MEASURED_SETTING.get(name, name): value for name, value in given.items()}
-                rows += 1
+                row_count += 1
                 if row["hex"] and 0 < (row["cycles"] or 0) < np.inf:
                     codes.append((row.get("timed_hex") or row["hex"]).strip().lower())
                     cycles.append(row["cycles"] / ITERATIONS_IN_TABLES)
@@ -51,9 +51,9 @@ class Labels:
                     cpus.add(str(row.get("cpu") or ""))
         if not codes:
             raise UserError("No row has both a block and its cycles.", "Give measured blocks.")
-        if rows > len(codes) and isinstance(parts, BlockStream):
+        if row_count > len(codes) and isinstance(parts, BlockStream):
             parts.notes.add(
-                f"Rows left out for want of a block or of cycles: {rows - len(codes):,}."
+                f"Rows left out for want of a block or of cycles: {row_count - len(codes):,}."
             )
         arrays = (np.array(codes, object), np.array(cycles), np.array(settings))
         return cls(*arrays, frozenset(cpus - {""}))
@@ -77,7 +77,7 @@ class Labels:
         return self[self.setting == SETTINGS.index(setting)]
 
     def held_out(self) -> Array:
-        """The tenth of the rows that no model of ours is fitted on. A block's bytes decide."""
+        """A mask of the tenth of the rows that llearn never fits on, by a hash of their bytes."""
         return np.array([zlib.crc32(block) % 10 == 0 for block in self.code()])
 
 

@@ -1,6 +1,6 @@
 """Tables of blocks: their columns, and how they are written as CSV, TSV, JSON Lines and Parquet.
 
-A table names its blocks in `hex` or, failing that, in `instructions`.
+A table gives its blocks in a `hex` column or, failing that, in `instructions`.
 """
 
 import csv
@@ -16,6 +16,7 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+lazy import pyarrow.parquet as pq
 
 from llearn.core import UserError
 from llearn.core.store.files import replacing
@@ -24,25 +25,25 @@ from llearn.core.text import CONTROL_CHARACTERS, harmless
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
 ROWS_AT_ONCE = 8192
 Notes = set[str]
-"""What a reader has to tell the user of how it read a table."""
+"""What a reader must tell the user: whatever it left out or changed."""
 _COLUMNS = "hex|instructions|cycles|predicted_cycles|error|cpu|loop|memory"
 # Hugging Face's viewer puts a column's type and range after its name.
 _KNOWN_HEADING = re.compile(rf"({_COLUMNS})(\s+(large_)?(string|float|int)\S*( .*)?)?", re.I)
 _PARQUET_GROUP_ROWS = 65536
 _FORMULA = re.compile(r"\s*[=@+-]|[\t\r]")
 _PLAIN_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|-")
-_MAY_NEED_GUARDING = rf"^(\s*[=@+-]|[\t\r])|[{CONTROL_CHARACTERS}]"
+_MAY_NEED_ESCAPING = rf"^(\s*[=@+-]|[\t\r])|[{CONTROL_CHARACTERS}]"
 
 
 @functools.lru_cache(maxsize=1024)
 def heading(cell: str) -> str:
-    """A column's name, in our spelling if it is one of ours."""
+    """A column's name. One that llearn knows is normalised, so `Cycles` becomes `cycles`."""
     known = _KNOWN_HEADING.fullmatch(cell.strip())
     return known[1].lower() if known else cell
 
 
 def unique_headings(names: Iterable[str], notes: Notes) -> list[str]:
-    """Number the columns whose name an earlier one has."""
+    """Make column names distinct, by adding a number to each repeated one."""
     unique: list[str] = []
     for name in names:
         if name in unique and name in ("hex", "instructions", "cycles"):
@@ -55,13 +56,11 @@ def unique_headings(names: Iterable[str], notes: Notes) -> list[str]:
 
 def _free_name(name: str, taken: Collection[str]) -> str:
     names = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(2)))
-    return next(each for each in names if each not in taken)
+    return next(candidate for candidate in names if candidate not in taken)
 
 
 def read_parquet(file: BinaryIO, notes: Notes) -> Iterator[pa.Table]:
     """Stream a Parquet file."""
-    import pyarrow.parquet as pq
-
     parquet = pq.ParquetFile(file)
     names = unique_headings(map(heading, parquet.schema_arrow.names), notes)
     yield with_numeric_cycles(parquet.schema_arrow.empty_table().rename_columns(names))
@@ -96,7 +95,7 @@ def _number(cell: str | None, decimal_comma: bool) -> float | None:
 
 
 def with_columns(table: pa.Table, columns: dict[str, pa.Array]) -> pa.Table:
-    """Add columns, each in the place of any that has its name."""
+    """Add columns to a table, replacing any of the same name."""
     for name, column in columns.items():
         if name in table.column_names:
             table = table.set_column(table.column_names.index(name), name, column)
@@ -106,20 +105,20 @@ def with_columns(table: pa.Table, columns: dict[str, pa.Array]) -> pa.Table:
 
 
 def with_results(table: pa.Table, columns: dict[str, pa.Array], prefix: str = "given") -> pa.Table:
-    """Add columns. One of the input's that has such a name moves to `PREFIX_NAME`, and so stays."""
+    """Add columns to a table. One that already has such a name is kept, as `PREFIX_NAME`."""
     for name in (name for name in columns if name in table.column_names):
         table = table.append_column(_free_name(f"{prefix}_{name}", table.column_names), table[name])
     return with_columns(table, columns)
 
 
 def check_table_name(path: Path) -> None:
-    """Refuse a name that says no format."""
+    """Refuse a file name whose suffix is not that of a table format."""
     if path.suffix.lower() not in SUFFIXES:
         raise UserError(f"{path} names no table format.", f"End it in {' or '.join(SUFFIXES)}.")
 
 
 def write_table(parts: Iterable[pa.Table], path: Path) -> int:
-    """Write parts with the same columns, of which there is at least one, and count the rows."""
+    """Write tables with the same columns as one file, and count the rows. One part is required."""
     check_table_name(path)
     count = 0
 
@@ -142,8 +141,7 @@ def write_table(parts: Iterable[pa.Table], path: Path) -> int:
 
 
 def _write_parquet(parts: Iterator[pa.Table], file: BinaryIO) -> None:
-    import pyarrow.parquet as pq
-
+    """Gather small parts, so that the file's row groups are large."""
     waiting = [next(parts)]
     with pq.ParquetWriter(file, waiting[0].schema, compression="zstd") as writer:
         for part in parts:
@@ -155,21 +153,19 @@ def _write_parquet(parts: Iterator[pa.Table], file: BinaryIO) -> None:
 
 
 def _write_text(parts: Iterator[pa.Table], file: BinaryIO, separator: str) -> None:
+    options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator)
     for number, part in enumerate(parts):
-        if not number:
+        if number == 0:
             header = io.StringIO()
-            csv.writer(header, delimiter=separator, lineterminator="\n").writerow(
-                map(_guarded, part.column_names)
-            )
+            writer = csv.writer(header, delimiter=separator, lineterminator="\n")
+            writer.writerow(map(_escaped, part.column_names))
             file.write(header.getvalue().encode())
-        options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator)
-        pyarrow.csv.write_csv(
-            pa.table(list(map(_as_cell, part.columns)), part.column_names), file, options
-        )
+        columns = [_as_csv_column(column) for column in part.columns]
+        pyarrow.csv.write_csv(pa.table(columns, part.column_names), file, options)
 
 
-def _as_cell(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Flatten a column, and guard its text."""
+def _as_csv_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Turn nested values into JSON text, and escape text that is unsafe in a spreadsheet."""
     if pa.types.is_nested(column.type):
         return pa.chunked_array(
             [[json.dumps(v, default=str) for v in column.to_pylist()]], pa.string()
@@ -177,17 +173,17 @@ def _as_cell(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if not _is_text(column.type):
         return column
     column = column.cast(pa.large_string())
-    if not pc.any(pc.match_substring_regex(column, _MAY_NEED_GUARDING)).as_py():
+    if not pc.any(pc.match_substring_regex(column, _MAY_NEED_ESCAPING)).as_py():
         return column
-    return pa.chunked_array([[v and _guarded(v) for v in column.to_pylist()]], pa.large_string())
+    return pa.chunked_array([[v and _escaped(v) for v in column.to_pylist()]], pa.large_string())
 
 
 def _is_text(kind: pa.DataType) -> bool:
     return bool(re.search("string|binary", str(kind))) and not pa.types.is_nested(kind)
 
 
-def _guarded(text: str) -> str:
-    """Keep a spreadsheet from taking text for a formula, and a terminal from obeying it."""
+def _escaped(text: str) -> str:
+    """Escape text that a spreadsheet would take for a formula, or a terminal for a command."""
     is_formula = _FORMULA.match(text) and not _PLAIN_NUMBER.fullmatch(text)
     shown = "\r".join(map(harmless, text.split("\r")))
     return f"'{shown}" if is_formula else shown

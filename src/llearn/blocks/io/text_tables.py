@@ -39,8 +39,13 @@ class TextLayout:
     separator: str
     columns: list[str]
     title: list[str]
-    """The lines above its header or its first row."""
+    """The lines above the header or, without one, above the first row."""
     has_header: bool
+
+    @property
+    def lines_above_rows(self) -> int:
+        """How many lines come before the first row."""
+        return len(self.title) + 1 if self.has_header else len(self.title)
 
 
 def find_layout(lines: list[str], *, may_be_assembly: bool = True) -> TextLayout | None:
@@ -51,12 +56,13 @@ def find_layout(lines: list[str], *, may_be_assembly: bool = True) -> TextLayout
             names_blocks = not {"hex", "instructions"}.isdisjoint(columns)
             if names_blocks and not (may_be_assembly and _is_comment(line, separator, columns)):
                 return TextLayout(separator, columns, lines[:number], has_header=True)
+    # Without a header, a table is hex and cycles as in BHive's files, or hex alone.
     filled = [line for line in lines if line.strip(f" {_SEPARATORS}")]
     layouts = [*((["hex", "cycles"], s) for s in _SEPARATORS), (["hex"], _NO_SEPARATOR)]
     for columns, separator in layouts:
         rows = [_filled_cells(line, separator) for line in lines]
         fitting = sum(_is_data(row, len(columns)) for row in rows)
-        # Assembly is mostly words, but a file called a table is one if any row fits.
+        # A file with a table's suffix needs one row that fits. Other text needs half its lines.
         if fitting and (2 * fitting >= len(filled) or not may_be_assembly):
             title = itertools.takewhile(_is_title, rows)
             return TextLayout(separator, columns, lines[: len(list(title))], has_header=False)
@@ -85,7 +91,7 @@ def _is_data(cells: list[str], width: int) -> bool:
 
 
 def _is_title(cells: list[str]) -> bool:
-    """A title is words. What a spreadsheet has made of a block's hex is a row that went wrong."""
+    """Whether a line is only words. A row whose hex a spreadsheet has mangled is not a title."""
     marks = (_HEX, _NUMBER, _SPREADSHEET_ERROR, re.compile(r"\w*\d\w*"))
     return not any(mark.fullmatch(cell) for cell in cells for mark in marks)
 
@@ -96,9 +102,7 @@ def read_text_table(file: BinaryIO, layout: TextLayout, notes: Notes) -> Iterato
         notes.add(f"Lines left out above the table: {len(title)}, from {title[0][:60]!r}.")
     columns = unique_headings(layout.columns, notes)
     lines = io.TextIOWrapper(file, "utf-8-sig", newline="")
-    rows = _rows(
-        itertools.islice(lines, len(layout.title) + layout.has_header, None), layout, notes
-    )
+    rows = _rows(itertools.islice(lines, layout.lines_above_rows, None), layout, notes)
     batches = itertools.batched(rows, ROWS_AT_ONCE, strict=False)
     for batch in itertools.chain([next(batches, ())], batches):
         cells = zip(*batch, strict=True) if batch else [()] * len(columns)
@@ -111,7 +115,7 @@ def _rows(lines: Iterable[str], layout: TextLayout, notes: Notes) -> Iterator[li
     csv.field_size_limit(_LARGEST_CELL)
     tidied = (_without_padding(line, separator) if '" ' in line else line for line in lines)
     reader = csv.reader(tidied, delimiter=separator, skipinitialspace=True, strict=True)
-    above, lines_read = len(layout.title) + layout.has_header, 0
+    above, lines_read = layout.lines_above_rows, 0
     try:
         for row in reader:
             if reader.line_num > lines_read + 1 and _swallows_rows(row, layout):
@@ -120,7 +124,7 @@ def _rows(lines: Iterable[str], layout: TextLayout, notes: Notes) -> Iterator[li
             if len(row) > width and any(map(str.strip, row[width:])):
                 notes.add("Cells past the last column were joined to it.")
             if "".join(row).strip():
-                yield row if len(row) == width else _fitted(row, layout)
+                yield row if len(row) == width else _fit_to_width(row, layout)
     except csv.Error as error:
         cause = f"A quote that opens on line {above + lines_read + 1} does not close: {error}."
         raise UserError(cause, _CLOSE_THE_QUOTE) from None
@@ -136,7 +140,7 @@ def _without_padding(line: str, separator: str) -> str:
 
 
 def _swallows_rows(row: list[str], layout: TextLayout) -> bool:
-    """Two stray quotes make one cell of all that lies between them, which then looks like rows."""
+    """Whether a cell holds what look like later rows, as when two stray quotes pair up."""
     if "hex" not in layout.columns:
         return False
     place = layout.columns.index("hex")
@@ -145,8 +149,8 @@ def _swallows_rows(row: list[str], layout: TextLayout) -> bool:
     return any(_HEX.fullmatch(cells[place].strip(' "')) for cells in whole)
 
 
-def _fitted(row: list[str], layout: TextLayout) -> list[str]:
-    """Pad a short row, and keep a long one's surplus in its last cell."""
+def _fit_to_width(row: list[str], layout: TextLayout) -> list[str]:
+    """Pad a row that has too few cells. In one that has too many, join the extra to the last."""
     last = len(layout.columns) - 1
     padded = row + [""] * last
     return [*padded[:last], layout.separator.join(row[last:]).rstrip(layout.separator)]

@@ -33,7 +33,7 @@ typedef struct {
   uint32_t entries[2], entry_step; // Each round enters that many bytes earlier.
   uint32_t code_size, most_pages, unused;
   uint32_t has_one_page, uses_x87;
-  uint32_t pointer, pointer_spread; // Memory is full of `pointer`, plus some of these bits.
+  uint32_t pointer, pointer_spread; // Each word of memory is `pointer` plus some of these bits.
 } Program;
 
 typedef struct {
@@ -46,8 +46,9 @@ static int shared_page, page_count;
 static char *code, *pages[MOST_PAGES], *written[MOST_PAGES * PAGE / LINE], signal_stack[1 << 16];
 
 // `timed` sets every register, and counts the ticks until the code jumps to `timed_end`.
-// The clock is a chain of 768 cycles. The canary is as wide as the core, so it slows down
-// whenever another thread shares that core.
+// The long chain takes 768 cycles more than the short one, which turns ticks into cycles. The
+// canary fills the core's issue width, so it slows down whenever another thread shares that core.
+// `gate` makes a system call, from the one address at which the seccomp filter allows any.
 uint32_t timed(const void *code, const uint64_t *registers);
 long gate(long a, long b, long c, long flags, long descriptor, long number);
 extern char timed_end[], short_chain[], long_chain[], canary[], gate_end[];
@@ -131,7 +132,8 @@ static _Noreturn void measure(void) {
   finish(DONE);
 }
 
-// Maps the page that the code wanted, and starts again. It never returns, since that is a call too.
+// Maps the page that the block touched, and starts the measurement again. It never returns,
+// because returning from a signal handler takes a system call that the filter forbids.
 static void on_fault(int signal, siginfo_t *fault, void *context) {
   long page = (long)fault->si_addr & -PAGE;
   long kind = program.has_one_page ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS;

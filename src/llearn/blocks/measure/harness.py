@@ -1,4 +1,7 @@
-"""Build the timing harness, and run programs in it. harness.c has the same two layouts."""
+"""Build the timing harness, harness.c, and run programs in it.
+
+`PROGRAM` and `RESULT` here must match the structures `Program` and `Result` there.
+"""
 
 import hashlib
 import os
@@ -19,12 +22,17 @@ from llearn.core.store.cache import cache_home, cached
 ROUNDS = 48
 SHORT_CHAIN_CYCLES = 64
 CLOCK_CYCLES = 768
-"""By how much the long chain is longer than the short one."""
+"""The cycles by which the long chain is longer than the short one. This turns ticks into cycles."""
 CANARY_INSTRUCTIONS = 24 * 129
 
 
 class Run(IntEnum):
-    """What the harness times in each round."""
+    """What the harness times in each round.
+
+    The chains are dependent one-cycle instructions. The canary is a loop that fills the core's
+    issue width, and so slows down when another thread shares the core. SHORT and LONG run the
+    block.
+    """
 
     SHORT_CHAIN = 0
     LONG_CHAIN = 1
@@ -34,7 +42,7 @@ class Run(IntEnum):
 
 
 class Exit(IntEnum):
-    """How a child ends of its own accord."""
+    """The exit statuses of the child process in which a program runs."""
 
     DONE = 0
     NOT_CONFINED = 1
@@ -70,21 +78,21 @@ def require_x86() -> None:
 
 @dataclass(frozen=True)
 class Harness:
-    """The harness, built."""
+    """The harness's executable."""
 
     path: Path
 
     @classmethod
     def build(cls, toolchain: Toolchain) -> Harness:
-        """Get it from the cache, building it first if it is not there."""
+        """Get the harness from the cache, building it first if it is not there."""
         require_x86()
         path = cache_home() / "harnesses" / hashlib.sha256(_SOURCE.read_bytes()).hexdigest()[:16]
-        # The child moves its thread pointer, so nothing may keep a stack guard behind it.
+        # The child moves its thread pointer, through which a stack protector reads its guard.
         flags = ["-O2", "-fPIE", "-pie", "-fno-stack-protector", *toolchain.linking_flags]
         return cls(cached(path, lambda new: toolchain.ask("clang", *flags, _SOURCE, "-o", new)))
 
     def run(self, programs: Sequence[bytes]) -> tuple[list[int], Array]:
-        """Give each program's `Exit`, or minus the signal that ended it, and its `RESULT`."""
+        """Run programs. Give each one's `Exit` or minus its fatal signal, and its `RESULT`."""
         finished = run([self.path], stdin=b"".join(programs))
         results = np.frombuffer(finished.stdout if finished.ok else b"", RESULT)
         endings = [os.waitstatus_to_exitcode(status) for status in results["status"].tolist()]

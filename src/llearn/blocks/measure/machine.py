@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from llearn.blocks.measure.harness import REASONS, Exit, Harness
-from llearn.blocks.measure.program import Body, CannotRunError, Program
+from llearn.blocks.measure.program import CannotRunError, RepeatableBlock, TimingProgram
 from llearn.blocks.measure.samples import are_enough, canary_widths, estimate, samples_of
 from llearn.blocks.model.file import Setting, host_cpu, unfitted_model
 from llearn.core import Toolchain, UserError
@@ -21,57 +21,63 @@ _FEWEST_SAMPLES, _MOST_TRIES = 5, 60
 _SECONDS_TO_FIND_QUIET = 10
 _LONG_ENOUGH_CYCLES = 25_000
 _PROBES = 200
-# A core that is shared all the time is steady too, but at about half of its width.
+# A core that is shared all the time gives steady timings too, but at about half of its width.
 _LEAST_SHARE_OF_WIDTH, _WIDEST_ASSUMED = 0.7, 6
-_ASTRAY = (Exit.TOO_MANY_PAGES, Exit.BAD_ADDRESS, Exit.PROTECTED)
+_MEMORY_FAULTS = (Exit.TOO_MANY_PAGES, Exit.BAD_ADDRESS, Exit.PROTECTED)
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """One block's cycles for an iteration, or why there are none."""
+    """One block's measured cycles for an iteration, or why there are none."""
 
     loop: bool
     cycles: float | None = None
     spread: float | None = None
     samples: int = 0
     timed_hex: str | None = None
-    """The bytes that the figures are of, if the block's last jump had to change."""
+    """The bytes that were timed, if they differ from the block's because its last jump changed."""
     error: str | None = None
 
 
 @dataclass
 class _Trial:
-    body: Body
-    programs: Iterator[Program]
-    program: Program
+    """The measurement of one block while it is in progress."""
+
+    repeatable: RepeatableBlock
+    programs: Iterator[TimingProgram]
+    """The programs to fall back on, if the current one is too slow or faults."""
+    program: TimingProgram
     samples: list[Array] = field(default_factory=list)
     tries: int = 0
     error: str | None = None
 
-    def is_open(self) -> bool:
+    def needs_samples(self) -> bool:
         if self.error or self.tries == _MOST_TRIES:
             return False
-        return not (self.samples and are_enough(np.array(self.samples), self.body.is_loop))
+        return not (self.samples and are_enough(np.array(self.samples), self.repeatable.is_loop))
 
-    def hear(self, ending: int, sample: Array) -> None:
-        if sample[1] > _LONG_ENOUGH_CYCLES and not self.program.is_shortest:
+    def record(self, ending: int, sample: Array) -> None:
+        """Take in one run of the current program: how it ended, and its short and long cycles."""
+        _, long_cycles = sample
+        if long_cycles > _LONG_ENOUGH_CYCLES and not self.program.is_shortest:
             self.program, self.samples = next(self.programs), []
         elif ending == Exit.DONE:
             self.tries += 1
-            self.samples += [] if np.isnan(sample).any() else [sample]
-        elif ending in _ASTRAY and (another := next(self.programs, None)):
+            if not np.isnan(sample).any():
+                self.samples.append(sample)
+        elif ending in _MEMORY_FAULTS and (another := next(self.programs, None)):
             self.program, self.samples = another, []
         else:
             self.error = REASONS.get(ending, f"it ended with status {ending}")
 
     def measurement(self, block: bytes) -> Measurement:
+        is_loop, timed = self.repeatable.is_loop, self.repeatable.timed
         if self.error or len(self.samples) < _FEWEST_SAMPLES:
-            return Measurement(self.body.is_loop, error=self.error or TOO_NOISY)
-        found = estimate(np.array(self.samples), self.program.iterations, self.body.is_loop)
-        if found.cycles <= 0:
-            return Measurement(self.body.is_loop, error="its time does not grow as it is repeated")
-        timed = self.body.timed
-        return Measurement(self.body.is_loop, *found, timed.hex() if timed != block else None)
+            return Measurement(is_loop, error=self.error or TOO_NOISY)
+        cycles, spread, count = estimate(np.array(self.samples), self.program.iterations, is_loop)
+        if cycles <= 0:
+            return Measurement(is_loop, error="its time does not grow as it is repeated")
+        return Measurement(is_loop, cycles, spread, count, timed.hex() if timed != block else None)
 
 
 @dataclass(frozen=True)
@@ -86,10 +92,10 @@ class Machine:
 
     @classmethod
     def prepare(cls, toolchain: Toolchain) -> Machine:
-        """Build the harness, and wait for a quiet moment in which to learn what quiet is."""
+        """Build the harness, and find the canary's speed when nothing else shares the core."""
         harness = Harness.build(toolchain)
         width = min(unfitted_model(host_cpu(), toolchain).pipeline.issue_width, _WIDEST_ASSUMED)
-        probe = next(Body(b"\x90", loop=False).programs("distinct")).data
+        probe = next(RepeatableBlock(b"\x90", loop=False).programs("distinct")).data
         deadline = time.monotonic() + _SECONDS_TO_FIND_QUIET
         while time.monotonic() < deadline:
             widths = canary_widths(harness.run([probe] * _PROBES)[1])
@@ -100,18 +106,18 @@ class Machine:
 
     @property
     def issue_width(self) -> int:
-        """The core's width. The canary's loop costs it a little of that."""
+        """The core's issue width. The canary stays a little below it, because of its loop."""
         return math.ceil(self.quiet_width - 0.2)
 
     def measure(self, blocks: Sequence[bytes], setting: Setting) -> list[Measurement]:
-        """Take turns over the blocks, so that each one's samples are spread over time."""
+        """Measure blocks. They take turns, so that each one's samples are spread over time."""
         trials = [_trial(block, setting) for block in blocks]
         waiting = [trial for trial in trials if isinstance(trial, _Trial)]
-        while waiting := [trial for trial in waiting if trial.is_open()]:
+        while waiting := [trial for trial in waiting if trial.needs_samples()]:
             endings, results = self.harness.run([trial.program.data for trial in waiting])
             samples = samples_of(results, self.quiet_width)
             for trial, ending, sample in zip(waiting, endings, samples, strict=True):
-                trial.hear(ending, sample)
+                trial.record(ending, sample)
         return [
             trial.measurement(block) if isinstance(trial, _Trial) else trial
             for trial, block in zip(trials, blocks, strict=True)
@@ -135,8 +141,8 @@ def separate_cores() -> int:
 
 def _trial(block: bytes, setting: Setting) -> _Trial | Measurement:
     try:
-        body = Body(block, setting.loop)
+        repeatable = RepeatableBlock(block, setting.loop)
     except CannotRunError as error:
         return Measurement(setting.loop, error=str(error))
-    programs = body.programs(setting.memory)
-    return _Trial(body, programs, next(programs))
+    programs = repeatable.programs(setting.memory)
+    return _Trial(repeatable, programs, next(programs))

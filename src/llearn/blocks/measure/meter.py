@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import itertools
 import json
 import os
 from collections import Counter
@@ -9,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import pyarrow as pa
 
@@ -17,8 +18,8 @@ from llearn.blocks.io.inputs import INPUT_ERROR, files_behind
 from llearn.blocks.io.labels import MEASURED_SETTING
 from llearn.blocks.io.tables import check_table_name, with_results, write_table
 from llearn.blocks.measure.machine import TOO_NOISY, Machine, Measurement, separate_cores, too_noisy
-from llearn.blocks.model.file import Memory, Setting
-from llearn.blocks.predict.tables import ITERATIONS_IN_TABLES
+from llearn.blocks.model.file import MemoryAssumption, Setting
+from llearn.blocks.predict.tables import ITERATIONS_IN_TABLES, per_iteration
 from llearn.blocks.x86.code import MachineCode
 from llearn.core import Jobs, find_toolchain
 from llearn.core.jobs import ALL_CORES
@@ -30,7 +31,10 @@ _NOISY_BATCHES_IN_A_ROW = 8
 
 
 class Meter:
-    """Measures each distinct block once. With a journal, that holds over an interruption too."""
+    """Measures blocks in parallel, each distinct one only once.
+
+    With a journal, it also keeps its measurements in a file, and starts from those already there.
+    """
 
     def __init__(
         self, machine: Machine, jobs: Jobs = ALL_CORES, journal: TextIO | None = None
@@ -41,25 +45,26 @@ class Meter:
         self._journal = journal
         self._known: dict[tuple[str, str], Measurement] = {}
         for line in journal or ():
-            with suppress(ValueError, TypeError):  # A kill may have cut it short.
+            with suppress(ValueError, TypeError):  # An interruption may have cut a line short.
                 setting, block, *fields = json.loads(line)
                 self._known[setting, block] = Measurement(*fields)
 
     def measure(
         self, blocks: Sequence[bytes], setting: Setting, stage: str = "measure"
     ) -> list[Measurement]:
-        """Give a measurement for each block."""
+        """Give a measurement for each block. Raise `UserError` if the machine stays too noisy."""
         name = str(setting)
         new = [block for block in dict.fromkeys(blocks) if (name, block.hex()) not in self._known]
-        batches = [new[i : i + _BLOCKS_AT_ONCE] for i in range(0, len(new), _BLOCKS_AT_ONCE)]
-        work, noisy = functools.partial(self.machine.measure, setting=setting), 0
+        batches = list(itertools.batched(new, _BLOCKS_AT_ONCE, strict=False))
+        work = functools.partial(self.machine.measure, setting=setting)
+        noisy_in_a_row = 0
         with self._jobs.map(work, batches, stage) as results:
-            for batch, found in zip(batches, results, strict=True):
-                for block, measurement in zip(batch, found, strict=True):
+            for batch, measurements in zip(batches, results, strict=True):
+                for block, measurement in zip(batch, measurements, strict=True):
                     self._remember(name, block.hex(), measurement)
-                errors = Counter(measurement.error for measurement in found)
-                noisy = noisy + 1 if errors[TOO_NOISY] > errors[None] else 0
-                if noisy == _NOISY_BATCHES_IN_A_ROW:
+                errors = Counter(measurement.error for measurement in measurements)
+                noisy_in_a_row = noisy_in_a_row + 1 if errors[TOO_NOISY] > errors[None] else 0
+                if noisy_in_a_row == _NOISY_BATCHES_IN_A_ROW:
                     raise too_noisy()
                 self._progress(stage, len(self._known), 0)
         return [self._known[name, block.hex()] for block in blocks]
@@ -72,10 +77,13 @@ class Meter:
 
 
 @contextmanager
-def resuming(machine: Machine, purpose: Path, jobs: Jobs) -> Iterator[Meter]:
-    """A meter whose journal is kept in the cache until the work for the file `purpose` is done."""
+def resuming(machine: Machine, output: Path, jobs: Jobs) -> Iterator[Meter]:
+    """A meter that resumes an interrupted run for the file `output`.
+
+    Its journal is in the cache, and is deleted once the `with` block ends without an exception.
+    """
     # A home folder may be shared by many machines.
-    key = os.fsencode(f"{os.uname().nodename} {machine.cpu} {purpose.resolve()}")
+    key = os.fsencode(f"{os.uname().nodename} {machine.cpu} {output.resolve()}")
     path = cache_home() / "measuring" / hashlib.sha256(key).hexdigest()[:16]
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a+", buffering=1, errors="replace") as journal:
@@ -86,17 +94,17 @@ def resuming(machine: Machine, purpose: Path, jobs: Jobs) -> Iterator[Meter]:
 
 @dataclass
 class MeasureSummary:
-    """What went into a table of measurements."""
+    """What `measure_table` wrote."""
 
     table: Path
     cpu: str
-    memory: Memory
+    memory: MemoryAssumption
     measured: int = 0
     errors: Counter[str] = field(default_factory=Counter)
 
 
 def measure_blocks(
-    blocks: Iterable[bytes | str], *, memory: Memory = "distinct", loop: bool = False
+    blocks: Iterable[bytes | str], *, memory: MemoryAssumption = "distinct", loop: bool = False
 ) -> list[Measurement]:
     """Measure blocks that are given as bytes or as hex."""
     texts = [block if isinstance(block, str) else block.hex() for block in blocks]
@@ -109,10 +117,10 @@ def measure_table(
     machine: Machine,
     jobs: Jobs = ALL_CORES,
     *,
-    memory: Memory = "distinct",
+    memory: MemoryAssumption = "distinct",
     loop: bool = False,
 ) -> MeasureSummary:
-    """Write a table's rows and columns again, with cycles for 100 iterations beside them."""
+    """Copy a table to `output`, with added columns of measured cycles for 100 iterations."""
     summary = MeasureSummary(Path(output), machine.cpu, memory)
     check_table_name(summary.table)
     check_outputs(files_behind(parts), summary.table)
@@ -129,29 +137,38 @@ def measure_table(
     return summary
 
 
+def measure_rows(
+    parts: Iterable[pa.Table], machine: Machine, setting: Setting, jobs: Jobs = ALL_CORES
+) -> list[dict[str, Any]]:
+    """The rows that `measure_table` would write, each with `cycles_per_iteration` added."""
+    meter = Meter(machine, jobs)
+    rows = [row for part in parts for row in with_measurements(part, meter, setting).to_pylist()]
+    return [row | {"cycles_per_iteration": per_iteration(row["cycles"])} for row in rows]
+
+
 def with_measurements(part: pa.Table, meter: Meter, setting: Setting) -> pa.Table:
     """Add the columns of a label table. Cycles that the input had stay, as `given_cycles`."""
     reasons = {}
     if INPUT_ERROR in part.column_names:
         reasons = {row: why for row, why in enumerate(part[INPUT_ERROR].to_pylist()) if why}
         part = part.drop_columns(INPUT_ERROR)
-    found = _measure_hex(part["hex"].to_pylist(), reasons, meter, setting)
+    measurements = _measure_hex(part["hex"].to_pylist(), reasons, meter, setting)
 
     def per_hundred(values: Iterable[float | None]) -> pa.Array:
         scaled = [value and round(value * ITERATIONS_IN_TABLES, 1) for value in values]
         return pa.array(scaled, pa.float64())
 
     columns = {
-        "cycles": per_hundred(each.cycles for each in found),
-        "spread": per_hundred(each.spread for each in found),
-        "samples": pa.array([each.samples for each in found], pa.int64()),
-        "timed_hex": pa.array([each.timed_hex for each in found], pa.string()),
-        "error": pa.array([each.error for each in found], pa.string()),
-        "cpu": pa.repeat(meter.machine.cpu, len(found)),
-        "loop": pa.array([each.loop for each in found], pa.bool_()),
-        "memory": pa.repeat(setting.memory, len(found)),
+        "cycles": per_hundred(measurement.cycles for measurement in measurements),
+        "spread": per_hundred(measurement.spread for measurement in measurements),
+        "samples": pa.array([measurement.samples for measurement in measurements], pa.int64()),
+        "timed_hex": pa.array([measurement.timed_hex for measurement in measurements], pa.string()),
+        "error": pa.array([measurement.error for measurement in measurements], pa.string()),
+        "cpu": pa.repeat(meter.machine.cpu, len(measurements)),
+        "loop": pa.array([measurement.loop for measurement in measurements], pa.bool_()),
+        "memory": pa.repeat(setting.memory, len(measurements)),
     }
-    # What a prediction set aside as `measured_cpu` and so on was about the earlier cycles.
+    # Columns such as `measured_cpu` describe the input's cycles, so they are renamed with those.
     names = [f"given_{n}" if n in MEASURED_SETTING else n for n in part.column_names]
     return with_results(part.rename_columns(names), columns)
 
@@ -159,8 +176,9 @@ def with_measurements(part: pa.Table, meter: Meter, setting: Setting) -> pa.Tabl
 def _measure_hex(
     texts: list[str], reasons: dict[int, str], meter: Meter, setting: Setting
 ) -> list[Measurement]:
+    """Measure blocks given as hex. `reasons` says, by row, why the input gave no bytes."""
     code = MachineCode.from_hex(texts)
-    found = meter.measure(list(code), setting)
+    measurements = meter.measure(list(code), setting)
     for row, reason in (code.errors | reasons).items():
-        found[row] = replace(found[row], error=reason)
-    return found
+        measurements[row] = replace(measurements[row], error=reason)
+    return measurements

@@ -4,6 +4,7 @@ The difference between the two runs is the time of the extra iterations, without
 and stopping.
 """
 
+import math
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,50 +13,53 @@ import iced_x86 as iced
 from iced_x86 import FlowControl, Mnemonic, OpKind, RegisterExt
 
 from llearn.blocks.measure.harness import PROGRAM
-from llearn.blocks.model.file import Memory
+from llearn.blocks.model.file import MemoryAssumption
 from llearn.blocks.predict.bounds.values import BHIVE_POINTER, BHIVE_STACK
 from llearn.blocks.x86.template import GENERAL_REGISTERS, RBP, RCX, RDX, RSP
+from llearn.blocks.x86.text import signed_64
 
 MAX_BYTES = 1 << 15
-# The short run fills the reorder buffer, and both together stay in the instruction cache.
+# The instructions of the short and the long run. The short one fills the reorder buffer, and both
+# together stay in the instruction cache.
 _UNROLLED_INSTRUCTIONS = (400, 2000)
 _LOOP_INSTRUCTIONS = (4000, 16000)
 _FEW_ITERATIONS = 32
 _SPARE_PAGES, _MOST_PAGES = 6, 512
 _STOP = bytes.fromhex("0faee8 0f31")  # lfence; rdtsc
-_JUMP, _RETURN = b"\xe9", bytes.fromhex("ff2500000000")  # The harness appends where to.
+_JUMP, _RETURN = b"\xe9", bytes.fromhex("ff2500000000")  # The harness appends the target.
 _LINE = 64
-_SLED = b"\x90" * _LINE
-# Under `distinct`, each register has a page and a place in it to itself, and what is loaded from
-# memory points at any line of four pages.
+_NOP_SLED = b"\x90" * _LINE
+# Under `distinct`, each register points into its own page, at its own offset. A pointer that is
+# loaded from memory points to some line in four pages.
 _FIRST_POINTER, _POINTER_STEP = 0x3000100, 0x11000 + 3 * _LINE
 _LOADED_POINTER, _LOADED_SPREAD = 0x2000000, 0x3FC0
 _SMALL_NUMBER = 16
-_VARIABLES = 1 << 21  # From the code to what it reaches through %rip.
+_VARIABLES_OFFSET = 1 << 21  # From the code to the data that it addresses through %rip.
 _DIRECT = (FlowControl.CONDITIONAL_BRANCH, FlowControl.UNCONDITIONAL_BRANCH)
 _LEAVING = (*_DIRECT, FlowControl.INDIRECT_BRANCH, FlowControl.INDIRECT_CALL, FlowControl.RETURN)
 _INFO = iced.InstructionInfoFactory()
 
 
 class CannotRunError(Exception):
-    """Says why a block is not worth trying."""
+    """A block cannot be measured. The message says why."""
 
 
 @dataclass(frozen=True)
-class Program:
-    """One way to time a block."""
+class TimingProgram:
+    """One way to time a block: the harness's `Program` structure, followed by its code."""
 
     data: bytes
     iterations: int
-    """How many more the long run has than the short one."""
+    """How many more iterations the long run has than the short one."""
     is_shortest: bool
+    """Whether no later program has fewer iterations with the same starting registers."""
 
 
-class Body:
-    """The instructions of a block that can run again and again.
+class RepeatableBlock:
+    """A block, changed at its end so that it can run again and again.
 
-    A forward branch at the end stays, as one that is never taken. A loop's own branch gives way
-    to a counted one. Any other jump, call or return at the end is left out.
+    A forward branch at the end becomes one that is never taken. A loop's own branch is replaced by
+    a counted one. Any other jump, call or return at the end is left out.
     """
 
     def __init__(self, block: bytes, loop: bool) -> None:
@@ -88,24 +92,25 @@ class Body:
 
     @property
     def timed(self) -> bytes:
-        """The block that the measurement is of."""
-        return self._closed(self.code) if self.is_loop and self._had_branch else self.code
+        """The bytes that the measurement describes."""
+        return self._as_loop(self.code) if self.is_loop and self._had_branch else self.code
 
-    def programs(self, memory: Memory) -> Iterator[Program]:
-        """Give the best way to time it, and then ways to try if it is slow or goes astray."""
-        size = max(len(self._instructions) + self.is_loop, len(self.code) // 6, 1)
+    def programs(self, memory: MemoryAssumption) -> Iterator[TimingProgram]:
+        """Give the best program first, and then fallbacks for a block that is slow or faults."""
+        instruction_count = len(self._instructions) + (1 if self.is_loop else 0)
+        size = max(instruction_count, len(self.code) // 6, 1)
         short, long = _LOOP_INSTRUCTIONS if self.is_loop else _UNROLLED_INSTRUCTIONS
         pages = _SPARE_PAGES + sum(len(_INFO.info(i).used_memory()) for i in self._instructions)
         for registers in self._starting_values(memory):
-            counts = (-(-short // size), max(-(-long // size), 2))
-            # A pointer that walks must stay within what the first-level cache holds.
-            while counts[1] > _FEW_ITERATIONS:
-                yield self._program(memory, registers, counts, pages)
-                counts = (-(-counts[0] // 4), counts[1] // 4)
-            yield self._program(memory, registers, counts, _MOST_PAGES)
+            few, many = math.ceil(short / size), max(math.ceil(long / size), 2)
+            # With fewer iterations, a pointer that advances stays in the first-level cache.
+            while many > _FEW_ITERATIONS:
+                yield self._program(memory, registers, (few, many), pages)
+                few, many = math.ceil(few / 4), many // 4
+            yield self._program(memory, registers, (few, many), _MOST_PAGES)
 
     def _drop_loop_test(self) -> None:
-        """Our counter takes the place of a comparison or a count that only the branch needed."""
+        """Drop a last comparison or count that only the loop's branch needed. `dec` replaces it."""
         *others, last = self._instructions or [iced.Instruction()]
         kinds = [last.op_kind(index) for index in range(last.op_count)]
         compares = last.mnemonic in (Mnemonic.CMP, Mnemonic.TEST)
@@ -114,32 +119,34 @@ class Body:
         if OpKind.MEMORY not in kinds and (compares or (counts and is_private)):
             self._instructions.pop()
 
-    def _closed(self, code: bytes) -> bytes:
-        """Add `dec` and a `jnz` to the start."""
+    def _as_loop(self, code: bytes) -> bytes:
+        """Append a `dec` of the counter, and a `jnz` to the start."""
         code += bytes([0x48 | self._counter >> 3, 0xFF, 0xC8 | self._counter & 7])
         if len(code) + 2 <= 128:
             return code + struct.pack("<Bb", 0x75, -len(code) - 2)
         return code + struct.pack("<BBi", 0x0F, 0x85, -len(code) - 6)
 
-    def _starting_values(self, memory: Memory) -> Iterator[list[int]]:
+    def _starting_values(self, memory: MemoryAssumption) -> Iterator[list[int]]:
+        """The general registers' values to try, best first."""
         if memory == "bhive":
             stack = {RSP: BHIVE_STACK, RBP: BHIVE_STACK - 16}
             yield [stack.get(number, BHIVE_POINTER) for number in range(GENERAL_REGISTERS)]
             return
         pointers = [_FIRST_POINTER + _POINTER_STEP * n for n in range(GENERAL_REGISTERS)]
-        if numbers := _numbers_among(self._instructions):
-            # %rdx is the smallest, so that a quotient fits.
-            small = {number: _SMALL_NUMBER * (1 + (number != RDX)) for number in numbers}
+        if numbers := _integer_registers(self._instructions):
+            small = dict.fromkeys(numbers, 2 * _SMALL_NUMBER)
+            if RDX in small:
+                small[RDX] = _SMALL_NUMBER  # Below any divisor, so that a quotient fits.
             yield [small.get(number, pointer) for number, pointer in enumerate(pointers)]
         yield pointers
 
     def _program(
-        self, memory: Memory, registers: list[int], counts: tuple[int, int], pages: int
-    ) -> Program:
+        self, memory: MemoryAssumption, registers: list[int], counts: tuple[int, int], pages: int
+    ) -> TimingProgram:
         starts = [list(registers), list(registers)]
         entries: tuple[int, ...]
         if self.is_loop:
-            code, entries = self._closed(self._copies(memory, 1, 0)) + _STOP, (0, 0, 0)
+            code, entries = self._as_loop(self._copies(memory, 1, 0)) + _STOP, (0, 0, 0)
             starts[0][self._counter], starts[1][self._counter] = counts
         else:
             code, entries = self._unrolled(memory, *counts)
@@ -147,28 +154,32 @@ class Body:
         uses_x87 = any(RegisterExt.is_st(register) for register in _used(self._instructions))
         loaded = (BHIVE_POINTER, 0) if memory == "bhive" else (_LOADED_POINTER, _LOADED_SPREAD)
         fields = (*entries, len(code), pages, 0, memory == "bhive", uses_x87, *loaded)
-        return Program(
+        return TimingProgram(
             struct.pack(PROGRAM, *starts[0], *starts[1], *fields) + code,
             counts[1] - counts[0],
             pages == _MOST_PAGES,
         )
 
-    def _unrolled(self, memory: Memory, short: int, long: int) -> tuple[bytes, tuple[int, ...]]:
-        """Both runs, where each is entered, and the step by which that moves from round to round.
+    def _unrolled(
+        self, memory: MemoryAssumption, short: int, long: int
+    ) -> tuple[bytes, tuple[int, ...]]:
+        """The code of both runs, and their two entry offsets and the step between rounds.
 
-        A core leaves its decoders for its micro-op cache only at a jump to code that the cache
-        has. So each run starts in a row of `nop`s, at one that has never run.
+        Unrolled code must go through the decoders. A core switches to its micro-op cache only at a
+        jump to code that is cached, so each round enters a row of `nop`s at one that has never run.
         """
-        first = _SLED + self._copies(memory, short, len(_SLED)) + _STOP + _JUMP
+        first = _NOP_SLED + self._copies(memory, short, len(_NOP_SLED)) + _STOP + _JUMP
         second_at = (len(first) + 4 + _LINE - 1) // _LINE * _LINE
-        second = _SLED + self._copies(memory, long, second_at + len(_SLED)) + _STOP
+        second = _NOP_SLED + self._copies(memory, long, second_at + len(_NOP_SLED)) + _STOP
         first += struct.pack("<i", second_at + len(second) - len(first) - 4)
-        return first.ljust(second_at) + second, (len(_SLED) - 1, second_at + len(_SLED) - 1, 1)
+        last_nop = len(_NOP_SLED) - 1
+        return first.ljust(second_at) + second, (last_nop, second_at + last_nop, 1)
 
-    def _copies(self, memory: Memory, count: int, origin: int) -> bytes:
-        """Repeat the code, with what it reaches through %rip moved clear of it.
+    def _copies(self, memory: MemoryAssumption, count: int, origin: int) -> bytes:
+        """Repeat the code, with its %rip-relative addresses moved clear of the code itself.
 
-        In BHive's harness those addresses move on with each copy. Otherwise each is a variable.
+        Under `bhive` those addresses move on with each copy. Under `distinct` each names one
+        variable, the same in every copy. `origin` is where the result will lie in the program.
         """
         code, size = bytearray(self.code * count), len(self.code)
         variables: dict[int, int] = {}
@@ -179,15 +190,18 @@ class Body:
             # In an object file every distance is still 0, and each may be a different variable.
             slot = variables.setdefault(instruction.next_ip + distance, len(variables))
             for start in range(0, len(code), size):
-                moved = _VARIABLES + _LINE * slot - origin - start - instruction.next_ip
-                if memory == "bhive":
-                    moved = distance + 2 * _VARIABLES * (abs(distance) < _VARIABLES)
+                if memory != "bhive":
+                    moved = _VARIABLES_OFFSET + _LINE * slot - origin - start - instruction.next_ip
+                elif abs(distance) < _VARIABLES_OFFSET:
+                    moved = distance + 2 * _VARIABLES_OFFSET
+                else:
+                    moved = distance
                 struct.pack_into("<i", code, start + instruction.ip + offset, moved)
         return bytes(code)
 
 
 def _decode(block: bytes) -> tuple[list[iced.Instruction], list[int]]:
-    """The instructions, and where each has its displacement."""
+    """A block's instructions, and the offset of the displacement within each."""
     decoder = iced.Decoder(64, block)
     instructions, offsets = [], []
     for instruction in decoder:
@@ -201,25 +215,31 @@ def _decode(block: bytes) -> tuple[list[iced.Instruction], list[int]]:
 
 
 def _target(jump: iced.Instruction) -> int:
-    return int((jump.near_branch_target + (1 << 63)) % (1 << 64) - (1 << 63))
+    return signed_64(jump.near_branch_target)
 
 
 def _leaves(instruction: iced.Instruction) -> bool:
-    """iced-x86 counts a system call among the calls. The kernel answers that one."""
+    """Whether an instruction jumps, calls or returns. A system call is left for seccomp to stop."""
     return bool(instruction.flow_control in _LEAVING or instruction.is_call_near)
 
 
 def _stays_inside(last: iced.Instruction, size: int) -> bool:
     """Whether the last jump makes a loop inside the block, or one that has no way out."""
-    first = int(last.flow_control == FlowControl.CONDITIONAL_BRANCH)
+    # A conditional branch to byte 0 is the block's own loop, which gets a counter.
+    first = 1 if last.flow_control == FlowControl.CONDITIONAL_BRANCH else 0
     return last.flow_control in _DIRECT and first <= _target(last) < size
 
 
 def _used(instructions: list[iced.Instruction]) -> set[int]:
-    return {used.register for each in instructions for used in _INFO.info(each).used_registers()}
+    return {
+        used.register
+        for instruction in instructions
+        for used in _INFO.info(instruction).used_registers()
+    }
 
 
 def _numbered(registers: set[int]) -> set[int]:
+    """The encoding numbers of the general registers among some of iced-x86's."""
     general = filter(RegisterExt.is_gpr, registers)
     return {RegisterExt.number(RegisterExt.full_register(register)) for register in general}
 
@@ -228,16 +248,16 @@ def _registers_of(instructions: list[iced.Instruction]) -> set[int]:
     return _numbered(_used(instructions))
 
 
-def _numbers_among(instructions: list[iced.Instruction]) -> set[int]:
+def _integer_registers(instructions: list[iced.Instruction]) -> set[int]:
     """The registers that are used as indices, strides and counts, and not as pointers."""
     numbers, bases, implicit = set(), set(), set()
-    for each in instructions:
-        numbers.add(each.memory_index)
-        bases |= {access.base for access in _INFO.info(each).used_memory()}
-        if each.mnemonic in (Mnemonic.ADD, Mnemonic.SUB):
-            numbers.add(each.op1_register)
-        elif each.mnemonic in (Mnemonic.DIV, Mnemonic.IDIV):
+    for instruction in instructions:
+        numbers.add(instruction.memory_index)
+        bases |= {access.base for access in _INFO.info(instruction).used_memory()}
+        if instruction.mnemonic in (Mnemonic.ADD, Mnemonic.SUB):
+            numbers.add(instruction.op1_register)
+        elif instruction.mnemonic in (Mnemonic.DIV, Mnemonic.IDIV):
             implicit.add(RDX)
-        elif each.is_string_instruction:
+        elif instruction.is_string_instruction:
             implicit.add(RCX)
     return (_numbered(numbers) | implicit) - _numbered(bases) - {RSP}

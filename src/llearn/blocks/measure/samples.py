@@ -1,5 +1,9 @@
-"""Reduce the harness's ticks to cycles, leaving out the rounds that something disturbed."""
+"""Turn the harness's clock ticks into cycles, leaving out the rounds that were disturbed.
 
+A sample is the cycles of the short and of the long run, averaged over one process's rounds.
+"""
+
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -18,9 +22,10 @@ _FEWEST_ROUNDS = 6
 # Some clocks move in steps of 40 ticks. Beyond two of those, a slow round was interrupted.
 _SLACK_TICKS, _SLACK_SHARE = 80, 0.04
 _QUIET_SHARE_OF_WIDTH = 0.83
-# In most processes, a tight loop loses a cycle every few iterations. So it needs more samples.
-_ONE_IN = {False: 2, True: 6}
-_MOST_SAMPLES = {False: 15, True: 24}
+# The fastest one in so many samples count. In most processes, a tight loop loses a cycle every
+# few iterations, so loops need more samples.
+_ONE_IN_UNROLLED, _ONE_IN_LOOPS = 2, 6
+_MOST_UNROLLED_SAMPLES, _MOST_LOOP_SAMPLES = 15, 24
 _FEWEST_THAT_COUNT = 3
 _AGREEMENT = 0.025
 
@@ -35,7 +40,7 @@ class Estimate(NamedTuple):
 
 
 def canary_widths(results: Array) -> Array:
-    """The instructions that the canary ran in a cycle, in each round. NaN where there was none."""
+    """The canary's instructions per cycle, by result and round. NaN for a round that is unused."""
     ticks = _counted(results["ticks"].astype(np.float64), results["rounds"])
     clock = _median(ticks[..., Run.LONG_CHAIN] - ticks[..., Run.SHORT_CHAIN])
     overhead = _median(ticks[..., Run.SHORT_CHAIN]) - clock * SHORT_CHAIN_CYCLES / CLOCK_CYCLES
@@ -47,7 +52,9 @@ def canary_widths(results: Array) -> Array:
 def samples_of(results: Array, quiet_width: float) -> Array:
     """The cycles of each result's short and long run. NaN if too few of its rounds were quiet."""
     quiet = canary_widths(results) >= _QUIET_SHARE_OF_WIDTH * quiet_width
-    quiet[:, :-1] &= quiet[:, 1:] | (np.arange(1, ROUNDS) == results["rounds"][:, None])
+    # A round's runs lie between its canary and the next, so both must be quiet.
+    is_last_round = np.arange(1, ROUNDS) == results["rounds"][:, None]
+    quiet[:, :-1] &= quiet[:, 1:] | is_last_round
     ticks = np.where(quiet[..., None], results["ticks"], np.nan)
     usual = _median(ticks)
     kept = (ticks <= usual * (1 + _SLACK_SHARE) + _SLACK_TICKS).all(axis=2, keepdims=True)
@@ -58,9 +65,9 @@ def samples_of(results: Array, quiet_width: float) -> Array:
 
 
 def estimate(samples: Array, iterations: int, loop: bool) -> Estimate:
-    """Combine samples from separate processes.
+    """Combine the samples of separate processes into cycles for one iteration.
 
-    Where its pages and its branches happen to lie can only slow a block, so the faster ones count.
+    An unlucky placement of pages or branches can only slow a block, so only the faster ones count.
     """
     short, long = np.median(_faster(samples, loop), axis=0)
     spread = np.diff(samples).std() / iterations
@@ -73,20 +80,23 @@ def are_enough(samples: Array, loop: bool) -> bool:
     if len(faster) < _FEWEST_THAT_COUNT:
         return False
     agree = (faster[-1] - faster[0]).sum() < _AGREEMENT * (faster[0, 1] - faster[0, 0])
-    return bool(agree or len(samples) >= _MOST_SAMPLES[loop])
+    most_samples = _MOST_LOOP_SAMPLES if loop else _MOST_UNROLLED_SAMPLES
+    return bool(agree or len(samples) >= most_samples)
 
 
 def _faster(samples: Array, loop: bool) -> Array:
-    return np.sort(samples, axis=0)[: -(-len(samples) // _ONE_IN[loop])]
+    one_in = _ONE_IN_LOOPS if loop else _ONE_IN_UNROLLED
+    return np.sort(samples, axis=0)[: math.ceil(len(samples) / one_in)]
 
 
 def _counted(ticks: Array, rounds: Array) -> Array:
+    """Put NaN in the rounds that warm up, and in those that were never run."""
     numbers = np.arange(ROUNDS)
     ticks[(numbers < _WARMING_ROUNDS) | (numbers >= rounds[:, None])] = np.nan
     return ticks
 
 
 def _median(values: Array) -> Array:
-    """Along the rounds, and without the NaNs. numpy's own warns of a row that has nothing else."""
+    """The median over the rounds, without NaNs. `np.nanmedian` would warn if all are NaN."""
     middle = (~np.isnan(values)).sum(axis=1, keepdims=True) // 2
     return np.take_along_axis(np.sort(values, axis=1), middle, axis=1)

@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 
 class Pipeline(NamedTuple):
-    """A core's widths, and the cases that it treats specially."""
+    """A core's widths and latencies, and the cases that it treats specially."""
 
     issue_width: int = 4
     """Fused micro-ops renamed in a cycle."""
     fetch_bytes: int = 16
-    """The predecoder's window."""
+    """The size of the aligned window of code that the predecoder works on."""
     predecode_width: int = 5
-    """Instructions that the predecoder marks in a cycle."""
+    """Instructions whose length the predecoder finds in a cycle."""
     length_change_cycles: int = 3
     """The predecoder's stall at a prefix that changes an instruction's length."""
     decoders: int = 4
-    """The first takes instructions of several micro-ops, and the others only of one."""
+    """How many decoders there are. Only the first takes an instruction of several micro-ops."""
     decode_width: int = 4
     """Fused micro-ops decoded in a cycle."""
     cache_width: int = 4
@@ -27,40 +27,42 @@ class Pipeline(NamedTuple):
     """Fused micro-ops of the largest loop that runs from that cache."""
     load_latency: int = 5
     chase_latency: int = 4
-    """For a load from a small offset to a pointer that was itself loaded."""
+    """The latency of a load at a small offset from a pointer that was itself just loaded."""
     index_latency: int = 0
-    """What an index register adds to a load."""
+    """The cycles that an index register adds to a load."""
     scaling_latency: int = 0
-    """What a scale or a third part adds to `lea`."""
+    """The cycles that a scale, or an index with a displacement, adds to `lea`."""
     forward_latency: int = 5
-    """From a store to a load of the same bytes."""
+    """Store forwarding: the cycles from a store's data to a load of the same bytes."""
     address_forward_latency: int = 8
-    """The same, from when the store's address is known."""
+    """The cycles from when a store's address is known to a load of the same bytes."""
     failed_forward_latency: int = 15
-    """From a store to a load that wants more than it wrote."""
+    """The cycles from a store to a load that overlaps it only in part, and so cannot forward."""
     failed_forward_cycles: int = 13
-    """Such loads also go one at a time."""
+    """The cycles between two loads that fail to forward, which cannot overlap in time."""
     renames_memory: bool = False
-    """In a loop, a load of a whole register takes no time to get what a store of one wrote."""
+    """Whether, in a loop, a whole register passes from a store to a load with no latency."""
     commit_bytes: int = 0
-    """If not 0, two stores reach the cache in one cycle only if they are within so many."""
+    """Two stores commit in one cycle only within an aligned span of this size. 0 is no limit."""
     narrow_store_cycles: int = 0
-    """Between stores to a same byte or word, if a store to another line comes between."""
+    """The cycles between stores to one byte or word, if a store to another line comes between."""
     has_cache_banks: bool = False
-    """Two loads from the same four bytes of different lines cannot go in one cycle."""
+    """Whether two loads conflict if they are at the same four-byte offset in different lines."""
     atomic_cycles: int = 18
+    """The cycles of a locked instruction."""
     repeat_cycles: int = 25
-    """To start a `rep` instruction."""
+    """The cycles that a `rep` instruction takes to start."""
     eliminates_moves: bool = True
     is_intel_core: bool = True
-    """One of Sandy Bridge to Skylake, with their slow LEA and LLVM's known slips about them."""
+    """Whether it is one of Sandy Bridge to Skylake, whose tables in LLVM need corrections."""
     counts_macro_ops: bool = False
-    """LLVM's micro-op counts are what issues, as for AMD, and not what goes to ports."""
+    """Whether LLVM's micro-op counts are of what issues, as for AMD, not of what goes to ports."""
     keeps_indexed_fused: bool = True
-    """An indexed address stays fused with a two-operand instruction that updates a register."""
+    """Whether an indexed load stays micro-fused in a two-operand instruction on a register."""
     count_waits_for_target: bool = False
-    """`lzcnt` and `tzcnt` wait for the register that they overwrite."""
+    """Whether `lzcnt` and `tzcnt` have a false dependency on their destination."""
     popcnt_waits_for_target: bool = True
+    """Whether `popcnt` has a false dependency on its destination."""
 
 
 _SKYLAKE = Pipeline(decode_width=5, cache_width=6, forward_latency=4)
@@ -85,7 +87,7 @@ _AMD = ("znver", "bdver", "btver")
 
 
 def pipeline_of(cpu: str, dispatch_width: int) -> Pipeline:
-    """A CPU's row or, for one without, a front end that keeps up with LLVM's dispatch width."""
+    """A CPU's row in `PIPELINES`. Any other CPU gets a front end as wide as its dispatch."""
     return PIPELINES.get(cpu) or Pipeline(
         issue_width=dispatch_width,
         fetch_bytes=64,

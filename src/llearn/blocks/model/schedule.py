@@ -15,9 +15,14 @@ from llearn.core.kernel import Array
 from llearn.core.process.run import run
 
 UNKNOWN = -1
+"""In place of a latency: LLVM does not model the form."""
 LACKED = -2
+"""In place of a latency: the CPU cannot run the form."""
+LOAD_FORM = forms.form_of(iced.Code.MOV_R64_RM64, memory=True)
+STORE_FORM = forms.form_of(iced.Code.MOV_RM64_R64, memory=True)
 _TRIPLE = "x86_64-unknown-linux-gnu"
-# This goes before each example, so that answers can be told apart when LLVM skips one.
+# An instruction that holds the form's number goes before each example, so that the answers can
+# still be matched to forms when LLVM skips one.
 _LABEL = bytes.fromhex("49bf")  # movabsq $FORM, %r15
 _LABEL_BASE = 1 << 40
 _RESOURCE = re.compile(r"^\[\d+\]\s+- (\w+):(\d+)(.*)$", re.M)
@@ -30,7 +35,7 @@ _BASELINE = re.compile(
     r"INTEL\d+|X64|FPU\d*|CMOV|CX8|CPUID|CLFSH|MULTIBYTENOP|PAUSE|TSC|RDTSCP|SYSCALL|CET_IBT"
     r"|PREFETCHW"
 )
-# clang defines __NAME__ for a feature that iced-x86 calls NAME, but for these.
+# For a feature that iced-x86 calls NAME, clang defines __NAME__. These are the exceptions.
 _MACROS = {
     "AES": "PCLMUL",  # clang leaves AES out where a few export models lacked it.
     "BMI1": "BMI",
@@ -44,42 +49,42 @@ _MACROS = {
 
 @dataclass(frozen=True)
 class Schedule:
-    """One CPU's tables. A form indexes `latency`, `micro_ops` and `usage`."""
+    """One CPU's scheduling tables. `latency`, `micro_ops` and `usage` are indexed by form."""
 
     unit_names: list[str]
     groups: Array
     """Sets of execution units, as bit masks. A micro-op goes to any one unit of its group."""
     latency: Array
-    """UNKNOWN if LLVM does not model the form, and LACKED if the CPU cannot run it."""
+    """Each form's latency in cycles, or UNKNOWN or LACKED."""
     micro_ops: Array
     usage: Array
     """The cycles for which a form holds each group."""
 
     def describe(self, mask: int) -> str:
         """Name a set of units, as in `ports 0,1`, `port 4 (stores)` or `FPDivider`."""
-        roles = {iced.Code.MOV_R64_RM64: " (loads)", iced.Code.MOV_RM64_R64: " (stores)"}
-        moves = (
-            role
-            for code, role in roles.items()
-            if mask in self.groups[self.usage[2 * code + 1] > 0]
-        )
-        names = sorted(self.unit_name(u) for u in range(len(self.unit_names)) if mask >> u & 1)
-        listed = ",".join(names)
-        if re.fullmatch(r"(p\d+,?)+", listed):
-            listed = f"port{'s' * (len(names) > 1)} {listed.replace('p', '')}"
-        return listed + next(moves, "")
+        units = [unit for unit in range(len(self.unit_names)) if mask >> unit & 1]
+        text = ",".join(sorted(map(self.unit_name, units)))
+        if re.fullmatch(r"(p\d+,?)+", text):
+            noun = "ports" if len(units) > 1 else "port"
+            text = f"{noun} {text.replace('p', '')}"
+        for role, form in (("loads", LOAD_FORM), ("stores", STORE_FORM)):
+            if mask in self.groups[self.usage[form] > 0]:
+                return f"{text} ({role})"
+        return text
 
     def unit_name(self, unit: int) -> str:
         """A unit's short name, such as `p5` or `FPDivider`."""
         name = self.unit_names[unit]
         # Sandy Bridge's two load ports are one resource with two units, SBPort23.
         if port := re.fullmatch(r".*Port(\d+)(?:\.(\d))?", name):
-            return f"p{int(port[1][int(port[2])] if port[2] else port[1])}"
+            digits, unit_in_resource = port.groups()
+            number = digits[int(unit_in_resource)] if unit_in_resource else digits
+            return f"p{int(number)}"
         return re.sub(r"^(Zn\d?|SK[LX]|[HB]W|SB|ICX|Pd|J)", "", name)
 
 
 def read_schedule(cpu: str, toolchain: Toolchain) -> Schedule:
-    """Ask llvm-mca about one example of every form."""
+    """Build a CPU's tables by asking llvm-mca about one example of every form."""
     options = [f"-mtriple={_TRIPLE}", f"-mcpu={cpu}", "-skip-unsupported-instructions=any"]
     # The target's own adjustments change no table, and crash on a skipped instruction.
     options.append("-disable-cb")
@@ -98,7 +103,7 @@ def read_schedule(cpu: str, toolchain: Toolchain) -> Schedule:
             form = int(label[1]) - _LABEL_BASE
         elif form is not None:
             latency[form], micro_ops[form] = int(cycles), int(count)
-            usage[form] = _own_usage(rest.split()[0], masks, groups)
+            usage[form] = _exclusive_usage(rest.split()[0], masks, groups)
     latency[lacked] = LACKED
     used = usage.any(axis=0)
     return Schedule(
@@ -107,7 +112,7 @@ def read_schedule(cpu: str, toolchain: Toolchain) -> Schedule:
 
 
 def read_dispatch_width(cpu: str, toolchain: Toolchain) -> int:
-    """Ask llvm-mca how many micro-ops a CPU dispatches in a cycle, and so whether it knows it."""
+    """Ask llvm-mca how many micro-ops a CPU dispatches in a cycle. An unknown CPU is an error."""
     answer = run([toolchain.tool("llvm-mca"), f"-mtriple={_TRIPLE}", f"-mcpu={cpu}"], stdin=b"nop")
     width = re.search(rb"Dispatch Width: +(\d+)", answer.stdout)
     if not width or "not a recognized processor" in answer.stderr:
@@ -119,6 +124,7 @@ def read_dispatch_width(cpu: str, toolchain: Toolchain) -> int:
 
 
 def _examples_as_text(toolchain: Toolchain, lacked: set[int]) -> str:
+    """Assembly with a label and an example for each form that the CPU has."""
     lines = [
         "[" + " ".join(f"{byte:#x}" for byte in code) + "]"
         for form, example in forms.examples()
@@ -133,7 +139,7 @@ def _examples_as_text(toolchain: Toolchain, lacked: set[int]) -> str:
 
 
 def _read_resources(text: str) -> tuple[list[str], dict[str, int]]:
-    """Number the execution units, and give each resource the mask of those that it stands for."""
+    """The names of the execution units, and each of LLVM's resources as a mask of them."""
     resources = _RESOURCE.findall(text)
     unit_names: list[str] = []
     masks = {}
@@ -148,20 +154,26 @@ def _read_resources(text: str) -> tuple[list[str], dict[str, int]]:
     return unit_names, masks
 
 
-def _own_usage(text: str, masks: dict[str, int], groups: list[int]) -> list[int]:
-    """LLVM charges a group for its subgroups' cycles too. Take those back out."""
+def _exclusive_usage(text: str, masks: dict[str, int], groups: list[int]) -> list[int]:
+    """The cycles for which a form holds each group, from llvm-mca's list of its resources.
+
+    LLVM also charges a group for the cycles of its subgroups, so those are subtracted.
+    """
     listed = dict.fromkeys(groups, 0)
     for name, acquire, release in _USE.findall(text):
         if name in masks:
             listed[masks[name]] = max(listed[masks[name]], int(release or 1) - int(acquire or 0))
-    own: dict[int, int] = {}
+    exclusive: dict[int, int] = {}
     for group in groups:
-        inside = sum(cycles for subgroup, cycles in own.items() if subgroup & group == subgroup)
-        own[group] = max(0, listed[group] - inside)
-    return list(own.values())
+        inside = sum(
+            cycles for subgroup, cycles in exclusive.items() if subgroup & group == subgroup
+        )
+        exclusive[group] = max(0, listed[group] - inside)
+    return list(exclusive.values())
 
 
 def _lacked_forms(cpu: str, toolchain: Toolchain) -> list[int]:
+    """The forms that need a feature for which clang defines no macro on this CPU."""
     options = ["--no-default-config", f"--target={_TRIPLE}", f"-march={cpu}"]
     defined = re.findall(r"#define (\w+)", toolchain.ask("clang", *options, "-dM", "-E", "-"))
     macros = {macro.replace("_", "") for macro in defined}
@@ -171,7 +183,7 @@ def _lacked_forms(cpu: str, toolchain: Toolchain) -> list[int]:
         if _BASELINE.fullmatch(name) or _MACROS.get(name, name).replace("_", "") in macros
     }
     lacked = [code for code in forms.CODE_NAMES if not present.issuperset(features_of_code(code))]
-    return [2 * code + memory for code in lacked for memory in (0, 1)]
+    return [forms.form_of(code, memory=memory) for code in lacked for memory in (False, True)]
 
 
 def features_of_code(code: int) -> list[int]:

@@ -1,32 +1,33 @@
-"""Say why one block takes the cycles that it does."""
+"""Explain one block's prediction: its bounds, its critical chain and its use of ports."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from llearn.blocks.model.file import MEMORY_ASSUMPTIONS, Memory
+from llearn.blocks.model.file import MEMORY_ASSUMPTIONS, MemoryAssumption
 from llearn.blocks.predict.bounds.analysis import Bound
 from llearn.blocks.predict.bounds.timing import Timings
-from llearn.blocks.predict.predictor import Costed, Predictor
+from llearn.blocks.predict.predictor import CostedBlocks, Predictor
 from llearn.blocks.x86.code import MachineCode
 from llearn.blocks.x86.text import disassemble
 from llearn.core import UserError
 from llearn.core.kernel import Array
+lazy from llearn.core.report import write_page
 
 MAX_INSTRUCTIONS = 1000
 _BALANCING_ROUNDS = 300
 
 
 @dataclass(frozen=True)
-class Step:
-    """One instruction's part in a block."""
+class ExplainedInstruction:
+    """What one instruction contributes to a block's cycles."""
 
     text: str
     micro_ops: int
-    """The issue slots that it takes. A branch that joins the instruction before takes none."""
+    """The issue slots that it takes. A macro-fused branch takes none."""
     latency: int
-    """From its operands to its result, after any load."""
+    """The cycles from its operands to its result, without those of any load."""
     critical: bool
     """Whether it is on the longest chain from one iteration to the next."""
     ports: dict[str, float]
@@ -38,16 +39,17 @@ class Explanation:
     """A prediction with its reasons. Cycles are for one iteration."""
 
     cpu: str
-    memory: Memory
+    memory: MemoryAssumption
     loop: bool
     fitted: bool
     cycles: float
     interval: tuple[float, float] | None
-    """Nine in ten measurements of unseen blocks lay in such a range."""
+    """A range of the kind that held 90% of the measurements of unseen blocks. None if not fitted.
+    """
     bottleneck: str
     bounds: dict[str, float]
     ports: dict[str, float]
-    instructions: list[Step]
+    instructions: list[ExplainedInstruction]
 
     @property
     def assumptions(self) -> str:
@@ -59,48 +61,61 @@ def explain(block: bytes | str, predictor: Predictor, listing: str | None = None
     """Explain a block, given as bytes or hex. `listing` is its text, if that names symbols."""
     code = MachineCode.from_hex([block if isinstance(block, str) else block.hex()])
     costed = predictor.decode(code, {0: listing} if listing else None)
-    found = predictor.predict(costed)
+    predictions = predictor.predict(costed)
     texts = disassemble(next(iter(code)))
-    if error := found.errors.get(0) or (len(texts) > MAX_INSTRUCTIONS and "it is too long"):
+    if predictions.errors or len(texts) > MAX_INSTRUCTIONS:
+        reason = predictions.errors.get(0, "it is too long")
         remedy = f"Give a valid block of at most {MAX_INSTRUCTIONS:,} instructions."
-        raise UserError(f"The block cannot be explained: {error}.", remedy)
+        raise UserError(f"The block cannot be explained: {reason}.", remedy)
     if listing and len(listing.splitlines()) == len(texts):
         texts = listing.splitlines()
-    chain = found.analysis.bounds[0, Bound.DEPENDENCIES]
-    critical = _with_each_slower(costed, predictor) > chain
-    micro_ops, usage = _own_costs(costed, predictor)
-    schedule, loop = predictor.model.schedule, bool(found.loop[0])
-    units = usage @ _spread(usage.sum(axis=0), schedule.groups, len(schedule.unit_names))
-    names = [schedule.unit_name(unit) for unit in range(len(schedule.unit_names))]
+
+    bounds = predictions.analysis.bounds[0]
+    is_critical = _chain_with_each_slower(costed, predictor) > bounds[Bound.DEPENDENCIES]
     latencies = costed.timings.records["latency"][costed.decoded.instructions["template"]]
-    steps = zip(
-        texts, micro_ops.tolist(), latencies.tolist(), critical.tolist(), units, strict=True
-    )
-    bounds = {bound.label(loop): _round(found.analysis.bounds[0, bound]) for bound in Bound}
-    low, high = map(_round, found.interval[0])
+    micro_ops, group_cycles = _marginal_costs(costed, predictor)
+    schedule = predictor.model.schedule
+    names = [schedule.unit_name(unit) for unit in range(len(schedule.unit_names))]
+    unit_cycles = group_cycles @ _balance(group_cycles.sum(axis=0), schedule.groups, len(names))
+    instructions = [
+        ExplainedInstruction(
+            text=text,
+            micro_ops=int(micro_ops[index]),
+            latency=int(latencies[index]),
+            critical=bool(is_critical[index]),
+            ports=_by_unit(names, unit_cycles[index]),
+        )
+        for index, text in enumerate(texts)
+    ]
+
+    is_loop, is_fitted = bool(predictions.loop[0]), bool(predictions.fitted[0])
+    low, high = map(_round, predictions.interval[0])
+    (bottleneck,), _ = predictions.bottlenecks()
     return Explanation(
-        predictor.model.cpu,
-        predictor.memory,
-        loop,
-        bool(found.fitted[0]),
-        _round(found.cycles[0]),
-        (low, high) if found.fitted[0] else None,
-        found.bottlenecks()[0][0],
-        bounds,
-        _by_unit(names, units.sum(axis=0)),
-        [Step(*facts, _by_unit(names, use)) for *facts, use in steps],  # type: ignore[call-arg,arg-type]
+        cpu=predictor.model.cpu,
+        memory=predictor.memory,
+        loop=is_loop,
+        fitted=is_fitted,
+        cycles=_round(predictions.cycles[0]),
+        interval=(low, high) if is_fitted else None,
+        bottleneck=bottleneck,
+        bounds={bound.label(is_loop): _round(bounds[bound]) for bound in Bound},
+        ports=_by_unit(names, unit_cycles.sum(axis=0)),
+        instructions=instructions,
     )
 
 
 def write_explanations(explanations: list[Explanation], path: Path) -> None:
     """Write explanations as one HTML page."""
-    from llearn.core.report import write_page
-
     write_page(path, "llearn.blocks", "explanation.html", explanations=explanations)
 
 
-def _with_each_slower(costed: Costed, predictor: Predictor) -> Array:
-    """The chain's cycles if one instruction took a cycle more, for each in turn."""
+def _chain_with_each_slower(costed: CostedBlocks, predictor: Predictor) -> Array:
+    """For each instruction, the dependency bound if that one took a cycle more.
+
+    An instruction is critical if this raises the bound. The variants are analysed as one batch, in
+    which variant `i` has a slower copy of the template of instruction `i`.
+    """
     decoded, timings = costed.decoded, costed.timings
     ids = decoded.instructions["template"]
     count = len(ids)
@@ -117,28 +132,37 @@ def _with_each_slower(costed: Costed, predictor: Predictor) -> Array:
         starts=np.arange(count + 1) * count,
     )
     more = Timings(slower, timings.usage[ids], timings.status[ids])
-    return predictor.analyse(Costed(variants, timings + more))[0].bounds[:, Bound.DEPENDENCIES]
+    return predictor.analyse(CostedBlocks(variants, timings + more))[0].bounds[
+        :, Bound.DEPENDENCIES
+    ]
 
 
-def _own_costs(costed: Costed, predictor: Predictor) -> tuple[Array, Array]:
-    """What each instruction adds to the block before it, in issue slots and by port group."""
+def _marginal_costs(costed: CostedBlocks, predictor: Predictor) -> tuple[Array, Array]:
+    """Each instruction's issue slots, and its cycles on each group of units.
+
+    The cycles are the differences between successive prefixes of the block, so they take
+    macro-fusion into account.
+    """
     instructions = costed.decoded.instructions
     lengths = np.arange(len(instructions) + 1)
     prefixes = np.concatenate(
         [instructions[:length] for length in lengths], dtype=instructions.dtype
     )
     decoded = replace(costed.decoded, instructions=prefixes, starts=np.cumsum([0, *lengths]))
-    analysis = predictor.analyse(Costed(decoded, costed.timings))[0]
+    analysis = predictor.analyse(CostedBlocks(decoded, costed.timings))[0]
     usage = np.diff(analysis.group_loads, axis=0)
-    # A branch that fuses takes away the micro-op of the instruction before it.
+    # A macro-fused branch removes the micro-op of the instruction before it: a negative difference.
     taken_back = np.minimum(usage, 0)
     usage[:-1] += taken_back[1:]
     issued = costed.timings.records["issued"][instructions["template"]]
     return np.where(taken_back.any(axis=1), 0, issued), np.maximum(usage, 0)
 
 
-def _spread(loads: Array, groups: Array, unit_count: int) -> Array:
-    """Each group's shares of its units, moved round after round towards the less busy."""
+def _balance(loads: Array, groups: Array, unit_count: int) -> Array:
+    """For each group, the share of its load that goes to each unit, to even out the units.
+
+    Each round moves the shares towards the units that are less busy.
+    """
     shares = (groups[:, None] >> np.arange(unit_count) & 1).astype(np.float64)
     for _ in range(_BALANCING_ROUNDS):
         shares /= shares.sum(axis=1, keepdims=True)
@@ -147,7 +171,9 @@ def _spread(loads: Array, groups: Array, unit_count: int) -> Array:
 
 
 def _by_unit(names: list[str], cycles: Array) -> dict[str, float]:
-    return {name: _round(c) for name, c in sorted(zip(names, cycles, strict=True)) if _round(c)}
+    """The cycles of the units that are used at all, in the order of their names."""
+    rounded = sorted(zip(names, map(_round, cycles), strict=True))
+    return {name: unit_cycles for name, unit_cycles in rounded if unit_cycles}
 
 
 def _round(value: float) -> float:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from llearn.blocks.model.file import Memory, Model, Setting, find_model, interval_classes
+from llearn.blocks.model.file import MemoryAssumption, Model, Setting, find_model, interval_classes
 from llearn.blocks.model.schedule import FEATURE_NAMES, LACKED, features_of_code
 from llearn.blocks.predict.bounds.analysis import Analysis, Bound, Count, analyse
 from llearn.blocks.predict.bounds.ports import port_sets
@@ -25,19 +25,20 @@ _SYMBOL = re.compile(r'[\s:*]("[^"]+"|[A-Za-z_.][\w.$]*)(@\w+)?([+-]\d+)?(?=[(,]
 
 @dataclass(frozen=True)
 class Predictions:
-    """Arrays with one row for each block. Cycles are for one iteration."""
+    """The predictions for a batch: arrays with one row for each block, in cycles per iteration."""
 
     cycles: Array
     """NaN where there is an error."""
     interval: Array
-    """The low and high cycles between which nine in ten labels lay. NaN where not fitted."""
+    """The low and high end of a range that held 90% of unseen labels. NaN where not fitted."""
     loop: Array
     fitted: Array
     """False where the model has no labels for these assumptions, and gives the bounds alone."""
     analysis: Analysis
     errors: dict[int, str]
+    """For each block without a prediction, by its index, the reason."""
     model: Model
-    memory: Memory
+    memory: MemoryAssumption
 
     def __len__(self) -> int:
         return len(self.cycles)
@@ -49,20 +50,26 @@ class Predictions:
 
     def bottlenecks(self) -> tuple[list[str], Array]:
         """Names such as `dependencies` or `ports 0,1`, and each block's index into them."""
-        bound = self.analysis.bounds.argmax(axis=1)
-        keys = np.where(bound == Bound.PORTS, -self.analysis.busiest_units, bound)
-        keys = np.where((bound == Bound.DECODE) & self.loop, len(Bound), keys)
+        # A block's key is an index into `labels` or, for ports, minus the mask of its units.
+        labels = [
+            *(bound.label(is_loop=False) for bound in Bound),
+            Bound.DECODE.label(is_loop=True),
+        ]
+        largest = self.analysis.bounds.argmax(axis=1)
+        keys = np.where(largest == Bound.PORTS, -self.analysis.busiest_units, largest)
+        keys = np.where((largest == Bound.DECODE) & self.loop, len(Bound), keys)
         distinct, indices = np.unique(keys, return_inverse=True)
-        names = [*(bound.label(False) for bound in Bound), Bound.DECODE.label(True)]
-        schedule = self.model.schedule
-        return [names[k] if k >= 0 else schedule.describe(-k) for k in distinct.tolist()], indices
+        describe = self.model.schedule.describe
+        return [labels[key] if key >= 0 else describe(-key) for key in distinct.tolist()], indices
 
 
 class Predictor:
-    """Predicts batch after batch. It remembers the instructions that it has decoded."""
+    """Predicts batches of blocks for one model. It remembers the instructions it has decoded."""
 
-    def __init__(self, model: Model, *, memory: Memory = "distinct", loop: bool = False) -> None:
-        """With `loop`, every block is a loop. Without, only one that ends in a backward branch."""
+    def __init__(
+        self, model: Model, *, memory: MemoryAssumption = "distinct", loop: bool = False
+    ) -> None:
+        """With `loop`, every block is a loop. Otherwise only one that ends in a backward branch."""
         self.model = model
         self.memory = memory
         self._all_loops = loop
@@ -70,24 +77,25 @@ class Predictor:
         self._port_sets = port_sets(model.schedule.groups, store_units(model.schedule))
         self._timings = time_templates(np.zeros(0, TEMPLATE), model.schedule, model.pipeline)
 
-    def decode(self, code: MachineCode, listings: Mapping[int, str] | None = None) -> Costed:
-        """Decode and cost instructions. Calls must not overlap, unlike those of `predict`.
+    def decode(self, code: MachineCode, listings: Mapping[int, str] | None = None) -> CostedBlocks:
+        """Decode blocks and look up their costs. Unlike `predict`, this is not thread-safe.
 
-        A block's listing, if given, says which symbols its unlinked addresses stand for.
+        `listings` has the text of blocks, by index. It says which symbols their unlinked addresses
+        stand for.
         """
         decoded = self._decoder.decode(code)
         for block, listing in (listings or {}).items():
-            _link(decoded.block(block), decoded.templates, listing)
+            _assign_symbol_addresses(decoded.block(block), decoded.templates, listing)
         return self.cost(decoded)
 
-    def cost(self, decoded: Decoded) -> Costed:
-        """Cost decoded instructions. All that one predictor sees must come from one decoder."""
+    def cost(self, decoded: Decoded) -> CostedBlocks:
+        """Look up the costs of decoded blocks. A predictor must get all from the same decoder."""
         if len(new := decoded.templates[len(self._timings.records) :]):
             self._timings += time_templates(new, self.model.schedule, self.model.pipeline)
-        return Costed(decoded, self._timings)
+        return CostedBlocks(decoded, self._timings)
 
-    def analyse(self, costed: Costed) -> tuple[Analysis, Array]:
-        """Work out the bounds, and which blocks are loops."""
+    def analyse(self, costed: CostedBlocks) -> tuple[Analysis, Array]:
+        """Compute the blocks' bounds, and say which of the blocks are loops."""
         loops = _ends_in_backward_branch(costed.decoded) | self._all_loops
         analysis = analyse(
             costed.decoded,
@@ -99,14 +107,15 @@ class Predictor:
         )
         return analysis, loops
 
-    def predict(self, costed: Costed) -> Predictions:
-        """Predict a batch."""
+    def predict(self, costed: CostedBlocks) -> Predictions:
+        """Predict a batch that `decode` gave."""
         analysis, loops = self.analyse(costed)
         cycles = analysis.bounds.max(axis=1, initial=0)
         interval = np.full((len(cycles), 2), np.nan, np.float32)
         is_fitted = np.zeros(len(cycles), np.bool_)
         for loop in (False, True):
-            fitted, rows = self.model.fitted.get(Setting(self.memory, loop)), loops == loop
+            fitted = self.model.fitted.get(Setting(self.memory, loop))
+            rows = loops == loop
             if fitted and rows.any():
                 part = analysis if rows.all() else analysis[rows]
                 cycles[rows] = fitted.cycles(part)
@@ -120,21 +129,22 @@ class Predictor:
 
 
 @dataclass(frozen=True)
-class Costed:
+class CostedBlocks:
     """A batch of decoded blocks, with the costs of their templates."""
 
     decoded: Decoded
     timings: Timings
 
     def errors(self, cpu: str) -> dict[int, str]:
-        """Why blocks cannot be predicted, by their index."""
+        """For each block that cannot be predicted, by its index, the reason."""
         decoded = self.decoded
-        errors = dict.fromkeys(np.flatnonzero(np.diff(decoded.starts) == 0).tolist(), "no code")
+        empty_blocks = np.flatnonzero(np.diff(decoded.starts) == 0)
+        errors = dict.fromkeys(empty_blocks.tolist(), "no code")
         ids = decoded.instructions["template"]
-        positions = np.flatnonzero(self.timings.status[ids])
-        blocks = np.searchsorted(decoded.starts, positions, side="right") - 1
-        blocks, firsts = np.unique(blocks, return_index=True)
-        for block, index in zip(blocks.tolist(), ids[positions[firsts]].tolist(), strict=True):
+        untimed = np.flatnonzero(self.timings.status[ids])
+        owners = np.searchsorted(decoded.starts, untimed, side="right") - 1
+        blocks, firsts = np.unique(owners, return_index=True)
+        for block, index in zip(blocks.tolist(), ids[untimed[firsts]].tolist(), strict=True):
             code = int(decoded.templates[index]["code"])
             if self.timings.status[index] == LACKED:
                 needs = " and ".join(FEATURE_NAMES[feature] for feature in features_of_code(code))
@@ -148,7 +158,7 @@ def predict_blocks(
     blocks: Iterable[bytes | str],
     model: Model | str | None = None,
     *,
-    memory: Memory = "distinct",
+    memory: MemoryAssumption = "distinct",
     loop: bool = False,
 ) -> Predictions:
     """Predict blocks given as bytes or as hex, for a model or for a CPU's name."""
@@ -159,15 +169,16 @@ def predict_blocks(
 
 
 def _ends_in_backward_branch(decoded: Decoded) -> Array:
-    filled = np.diff(decoded.starts) > 0
-    last = decoded.instructions[decoded.starts[1:][filled] - 1]
-    jumps = np.isin(decoded.templates["op"][last["template"]], (Op.JUMP, Op.BRANCH))
-    filled[filled] = jumps & (last["immediate"] < 0)
-    return filled
+    has_code = np.diff(decoded.starts) > 0
+    last = decoded.instructions[decoded.starts[1:][has_code] - 1]
+    is_jump = np.isin(decoded.templates["op"][last["template"]], (Op.JUMP, Op.BRANCH))
+    goes_back = np.zeros_like(has_code)
+    goes_back[has_code] = is_jump & (last["immediate"] < 0)
+    return goes_back
 
 
-def _link(block: Array, templates: Array, listing: str) -> None:
-    """Give each symbol an address, so that a store to a variable meets a load from it."""
+def _assign_symbol_addresses(block: Array, templates: Array, listing: str) -> None:
+    """Give each unlinked symbol a made-up address, so that a load from it sees a store to it."""
     lines = listing.splitlines()
     if len(lines) != len(block):
         return
@@ -177,6 +188,9 @@ def _link(block: Array, templates: Array, listing: str) -> None:
         next_byte += int(template["length"])
         unlinked = template["displacement_size"] >= 4 and not instruction["displacement"]
         if unlinked and (symbol := _SYMBOL.search(line)):
+            # The hash is masked to the start of a cache line, and kept clear of address 0.
             address = zlib.crc32(f"{symbol[1]}{symbol[2]}".encode()) & 0x3FFFFFC0 | 0x1000
             address += int(symbol[3] or 0) % (1 << 20)
-            instruction["displacement"] = address - next_byte * (template["base"] == t.RIP)
+            if template["base"] == t.RIP:
+                address -= next_byte
+            instruction["displacement"] = address

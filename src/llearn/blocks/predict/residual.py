@@ -1,6 +1,6 @@
-"""What the bounds miss: boosted trees on the logarithm of cycles over the largest bound.
+"""Correct the bounds with boosted trees, which predict log(cycles / largest bound).
 
-Every feature is one byte. A tree is then evaluated for many blocks at once, node by node and
+Every feature is one byte. A tree can then be evaluated for many blocks at once, node by node and
 without a branch, which the compiler turns into vector instructions.
 """
 
@@ -33,7 +33,7 @@ class Forest:
     left: Array
     right: Array
     value: Array
-    """By node. Only a leaf's counts."""
+    """The value of each node. Only those of leaves are used."""
 
     def __call__(self, features: Array) -> Array:
         """Sum the trees for each column of `features`."""
@@ -61,19 +61,21 @@ def feature_names(group_count: int) -> list[str]:
 
 
 def features_of(analysis: Analysis) -> Array:
-    """One row of bytes for each feature, and one column for each block."""
-    a = analysis
-    ranked = np.sort(a.bounds, axis=1)
-    largest = np.maximum(ranked[:, -1:], np.float32(1e-3))
-    ratios = np.hstack([a.bounds, a.counts, a.families, a.events, a.group_loads, ranked[:, -2:-1]])
-    ratios /= largest
-    sizes = a.counts[:, [Count.INSTRUCTIONS, Count.BYTES]]
-    exact = np.hstack([np.minimum(sizes, 255), sizes[:, 1:] % 16, a.outline]).astype(np.uint8)
-    others = np.hstack([largest, a.events[:, _FORWARDING]])
-    return np.ascontiguousarray(np.hstack([_logarithms(ratios), _logarithms(others), exact]).T)
+    """The trees' input: one row of bytes for each feature, and one column for each block."""
+    ranked = np.sort(analysis.bounds, axis=1)
+    largest, second = np.maximum(ranked[:, -1:], np.float32(1e-3)), ranked[:, -2:-1]
+    counted = [analysis.counts, analysis.families, analysis.events, analysis.group_loads]
+    per_cycle = np.hstack([analysis.bounds, *counted, second])
+    per_cycle /= largest
+    absolute = np.hstack([largest, analysis.events[:, _FORWARDING]])
+    sizes = analysis.counts[:, [Count.INSTRUCTIONS, Count.BYTES]]
+    in_last_window = sizes[:, 1:] % 16
+    exact = np.hstack([np.minimum(sizes, 255), in_last_window, analysis.outline]).astype(np.uint8)
+    return np.ascontiguousarray(np.hstack([_logarithms(per_cycle), _logarithms(absolute), exact]).T)
 
 
 def _logarithms(values: Array) -> Array:
+    """Quantise float32 values to one byte each, on a logarithmic scale."""
     steps = values.view(np.int32) >> _SPARE_MANTISSA_BITS
     steps -= _SMALLEST_STEP
     clipped: Array = np.clip(steps, 0, 255, out=steps).astype(np.uint8)
@@ -90,10 +92,10 @@ def _evaluate(
     value: Array,
     total: Array,
 ) -> None:
-    room = np.empty(_BLOCKS_AT_ONCE, np.uint8)
+    node_buffer = np.empty(_BLOCKS_AT_ONCE, np.uint8)
     for first in range(0, len(total), _BLOCKS_AT_ONCE):
         sums = total[first : first + _BLOCKS_AT_ONCE]
-        nodes = room[: len(sums)]
+        nodes = node_buffer[: len(sums)]
         for tree in range(len(feature)):
             nodes[:] = 0
             for node in range(feature.shape[1]):

@@ -1,8 +1,8 @@
 """Add predictions to tables of blocks."""
 
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,19 +12,20 @@ import pyarrow.compute as pc
 
 from llearn.blocks.io.inputs import INPUT_ERROR, files_behind
 from llearn.blocks.io.tables import with_results, write_table
-from llearn.blocks.predict.predictor import Costed, Predictions, Predictor
+from llearn.blocks.predict.predictor import CostedBlocks, Predictions, Predictor
 from llearn.blocks.x86.code import MachineCode
 from llearn.core import Jobs
 from llearn.core.jobs import ALL_CORES
 from llearn.core.store.outputs import check_outputs
 
 ITERATIONS_IN_TABLES = 100
+"""Tables give cycles for this many iterations, as BHive does."""
 _NAMES_A_SYMBOL = r"[\s:*][A-Za-z_.\"][^\s%]*[(,\n]"
 
 
 @dataclass
 class PredictSummary:
-    """What went into a table of predictions."""
+    """What `predict_table` wrote."""
 
     table: Path
     predicted: int = 0
@@ -36,7 +37,7 @@ class PredictSummary:
 def predict_table(
     parts: Iterable[pa.Table], output: str | Path, predictor: Predictor, jobs: Jobs = ALL_CORES
 ) -> PredictSummary:
-    """Write a table's rows and columns again, with predictions for 100 iterations beside them."""
+    """Copy a table to `output`, with added columns of predictions for 100 iterations."""
     summary = PredictSummary(Path(output))
     check_outputs(files_behind(parts), summary.table)
 
@@ -57,20 +58,27 @@ def predict_table(
 def with_predictions(
     parts: Iterable[pa.Table], predictor: Predictor, jobs: Jobs = ALL_CORES
 ) -> Iterator[tuple[pa.Table, Predictions]]:
-    """Stream each part with its added columns. Kernels run on other cores while this one reads."""
+    """Stream each part with its added columns, and its predictions as arrays."""
+
+    def decode(part: pa.Table) -> tuple[pa.Table, CostedBlocks]:
+        code = MachineCode.from_hex(part["hex"].to_pylist())
+        return part, predictor.decode(code, listings_with_symbols(part))
+
+    def predict(decoded: tuple[pa.Table, CostedBlocks]) -> tuple[pa.Table, Predictions]:
+        return _annotated(*decoded, predictor)
+
+    # Decoding is not thread-safe, so it stays on this thread. Only the kernels run on the pool.
     with ThreadPoolExecutor(jobs.count) as pool:
-        running: deque[Future[tuple[pa.Table, Predictions]]] = deque()
-        for part in parts:
-            code = MachineCode.from_hex(part["hex"].to_pylist())
-            costed = predictor.decode(code, listings_with_symbols(part))
-            running.append(pool.submit(_annotated, part, costed, predictor))
-            if len(running) >= jobs.count:
-                yield running.popleft().result()
-        yield from (future.result() for future in running)
+        yield from pool.map(predict, map(decode, parts), buffersize=jobs.count)
+
+
+def per_iteration(table_cycles: float | None) -> float | None:
+    """Turn a table's cycles, which are for 100 iterations, into those for one."""
+    return None if table_cycles is None else round(table_cycles / ITERATIONS_IN_TABLES, 3)
 
 
 def listings_with_symbols(part: pa.Table) -> dict[int, str]:
-    """The text of the rows that may hold unlinked addresses."""
+    """By row, the text of the blocks that name a symbol and may have an unlinked address."""
     if "instructions" not in part.column_names or not part.num_rows:
         return {}
     texts = part["instructions"].cast(pa.string())
@@ -83,8 +91,9 @@ def listings_with_symbols(part: pa.Table) -> dict[int, str]:
 
 
 def _annotated(
-    part: pa.Table, costed: Costed, predictor: Predictor
+    part: pa.Table, costed: CostedBlocks, predictor: Predictor
 ) -> tuple[pa.Table, Predictions]:
+    """Predict one part, and add the columns to it."""
     predictions = predictor.predict(costed)
     if INPUT_ERROR in part.column_names:
         reasons = enumerate(part[INPUT_ERROR].to_pylist())
@@ -104,6 +113,6 @@ def _annotated(
         "memory": pa.repeat(predictor.memory, count),
         "fitted": pa.array(predictions.fitted),
     }
-    # Beside measured cycles, a column such as `cpu` says what those hold for.
+    # In a table of labels, columns such as `cpu` describe the measurement, and must stay with it.
     describes_labels = "cycles" in part.column_names and "predicted_cycles" not in part.column_names
     return with_results(part, columns, "measured" if describes_labels else "given"), predictions

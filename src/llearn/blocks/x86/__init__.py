@@ -1,1 +1,1 @@
-"""What x86-64 bytes mean, on any CPU."""
+"""Decode and print x86-64 instructions. Nothing here depends on a particular CPU."""

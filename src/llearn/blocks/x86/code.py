@@ -15,13 +15,13 @@ _DECORATION = re.compile(r"0x|\\x|[,\s]", re.I)
 
 @dataclass(frozen=True)
 class MachineCode:
-    """Blocks, back to back."""
+    """The bytes of many blocks, one after another, as the kernels read them."""
 
     data: Array
     starts: Array
     """Block `i` is `data[starts[i] : starts[i + 1]]`."""
     errors: dict[int, str]
-    """Why a block, which is then empty, could not be read."""
+    """For each block that could not be read, the reason. Such a block is empty."""
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -43,13 +43,15 @@ class MachineCode:
                 if not block:
                     errors[len(blocks)] = "the hex is not pairs of hex digits"
             if len(block) > MAX_BLOCK_BYTES:
-                block, errors[len(blocks)] = b"", "the block is over 1 MB"
+                errors[len(blocks)] = "the block is over 1 MB"
+                block = b""
             blocks.append(block)
         starts = np.cumsum([0, *map(len, blocks)], dtype=np.int64)
         return cls(np.frombuffer(b"".join(blocks), np.uint8), starts, errors)
 
 
 def _read_decorated(text: str) -> bytes:
+    """Read hex that has prefixes or commas. The result is empty if the text is not hex."""
     try:
         return bytes.fromhex(_DECORATION.sub(" ", text))
     except ValueError:

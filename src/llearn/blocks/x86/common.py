@@ -16,22 +16,22 @@ COMMON_FILE = Path(__file__).with_name("common.npz")
 
 
 class Templates(NamedTuple):
-    """Templates with the bytes that lead to each."""
+    """Template records, with the key under which the decoder's trie holds each."""
 
     records: Array
     keys: Array
-    """One row for each: the number of its bytes, and then those bytes."""
+    """A row for each template: the key's length, then the instruction's bytes before constants."""
 
 
 def load_common() -> Templates:
-    """Read the file. It holds each array column by column, which compresses far better."""
+    """Read the common templates. They are stored transposed, which compresses far better."""
     with np.load(COMMON_FILE) as file:
         records, keys = (np.ascontiguousarray(file[name].T) for name in Templates._fields)
     return Templates(records.view(TEMPLATE)[:, 0], keys)
 
 
 def save_common(templates: Templates) -> None:
-    """Write the file."""
+    """Replace the file of common templates."""
     order = np.lexsort(templates.keys.T[::-1])
     records = templates.records.view(np.uint8).reshape(len(order), -1)
     columns = (np.ascontiguousarray(array[order].T) for array in (records, templates.keys))

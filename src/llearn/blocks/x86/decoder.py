@@ -13,23 +13,24 @@ from llearn.core.kernel import Array, kernel, step
 
 INSTRUCTION = np.dtype([("template", "i4"), ("displacement", "i4"), ("immediate", "i8")])
 _MAX_LENGTH = 15
-_ROOM_AT_FIRST = 256
+_INITIAL_CAPACITY = 256
+# For fewer blocks than this, decoding their templates is quicker than loading the common ones.
 _WORTH_LOADING_COMMON = 3000
-# A template is decoded with these for constants, so that it does not depend on which instruction
-# showed it first: a shift by 0 would leave the flags alone.
+# A template is decoded with this in each byte of its constants, so that it does not depend on which
+# instruction showed it first. For example, a shift by 0 would leave the flags alone.
 _TYPICAL_CONSTANT = b"\x02"
 
 
 @dataclass(frozen=True)
 class Decoded:
-    """Blocks as instructions."""
+    """Blocks split into instructions, each a template's index with its own constants."""
 
     templates: Array
     instructions: Array
     starts: Array
     """Block `i` is `instructions[starts[i] : starts[i + 1]]`."""
     errors: dict[int, str]
-    """Why a block, which then has no instructions, did not decode."""
+    """For each block that did not decode, the reason. Such a block has no instructions."""
 
     def block(self, index: int) -> Array:
         """One block's instructions."""
@@ -37,28 +38,28 @@ class Decoded:
 
 
 class Decoder:
-    """Learns templates as it meets them, so it gets faster with use.
+    """Splits blocks into instructions. It remembers templates, so it gets faster with use.
 
-    In the trie, `nodes[node, byte]` is 0 for bytes not seen, above 0 for the next node, and
-    otherwise the complement of a template's index.
+    In the trie, `nodes[node, byte]` is 0 for a byte not seen yet, the next node if it is positive,
+    and otherwise the bitwise complement of a template's index.
     """
 
     def __init__(self, *, use_common: bool = True) -> None:
-        self._nodes = np.zeros((_ROOM_AT_FIRST, 256), np.int32)
+        self._nodes = np.zeros((_INITIAL_CAPACITY, 256), np.int32)
         self._node_count = 1
-        self._templates = np.zeros(_ROOM_AT_FIRST, TEMPLATE)
-        self._keys = np.zeros((_ROOM_AT_FIRST, 1 + _MAX_LENGTH), np.uint8)
+        self._templates = np.zeros(_INITIAL_CAPACITY, TEMPLATE)
+        self._keys = np.zeros((_INITIAL_CAPACITY, 1 + _MAX_LENGTH), np.uint8)
         self._template_count = 0
         self._lacks_common = use_common
 
     def known(self) -> Templates:
-        """The templates met so far. They keep their indices."""
+        """The templates met so far. A template's index never changes."""
         return Templates(
             self._templates[: self._template_count], self._keys[: self._template_count]
         )
 
     def decode(self, code: MachineCode) -> Decoded:
-        """Split every block."""
+        """Split every block. The kernel stops at each new template, for Python to decode it."""
         if self._lacks_common and self._template_count + len(code) > _WORTH_LOADING_COMMON:
             self._lacks_common = False
             self._add(*load_common())
@@ -79,7 +80,8 @@ class Decoder:
             if block == len(code):
                 return Decoded(self.known().records, instructions[:count], starts, errors)
             end = int(code.starts[block + 1])
-            if problem := self._learn(code.data[position : min(end, position + 15)].tobytes()):
+            unmatched = code.data[position : min(end, position + _MAX_LENGTH)].tobytes()
+            if problem := self._learn(unmatched):
                 errors[block] = f"{problem} at byte {position - code.starts[block]}"
                 position, count = end, int(starts[block])
 
@@ -106,15 +108,18 @@ class Decoder:
 
     def _add(self, records: Array | list[tuple[object, ...]], keys: Array) -> None:
         first, end = self._template_count, self._template_count + len(keys)
-        self._templates, self._keys = _with_room(self._templates, end), _with_room(self._keys, end)
+        self._templates = _with_capacity(self._templates, end)
+        self._keys = _with_capacity(self._keys, end)
         self._templates[first:end], self._keys[first:end] = records, keys
         while first < end:
-            self._nodes = _with_room(self._nodes, self._node_count + _MAX_LENGTH + len(keys) // 4)
+            expected_nodes = self._node_count + _MAX_LENGTH + len(keys) // 4
+            self._nodes = _with_capacity(self._nodes, expected_nodes)
             first, self._node_count = _insert(self._nodes, self._node_count, self._keys, first, end)
         self._template_count = end
 
 
-def _with_room(array: Array, rows: int) -> Array:
+def _with_capacity(array: Array, rows: int) -> Array:
+    """The array itself if it has so many rows, and otherwise a larger copy."""
     if rows <= len(array):
         return array
     larger = np.zeros((2 * rows, *array.shape[1:]), array.dtype)
@@ -172,6 +177,7 @@ def _split(
 
 @step
 def _look_up(nodes: Array, data: Array, position: int, end: int) -> int:
+    """The index of the template that the bytes at `position` match, or -1."""
     node = 0
     for offset in range(position, end):
         node = nodes[node, data[offset]]
@@ -182,6 +188,7 @@ def _look_up(nodes: Array, data: Array, position: int, end: int) -> int:
 
 @step
 def _signed(data: Array, position: int, size: int) -> int:
+    """Read a little-endian signed integer of `size` bytes."""
     value = 0
     for offset in range(size):
         value |= int(np.int64(data[position + offset])) << (8 * offset)

@@ -1,7 +1,9 @@
 """Fill in a template from what iced-x86 knows of an instruction."""
 
 import functools
+import operator
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import iced_x86 as iced
@@ -21,12 +23,13 @@ LEGACY_PREFIXES = bytes.fromhex("26 2e 36 3e 64 65 66 67 f0 f2 f3")
 _PREFIXES = LEGACY_PREFIXES + bytes(range(0x40, 0x50))
 _VEX_SIZES = {0xC5: 2, 0xC4: 3, 0x62: 4}
 _HIGH_BYTES = (Register.AH, Register.BH, Register.CH, Register.DH)
-# Renaming can extend these bytes, and no others.
+# Move elimination applies to a `movzx` from these byte registers, and from no others.
 _RENAMED_BYTES = (*range(Register.AL, Register.BL + 1), *range(Register.R8L, Register.R11L + 1))
 _READS = (OpAccess.READ, OpAccess.COND_READ, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
 _WRITES = (OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
 _OTHER_FLAGS = RflagsBits.OF | RflagsBits.SF | RflagsBits.ZF | RflagsBits.AF | RflagsBits.PF
 _INFO = iced.InstructionInfoFactory()
+_in_field_order = operator.itemgetter(*t.TEMPLATE.names or ())
 
 _OPS = {
     Op.NOP: r"nop|reservednop|endbr\d+|fnop",
@@ -57,7 +60,7 @@ _OPS = {
     Op.JUMP: r"jmp",
     Op.BRANCH: r"j\w+|loop\w*",
 }
-# The first that matches is the family.
+# A mnemonic belongs to the first family whose pattern it matches.
 _FAMILIES = {
     Family.NOP: _OPS[Op.NOP],
     Family.MOVE: r"mov|xchg",
@@ -87,6 +90,8 @@ _IGNORES_EQUAL_INPUTS = rf"{_ZEROING}|v?pcmpeq[bwdq]"
 
 
 class _Mnemonic(NamedTuple):
+    """What a mnemonic alone says about an instruction."""
+
     op: Op
     family: Family
     copies: bool
@@ -109,6 +114,7 @@ def _mnemonic(number: int) -> _Mnemonic:
 
 
 def _number(register: int) -> int:
+    """llearn's number for one of iced-x86's registers. All widths of a register share one."""
     firsts = [
         (RegisterExt.is_gpr, 0),
         (RegisterExt.is_vector_register, t.FIRST_VECTOR),
@@ -130,7 +136,7 @@ _SIZES = {register: RegisterExt.size(register) for register in _NUMBERS}
 def describe(
     instruction: Instruction, code: bytes, offsets: iced.ConstantOffsets
 ) -> tuple[object, ...]:
-    """Make a `TEMPLATE` record's fields, in order."""
+    """The fields of an instruction's `TEMPLATE` record, in order."""
     mnemonic = _mnemonic(instruction.mnemonic)
     info = _INFO.info(instruction)
     kinds = [instruction.op_kind(index) for index in range(instruction.op_count)]
@@ -156,44 +162,54 @@ def describe(
     is_copy = mnemonic.copies and only_registers and target != source and min(target, source) >= 0
     high_byte = any(register in _HIGH_BYTES for register in registers)
     is_branch = mnemonic.op in (Op.CALL, Op.JUMP, Op.BRANCH)
-    return (
-        instruction.code,
-        _family(instruction, mnemonic, kinds, registers, target_size),
-        len(code),
-        prefixes + _VEX_SIZES.get(code[prefixes], 0),
-        0x66 in code[:prefixes] and offsets.immediate_size == 2 and not is_branch,
-        offsets.displacement_offset,
-        offsets.displacement_size,
-        offsets.immediate_offset,
-        offsets.immediate_size,
-        is_vex,
-        has_address,
-        _NUMBERS[address[0]],
-        _NUMBERS[address[1]],
-        instruction.memory_index_scale,
-        instruction.memory_segment in (Register.FS, Register.GS),
-        any(access in _READS for access in accesses),
-        any(access in _WRITES for access in accesses),
-        access_size,
-        max(-8, min(8, instruction.stack_pointer_increment)),
-        any(_NUMBERS[register] == t.RSP for register in (*registers, *address)),
-        Op.OTHER if mnemonic.op == Op.MULTIPLY and len(kinds) == 1 else mnemonic.op,
-        len(kinds),
-        target,
-        source,
-        min(target_size, 64),
-        min(source_size, 64),
-        instruction.condition_code,
-        (*reads, *[t.NONE] * t.MAX_READS)[: t.MAX_READS],
-        (*writes, *[t.NONE] * t.MAX_WRITES)[: t.MAX_WRITES],
-        is_copy and target_size >= 4 and (source_size >= 4 or registers[1] in _RENAMED_BYTES),
-        equal_inputs and mnemonic.zeroes,
-        high_byte,
-        instruction.has_rep_prefix or instruction.has_repne_prefix,
+    can_eliminate = (
+        is_copy and target_size >= 4 and (source_size >= 4 or registers[1] in _RENAMED_BYTES)
     )
+    fields = {
+        "code": instruction.code,
+        "family": _family(instruction, mnemonic, kinds, registers, target_size),
+        "length": len(code),
+        "opcode_offset": prefixes + _VEX_SIZES.get(code[prefixes], 0),
+        "changes_length": 0x66 in code[:prefixes] and offsets.immediate_size == 2 and not is_branch,
+        "displacement_offset": offsets.displacement_offset,
+        "displacement_size": offsets.displacement_size,
+        "immediate_offset": offsets.immediate_offset,
+        "immediate_size": offsets.immediate_size,
+        "is_vex": is_vex,
+        "has_address": has_address,
+        "base": _NUMBERS[address[0]],
+        "index": _NUMBERS[address[1]],
+        "scale": instruction.memory_index_scale,
+        "is_thread_local": instruction.memory_segment in (Register.FS, Register.GS),
+        "loads": any(access in _READS for access in accesses),
+        "stores": any(access in _WRITES for access in accesses),
+        "access_size": access_size,
+        "stack_step": max(-8, min(8, instruction.stack_pointer_increment)),
+        "names_stack_pointer": any(_NUMBERS[r] == t.RSP for r in (*registers, *address)),
+        # With one operand, `imul` writes %rdx and %rax, which is not emulated.
+        "op": Op.OTHER if mnemonic.op == Op.MULTIPLY and len(kinds) == 1 else mnemonic.op,
+        "operand_count": len(kinds),
+        "target": target,
+        "source": source,
+        "target_size": min(target_size, 64),
+        "source_size": min(source_size, 64),
+        "condition": instruction.condition_code,
+        "reads": _padded(reads, t.MAX_READS),
+        "writes": _padded(writes, t.MAX_WRITES),
+        "is_copy": can_eliminate,
+        "is_zeroing": equal_inputs and mnemonic.zeroes,
+        "uses_high_byte": high_byte,
+        "is_repeated": instruction.has_rep_prefix or instruction.has_repne_prefix,
+    }
+    return tuple(_in_field_order(fields))
+
+
+def _padded(registers: Iterable[int], length: int) -> tuple[int, ...]:
+    return (*registers, *[t.NONE] * length)[:length]
 
 
 def _operand(instruction: Instruction, index: int, kind: int, access_size: int) -> tuple[int, int]:
+    """An operand's register number, or MEMORY or IMMEDIATE, and its size in bytes."""
     if kind == OpKind.REGISTER:
         register = instruction.op_register(index)
         return _NUMBERS[register], _SIZES[register]
@@ -225,14 +241,15 @@ def _dependencies(
     address: tuple[int, int],
     independent: bool,
 ) -> tuple[dict[int, None], dict[int, None]]:
-    """The registers that an instruction waits for, and those that it produces."""
+    """The registers that an instruction waits for, and those that it writes, as ordered sets."""
     reads: dict[int, None] = {}
     writes: dict[int, None] = {}
     if _mnemonic(instruction.mnemonic).family in (Family.NOP, Family.CONTROL) and not operands:
         return dict.fromkeys(_flags(instruction.rflags_read)), writes
     if instruction.mnemonic in (iced.Mnemonic.VZEROUPPER, iced.Mnemonic.VZEROALL):
         return reads, writes
-    # Each address register is listed as one read. The stack engine keeps a push's own %rsp.
+    # iced-x86 lists each address register as a read, but the template keeps those apart. The
+    # stack engine tracks the implicit %rsp of a push or a pop, so that is no dependency either.
     in_address = [register for register in address if register]
     implicit_stack = instruction.is_stack_instruction and Register.RSP not in operands
     for used in info.used_registers():
@@ -254,4 +271,6 @@ def _dependencies(
 
 
 def _flags(bits: int) -> list[int]:
-    return [t.CARRY] * bool(bits & RflagsBits.CF) + [t.OTHER_FLAGS] * bool(bits & _OTHER_FLAGS)
+    """The flag registers that some RFLAGS bits lie in. Cores rename the carry flag on its own."""
+    parts = ((t.CARRY, RflagsBits.CF), (t.OTHER_FLAGS, _OTHER_FLAGS))
+    return [register for register, mask in parts if bits & mask]

@@ -1,6 +1,7 @@
-"""One example of every form of instruction, with which to ask LLVM about them all.
+"""Encode one example of every instruction form, with which to ask LLVM for their timings.
 
-A form is an iced-x86 code with either a register or memory where it allows both.
+A form is an iced-x86 instruction code, with a register or with memory where it allows either. It is
+the unit that scheduling tables are indexed by.
 """
 
 import contextlib
@@ -11,6 +12,7 @@ import iced_x86 as iced
 from iced_x86 import OpKind, Register
 
 from llearn.blocks.x86.describe import names_in
+from llearn.core.kernel import Array
 
 CODE_NAMES = names_in(iced.Code)
 FORM_COUNT = 2 * (max(CODE_NAMES) + 1)
@@ -47,19 +49,28 @@ _FIXED_KINDS = {
 _VECTOR_INDEXES = {"X": Register.XMM7, "Y": Register.YMM7, "Z": Register.ZMM7}
 
 
+def form_of[Codes: (int, Array)](code: Codes, *, memory: bool = False) -> Codes:
+    """The number of a code's form: even with registers only, and odd with a memory operand."""
+    return 2 * code + 1 if memory else 2 * code
+
+
 def examples() -> Iterator[tuple[int, bytes]]:
-    """Give each form's number, `2 * code + has_memory`, with its bytes."""
+    """Give each form's number with the bytes of one instruction of that form."""
     for code in CODE_NAMES:
         opcode = iced.OpCodeInfo(code)
         if not (opcode.is_instruction and opcode.mode64):
             continue
         operands = [_OPERAND_NAMES[kind] for kind in opcode.op_kinds()]
-        always = any(name.startswith("MEM") for name in operands)
-        either = any("_OR_MEM" in name for name in operands)
-        for memory in {always, always or either}:
-            # What cannot be built from the tables above is for operating systems, or is gone.
+        if any(name.startswith("MEM") for name in operands):
+            memory_choices = [True]
+        elif any("_OR_MEM" in name for name in operands):
+            memory_choices = [False, True]
+        else:
+            memory_choices = [False]
+        for memory in memory_choices:
+            # An operand that the tables above lack belongs to a system or obsolete instruction.
             with contextlib.suppress(KeyError, ValueError):
-                yield 2 * code + memory, _encode(code, operands, memory)
+                yield form_of(code, memory=memory), _encode(code, operands, memory)
 
 
 def _encode(code: int, operands: list[str], memory: bool) -> bytes:

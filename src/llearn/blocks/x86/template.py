@@ -1,7 +1,7 @@
-"""An instruction's template: all that its bytes say before its displacement and immediate.
+"""The template of an instruction: what its bytes say, but for its displacement and immediate.
 
-Real code uses few templates, many times over. So each is decoded once, in Python, into the record
-that the kernels read.
+Real code uses few templates, many times over. So each is decoded once, in Python, into a record
+that the compiled kernels read.
 """
 
 from enum import IntEnum
@@ -31,7 +31,7 @@ MAX_WRITES = 4
 
 
 class Op(IntEnum):
-    """What an instruction does to general registers, as far as addresses depend on it."""
+    """An instruction's effect on general registers, as far as is needed to emulate addresses."""
 
     OTHER = 0
     NOP = 1
@@ -64,7 +64,7 @@ class Op(IntEnum):
 
 
 class Family(IntEnum):
-    """Instructions whose time strays from the tables in a like way. The residual counts them."""
+    """Instructions whose timing differs from the tables in similar ways. The trees count each."""
 
     INTEGER = 0
     MOVE = 1
@@ -117,9 +117,9 @@ TEMPLATE = np.dtype(
         ("loads", "?"),
         ("stores", "?"),
         ("access_size", "i2"),
-        ("stack_step", "i1"),
+        ("stack_step", "i1"),  # What a push, pop, call or return adds to %rsp.
         ("names_stack_pointer", "?"),
-        # Arithmetic.
+        # Arithmetic. `target` is the destination operand.
         ("op", "i1"),
         ("operand_count", "i1"),
         ("target", "i1"),
@@ -130,7 +130,7 @@ TEMPLATE = np.dtype(
         # Dependencies, other than through the address. NONE ends each list.
         ("reads", "i1", MAX_READS),
         ("writes", "i1", MAX_WRITES),
-        ("is_copy", "?"),  # A whole register to another, which renaming can do.
+        ("is_copy", "?"),  # A move between whole registers, which renaming can eliminate.
         ("is_zeroing", "?"),  # Such as `xor %eax, %eax`.
         ("uses_high_byte", "?"),
         ("is_repeated", "?"),

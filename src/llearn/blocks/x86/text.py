@@ -18,7 +18,7 @@ class Reference(NamedTuple):
     text: str
     """Such as `table+8` or `errno@TPOFF`."""
     is_address: bool
-    """Whether it goes in the displacement, and not in the immediate."""
+    """True if the symbol goes in the displacement, and false if in the immediate."""
 
 
 @functools.cache
@@ -37,11 +37,16 @@ def mnemonic_of(code: int) -> str:
     return MNEMONICS[iced.OpCodeInfo(code).mnemonic]
 
 
+def signed_64(value: int) -> int:
+    """Read the low 64 bits of a number as signed."""
+    return (value + (1 << 63)) % (1 << 64) - (1 << 63)
+
+
 def format_instruction(instruction: iced.Instruction, references: list[Reference]) -> str:
-    """Write one instruction. A jump to no symbol is written from its own start, as in `jne .-9`."""
+    """Write one instruction. A jump to no symbol is relative to its own start, as in `jne .-9`."""
     formatter = _formatter()
     if instruction.op0_kind == OpKind.NEAR_BRANCH64:
-        distance = (instruction.near_branch64 - instruction.ip + (1 << 63)) % (1 << 64) - (1 << 63)
+        distance = signed_64(instruction.near_branch64 - instruction.ip)
         target = references[0].text if references else f".{distance:+d}"
         return f"{formatter.format_mnemonic(instruction)} {target}"
     if not references:

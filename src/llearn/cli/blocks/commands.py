@@ -1,4 +1,4 @@
-"""`llearn blocks`."""
+"""The `llearn blocks` group, with its commands `extract`, `predict` and `eval`."""
 
 from pathlib import Path
 
@@ -22,6 +22,12 @@ from llearn.cli.options import (
 )
 from llearn.core import UserError, find_toolchain
 from llearn.core.project.languages import CXX, LLVM_IR, C
+lazy from llearn.blocks import Labels, Predictor, find_model, predict_table, read_blocks
+lazy from llearn.blocks.evaluation import scores
+lazy from llearn.blocks.extract.extraction import extract_binary, extract_blocks, is_binary
+lazy from llearn.blocks.model.file import Setting
+lazy from llearn.blocks.predict.rows import PredictedRows
+lazy from llearn.cli.blocks import printing
 
 app = App("blocks", help="Cut x86-64 code into basic blocks, and predict or measure their cycles.")
 app.command(measuring.measure)
@@ -47,8 +53,6 @@ def extract(
         The table to write: .csv, .tsv, .jsonl or .parquet. A name without a suffix becomes a
         Hugging Face data set of the distinct blocks, in the layout of skl_x86.
     """
-    from llearn.blocks.extract.extraction import extract_binary, extract_blocks, is_binary
-
     if is_binary(path):
         summary = extract_binary(path, output)
     else:
@@ -97,20 +101,16 @@ def predict(
     explain
         Explain every block. One on its own always is.
     """
-    from llearn.blocks import Predictor, find_model, predict_table, read_blocks
-    from llearn.cli.blocks.predictions import Screen
-
     predictor = Predictor(find_model(cpu, llvm), memory=memory, loop=loop)
     parts = read_blocks(source, function=function, llvm=llvm)
     if output is None or output.suffix.lower() == ".html":
-        screen = Screen(parts, predictor, jobs_of(jobs), explain or output is not None)
-        if output:
-            screen.write_page(output)
-            out.say_json({"page": output}) if as_json else out.say(str(output))
-        else:
-            screen.say_json() if as_json else screen.say_text()
+        explain_all = explain or output is not None
+        rows = PredictedRows(parts, predictor, jobs_of(jobs), explain_all=explain_all)
+        _show(rows, output, as_json)
         out.note(*sorted(parts.notes))
-        return screen.status()
+        if rows.failed:
+            out.note(f"{out.counted(rows.failed, 'row')} failed.")
+        return 0 if rows.predicted else 1
     with jobs_with_progress(jobs) as workers:
         summary = predict_table(parts, output, predictor, workers)
     out.note(*sorted(parts.notes))
@@ -118,10 +118,26 @@ def predict(
     if as_json:
         out.say_json({"cpu": predictor.model.cpu, "memory": memory, **vars(summary)})
     else:
-        blocks, unfitted = out.counted(summary.predicted, "block"), summary.not_fitted
-        ways = f"{summary.loops:,} as loops" + f", {unfitted:,} not fitted" * bool(unfitted)
-        out.say(f"{output}: {blocks} for {predictor.model.cpu}, memory {memory} ({ways})")
+        blocks = out.counted(summary.predicted, "block")
+        details = f"{summary.loops:,} as loops"
+        if summary.not_fitted:
+            details += f", {summary.not_fitted:,} not fitted"
+        out.say(f"{output}: {blocks} for {predictor.model.cpu}, memory {memory} ({details})")
     return 0 if summary.predicted else 1
+
+
+def _show(rows: PredictedRows, page: Path | None, as_json: bool) -> None:
+    """Show predictions on an HTML page if one is named, and otherwise on standard output."""
+    if page:
+        printing.note_failed_rows(rows.write_page(page))
+        if as_json:
+            out.say_json({"page": page})
+        else:
+            out.say(str(page))
+    elif as_json:
+        printing.say_predictions_json(rows)
+    else:
+        printing.say_predictions(rows)
 
 
 @app.command(name="eval")
@@ -153,13 +169,12 @@ def evaluate(
     memory
         How the labels were measured, where the table does not say. By default, bhive.
     """
-    from llearn.blocks import Labels, find_model, read_blocks
-    from llearn.blocks.evaluation import scores as evaluation
-    from llearn.blocks.model.file import Setting
-
     if output and output.suffix.lower() != ".html":
         raise UserError(f"{output} is not the name of a page.", "End it in .html.")
-    rows = Labels.from_tables(parts := read_blocks(labels, llvm=llvm), Setting(memory, loop))
+    parts = read_blocks(labels, llvm=llvm)
+    rows = Labels.from_tables(parts, Setting(memory, loop))
+    if held_out:
+        rows = rows[rows.held_out()]
     out.note(*sorted(parts.notes))
     model, toolchain = find_model(cpu, llvm), None
     try:
@@ -167,14 +182,12 @@ def evaluate(
     except UserError as error:
         out.note(f"llvm-mca is left out. {error}")
     with jobs_with_progress(jobs) as workers:
-        found = evaluation.evaluate(
-            rows[rows.held_out()] if held_out else rows, model, toolchain, workers
-        )
-    out.note(*found.notes)
+        evaluation = scores.evaluate(rows, model, toolchain, workers)
+    out.note(*evaluation.notes)
     if output:
-        evaluation.write_evaluation(found, output)
+        scores.write_evaluation(evaluation, output)
     if as_json:
-        out.say_json(found.figures())
-        return 0
-    measuring.say_scores(found)
+        out.say_json(evaluation.figures())
+    else:
+        printing.say_scores(evaluation)
     return 0

@@ -1,4 +1,4 @@
-"""Take llvm-mca's ways to name a CPU, so that scripts carry over."""
+"""Accept llvm-mca's options for naming a CPU, so that scripts written for it carry over."""
 
 import re
 from collections.abc import Sequence
@@ -21,13 +21,14 @@ def respell(words: Sequence[str]) -> list[str]:
         if not (option := _OPTION.fullmatch(word)):
             respelled.append(word)
             continue
-        value = next(rest, "") if option[2] is None else option[2]
-        if option[1] == "mcpu":
+        name, value = option.groups()
+        if value is None:
+            value = next(rest, "")
+        is_other_triple = name == "mtriple" and not _X86_64.fullmatch(value)
+        if name == "mcpu":
             respelled.append(f"--cpu={value}")
-        elif _OTHER_ARCHITECTURE.match(value) or (
-            option[1] == "mtriple" and not _X86_64.fullmatch(value)
-        ):
+        elif is_other_triple or _OTHER_ARCHITECTURE.match(value):
             raise UserError(f"llearn predicts x86-64 alone, not {value}.", "Use llvm-mca for it.")
-        elif option[1] == "march" and value not in ("x86-64", "x86_64"):
+        elif name == "march" and value not in ("x86-64", "x86_64"):
             respelled.append(f"--cpu={value}")
     return respelled

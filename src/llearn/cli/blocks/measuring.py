@@ -2,7 +2,7 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -17,10 +17,12 @@ from llearn.cli.options import (
     Seed,
     jobs_with_progress,
 )
-from llearn.core import UserError, find_toolchain
-
-if TYPE_CHECKING:
-    from llearn.blocks.evaluation.scores import Evaluation
+from llearn.core import find_toolchain
+lazy from llearn.blocks import Labels, Machine, fit_host, fit_labels, measure_table, read_blocks
+lazy from llearn.blocks.fit.fitting import sort_inputs
+lazy from llearn.blocks.measure.meter import measure_rows
+lazy from llearn.blocks.model.file import Setting
+lazy from llearn.cli.blocks import printing
 
 
 def measure(
@@ -50,29 +52,28 @@ def measure(
     function
         Take only this function of an ELF file.
     """
-    from llearn.blocks import Machine, measure_table, read_blocks
-    from llearn.blocks.measure.meter import Meter, with_measurements
-    from llearn.blocks.model.file import Setting
-    from llearn.cli.blocks.predictions import say_measurements
-
     toolchain = find_toolchain(llvm)
     parts = read_blocks(source, function=function, llvm=toolchain)
     machine = Machine.prepare(toolchain)
-    with jobs_with_progress(jobs) as workers:
-        if output:
-            summary = measure_table(parts, output, machine, workers, memory=memory, loop=loop)
-        else:
-            meter, setting = Meter(machine, workers), Setting(memory, loop)
-            rows = [row for p in parts for row in with_measurements(p, meter, setting).to_pylist()]
-    out.note(*sorted(parts.notes))
     if output:
+        with jobs_with_progress(jobs) as workers:
+            summary = measure_table(parts, output, machine, workers, memory=memory, loop=loop)
+        out.note(*sorted(parts.notes))
         out.note_errors(summary.errors)
-        blocks = out.counted(summary.measured, "block")
-        text = f"{output}: {blocks} measured on {machine.cpu}, memory {memory}"
-        out.say_json(summary) if as_json else out.say(text)
+        if as_json:
+            out.say_json(summary)
+        else:
+            blocks = out.counted(summary.measured, "block")
+            out.say(f"{output}: {blocks} measured on {machine.cpu}, memory {memory}")
         return 0 if summary.measured else 1
+    with jobs_with_progress(jobs) as workers:
+        rows = measure_rows(parts, machine, Setting(memory, loop), workers)
+    out.note(*sorted(parts.notes))
     out.note_errors(Counter(row["error"] for row in rows if row["error"]))
-    say_measurements(rows, machine.cpu, memory, as_json)
+    if as_json:
+        out.say_json({"cpu": machine.cpu, "memory": memory, "blocks": rows})
+    else:
+        printing.say_measurements(rows, machine.cpu, memory)
     return 0 if any(row["cycles"] for row in rows) else 1
 
 
@@ -110,15 +111,8 @@ def fit(
     memory
         How the labels were measured, where the table does not say. By default, bhive.
     """
-    from llearn.blocks import Labels, fit_host, fit_labels, read_blocks
-    from llearn.blocks.extract.extraction import is_binary
-    from llearn.blocks.model.file import Setting
-
-    toolchain, binaries = find_toolchain(llvm), binary or []
-    if labels and is_binary(labels):
-        binaries, labels = [labels, *binaries], None
-    if labels and binaries:
-        raise UserError("With labels, nothing is measured.", "Drop --binary or the labels.")
+    toolchain = find_toolchain(llvm)
+    labels, binaries = sort_inputs(labels, binary or [])
     with jobs_with_progress(jobs) as workers:
         shared: dict[str, Any] = {"output": output, "seed": seed, "jobs": workers}
         if labels:
@@ -134,16 +128,5 @@ def fit(
         out.say_json(vars(summary) | {"held_out": summary.held_out.figures()})
         return 0
     out.say(f"{summary.path}: fitted on {summary.labels:,} blocks. On others:\n")
-    say_scores(summary.held_out)
+    printing.say_scores(summary.held_out)
     return 0
-
-
-def say_scores(found: Evaluation) -> None:
-    """Print each tool's error, in all and by kind of block."""
-    table = [(f"Mean error on {found.cpu}", "blocks", *found.overall)]
-    for kind, scores in {"all": found.overall, **found.by_kind}.items():
-        errors = (f"{score.mape:.2f}%" for score in scores.values())
-        table.append((kind, f"{next(iter(scores.values())).rows:,}", *errors))
-    table.append(("Kendall's tau", "", *(f"{s.tau or 0:.3f}" for s in found.overall.values())))
-    table.append(("blocks without an answer", "", *(f"{n:,}" for n in found.unanswered.values())))
-    out.say_table(table, "<" + ">" * (len(table[0]) - 1))

@@ -1,1 +1,1 @@
-"""Lower bounds on a block's cycles, one for each part of the core that can hold it up."""
+"""Lower bounds on a block's cycles, one for each part of the core that can be the bottleneck."""

@@ -1,4 +1,4 @@
-"""Work out every bound of many blocks, and the counts that the residual learns from."""
+"""Compute every bound of many blocks, and the counts that the trees use as features."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -17,6 +17,7 @@ from llearn.blocks.x86.template import Family, Op
 from llearn.core.kernel import Array, kernel, step
 
 OUTLINED = 5
+"""How many instructions a block's outline describes: its first four and its last."""
 
 
 class Bound(IntEnum):
@@ -29,7 +30,7 @@ class Bound(IntEnum):
     """In a loop that fits the micro-op cache, this is that cache's bound."""
     PREDECODE = 4
     FORWARDING = 5
-    """Loads that must wait for stores to reach the cache."""
+    """Loads that fail store forwarding, and so wait for the store to reach the cache."""
 
     def label(self, is_loop: bool) -> str:
         """What reports call it."""
@@ -37,7 +38,7 @@ class Bound(IntEnum):
 
 
 class Count(IntEnum):
-    """What a block holds, beside its families of instructions."""
+    """What is counted in a block, besides its instructions by family. Models store these names."""
 
     INSTRUCTIONS = 0
     BYTES = 1
@@ -48,7 +49,9 @@ class Count(IntEnum):
     COPIES = 5
     ZEROINGS = 6
     COMPLEX = 7
+    """Instructions that decode to more than one fused micro-op."""
     UNLAMINATED = 8
+    """Micro-fused pairs that an indexed address splits at renaming."""
     INDEXED = 9
     RIP_RELATIVE = 10
     LENGTH_CHANGES = 11
@@ -79,6 +82,7 @@ class Analysis:
     busiest_units: Array
     """The mask of the execution units behind the port bound."""
     group_loads: Array
+    """The cycles for which the block holds each of the schedule's groups of units."""
     counts: Array
     families: Array
     events: Array
@@ -165,8 +169,8 @@ def _front_end_bounds(
     bounds: Array,
 ) -> None:
     micro_ops = frontend.issued_micro_ops(ids, templates, timings)
-    # A loop that was given without its branch still needs one.
-    micro_ops += is_loop and templates[ids[-1]].op < Op.JUMP
+    if is_loop and templates[ids[-1]].op < Op.JUMP:
+        micro_ops += 1  # A loop that was given without its branch still needs one.
     synchronisations = frontend.stack_synchronisations(ids, templates)
     counts[Count.STACK_SYNCHRONISATIONS] = synchronisations
     bounds[Bound.ISSUE] = (micro_ops + synchronisations) / pipeline.issue_width
@@ -179,17 +183,22 @@ def _front_end_bounds(
 
 @step
 def _commit_bound(events: Array, pipeline: Pipeline) -> float:
-    narrow = pipeline.narrow_store_cycles * (events[Event.NARROW_STORE_LEFT] > 0.5)
-    is_limited = pipeline.commit_bytes > 0 and events[Event.STORE_MOVES_ON] > 0
-    return float(max(events[Event.COMMITS] * is_limited, narrow))
+    """The cycles that an iteration's stores take to commit to the first-level cache."""
+    cycles = 0.0
+    if pipeline.commit_bytes > 0 and events[Event.STORE_MOVES_ON] > 0:
+        cycles = events[Event.COMMITS]
+    if events[Event.NARROW_STORE_LEFT] > 0.5:
+        cycles = max(cycles, pipeline.narrow_store_cycles)
+    return cycles
 
 
 @step
 def _add_up_usage(ids: Array, templates: Array, timings: Array, usage: Array, load: Array) -> None:
+    """Add to `load` the cycles for which the block's instructions hold each group of units."""
     for position in range(len(ids)):
         index = ids[position]
         last = position + 1 == len(ids)
-        # A fused pair is one micro-op on the branch's port. A load in it keeps its own.
+        # A macro-fused pair is one micro-op, on the branch's port. If it loads, both are counted.
         fused = not last and frontend.is_fused_branch(ids, position + 1, templates, timings)
         if fused and not templates[index].loads:
             continue
@@ -199,6 +208,7 @@ def _add_up_usage(ids: Array, templates: Array, timings: Array, usage: Array, lo
 
 @step
 def _outline(ids: Array, templates: Array, outline: Array) -> None:
+    """Record the kind and the length of the block's first few instructions, and of its last."""
     for slot in range(OUTLINED):
         position = slot if slot < OUTLINED - 1 else len(ids) - 1
         if position < len(ids):

@@ -1,8 +1,8 @@
-"""The bound from dependencies that one iteration hands to the next.
+"""The bound from loop-carried dependencies, which one iteration hands to the next.
 
-A few iterations run on an ideal core, with no limit but latency. The chain's cycles are the
-fastest rate at which any instruction's finishing time grows. Addresses are emulated along the
-way, so that chains through memory count, and what happens in memory is tallied for the residual.
+A few iterations are simulated on an ideal core, with no limit but latency. The bound is the fastest
+rate at which any instruction's finishing time grows. Addresses are emulated along the way, so that
+chains through memory count, and memory events are counted as features for the trees.
 """
 
 from typing import NamedTuple
@@ -12,13 +12,14 @@ import numpy as np
 from llearn.blocks.model.cpus import Pipeline
 from llearn.blocks.predict.bounds import memory, values
 from llearn.blocks.predict.bounds.events import Event
-from llearn.blocks.predict.bounds.memory import Memory, new_memory
+from llearn.blocks.predict.bounds.memory import MemoryState, memory_state
 from llearn.blocks.x86 import template as t
 from llearn.blocks.x86.template import Op
 from llearn.core.kernel import Array, Record, step
 
-_SETTLING, _COUNTED = 4, 4
-# A pointer that steps through memory soon leaves the addresses that it started beside.
+_WARM_UP_ITERATIONS, _COUNTED_ITERATIONS = 4, 4
+# A pointer that steps through memory soon leaves the addresses that it started beside. So at this
+# iteration, such pointers are moved ahead by many steps.
 _SKIP_AT, _SKIPPED_ITERATIONS = 2, 128
 _SMALL_OFFSET = 2048
 _RUN = np.dtype(
@@ -27,27 +28,29 @@ _RUN = np.dtype(
 
 
 class ChainState(NamedTuple):
-    """Room to work in, made once for many blocks."""
+    """The simulation's scratch arrays. They are allocated once, and reused for many blocks."""
 
     values: Array
+    """The emulated value of each general register, and of the flags."""
     earlier_values: Array
     ready: Array
-    """When each register's value is there."""
+    """The cycle in which each register's value is available."""
     was_loaded: Array
+    """Whether each register's value came straight from a load."""
     runs: Array
-    """For each instruction, how its latest run went."""
-    memory: Memory
+    """For each instruction, the finishing time and address of its latest execution."""
+    memory: MemoryState
 
 
 def chain_state(most_instructions: int) -> ChainState:
-    """Allocate for blocks up to a length."""
+    """Allocate the scratch arrays for blocks of up to so many instructions."""
     return ChainState(
         np.zeros(values.VALUES, np.int64),
         np.zeros((_SKIP_AT + 1, t.GENERAL_REGISTERS), np.int64),
         np.zeros(t.REGISTERS, np.int64),
         np.zeros(t.REGISTERS, np.bool_),
         np.zeros(most_instructions, _RUN),
-        new_memory(),
+        memory_state(),
     )
 
 
@@ -61,19 +64,23 @@ def chain_bound(
     is_loop: bool,
     state: ChainState,
 ) -> float:
-    """The cycles of the longest chain. The memory's events are left as counts for one iteration."""
+    """The cycles per iteration of the longest loop-carried chain.
+
+    It leaves the counts of one iteration's events in `state.memory.events`.
+    """
     runs, events = state.runs[: len(block)], state.memory.events
     values.reset(state.values, bhive)
     memory.reset(state.memory)
     state.ready[:] = 0
     state.was_loaded[:] = False
-    # Each unrolled copy lies further on, and in the harness its %rip-relative addresses do too.
     stride = position = depth = waits = 0
-    for instruction in block:
-        stride += templates[instruction.template].length * (bhive and not is_loop)
-    for iteration in range(_SETTLING + _COUNTED):
+    if bhive and not is_loop:
+        # In BHive's harness, %rip-relative addresses move on with each unrolled copy.
+        for instruction in block:
+            stride += templates[instruction.template].length
+    for iteration in range(_WARM_UP_ITERATIONS + _COUNTED_ITERATIONS):
         _skip_ahead(iteration, state.values, state.earlier_values)
-        if iteration <= _SETTLING:
+        if iteration <= _WARM_UP_ITERATIONS:
             events[:] = 0
             for run in runs:
                 run.finished_when_settled = run.finished
@@ -82,13 +89,13 @@ def chain_bound(
         if iteration == 0:
             for run in runs:
                 depth, waits = max(depth, run.finished), waits + run.waited
-        elif _SKIP_AT <= iteration <= _SETTLING and not changed:
+        elif _SKIP_AT <= iteration <= _WARM_UP_ITERATIONS and not changed:
             break  # Every later iteration would be the same.
     else:
         for event in range(len(events)):
-            events[event] /= _COUNTED
+            events[event] /= _COUNTED_ITERATIONS
     events[Event.DEPTH], events[Event.WAITS] = depth, waits
-    return _longest_growth(block, templates, runs, events) / _COUNTED
+    return _longest_growth(block, templates, runs, events) / _COUNTED_ITERATIONS
 
 
 @step
@@ -109,23 +116,24 @@ def _iterate(
         template, timing = templates[instruction.template], timings[instruction.template]
         next_byte += template.length
         state.memory.history[0].instructions += 1
-        address, addressed = registers[t.RSP] + min(template.stack_step, 0), ready[t.RSP]
+        address, address_ready = registers[t.RSP] + min(template.stack_step, 0), ready[t.RSP]
         if template.has_address:
             address = values.address_of(template, instruction, registers, next_byte)
-            addressed = _address_ready(template, ready)
-        start = addressed if template.op == Op.LEA else _inputs_ready(template, timing, ready)
-        run.waited = (addressed if template.loads else start) > 0
+            address_ready = _address_ready(template, ready)
+        start = address_ready if template.op == Op.LEA else _inputs_ready(template, timing, ready)
+        run.waited = (address_ready if template.loads else start) > 0
         loaded = 0
         if template.loads:
             fast = _is_pointer_chase(template, instruction, state.was_loaded)
-            arrival = addressed + (pipeline.chase_latency if fast else timing.load_latency)
+            arrival = address_ready + (pipeline.chase_latency if fast else timing.load_latency)
             loaded, forwarded = memory.load(
                 address, template.access_size, pipeline, bhive, is_loop, state.memory
             )
-            start = max(start, ~forwarded) if forwarded < 0 else max(start, arrival, forwarded)
+            is_renamed = forwarded < 0  # Such a load waits for neither its address nor the cache.
+            start = max(start, ~forwarded) if is_renamed else max(start, arrival, forwarded)
         finish = start + timing.latency
         result = values.execute(template, instruction.immediate, address, loaded, registers)
-        _produce(template, timing, finish, state)
+        _write_results(template, timing, finish, state)
         if template.loads or template.stores:
             memory.tally_access(address, run.address, template, state.memory.events)
             changed |= address != run.address
@@ -134,10 +142,12 @@ def _iterate(
             registers[t.RSP] += template.stack_step
         if template.stores:
             if template.stack_step < 0:
-                address, addressed = registers[t.RSP], ready[t.RSP]
+                address, address_ready = registers[t.RSP], ready[t.RSP]
             memory.tally_store(address, template.access_size, pipeline, bhive, state.memory)
-            memory.store(address, template.access_size, result, (finish, addressed), state.memory)
-            finish = max(finish, addressed)
+            memory.store(
+                address, template.access_size, result, (finish, address_ready), state.memory
+            )
+            finish = max(finish, address_ready)
         changed |= finish != run.finished
         run.finished = finish
     return changed
@@ -145,15 +155,18 @@ def _iterate(
 
 @step
 def _longest_growth(block: Array, templates: Array, runs: Array, events: Array) -> int:
-    """How much later the slowest instruction finishes than when settled. Tally those as slow."""
+    """The most that any instruction's finishing time has grown since the warm-up.
+
+    The instructions whose time grew by that much are counted as being on the longest chain.
+    """
     growth = 0
     for run in runs:
         growth = max(growth, run.finished - run.finished_when_settled)
     for position in range(len(block)):
         template = templates[block[position].template]
-        own = runs[position].finished - runs[position].finished_when_settled
-        events[Event.ON_ANY_CHAIN] += own > 0
-        if own == growth > 0:
+        growth_here = runs[position].finished - runs[position].finished_when_settled
+        events[Event.ON_ANY_CHAIN] += growth_here > 0
+        if growth_here == growth > 0:
             events[Event.ON_CHAIN] += 1
             events[Event.COPY_ON_CHAIN] += template.is_copy
             events[Event.LOAD_ON_CHAIN] += template.loads
@@ -163,7 +176,7 @@ def _longest_growth(block: Array, templates: Array, runs: Array, events: Array) 
 
 @step
 def _skip_ahead(iteration: int, registers: Array, earlier: Array) -> None:
-    """Move the registers that take even steps to where they are much later."""
+    """Advance each register that changes by a constant stride to its value many iterations on."""
     if iteration > _SKIP_AT:
         return
     for register in range(t.GENERAL_REGISTERS):
@@ -191,7 +204,7 @@ def _inputs_ready(template: Record, timing: Record, ready: Array) -> int:
 
 
 @step
-def _produce(template: Record, timing: Record, finish: int, state: ChainState) -> None:
+def _write_results(template: Record, timing: Record, finish: int, state: ChainState) -> None:
     is_load = template.loads and timing.latency == 0
     for slot in range(t.MAX_WRITES):
         register = template.writes[slot]
@@ -205,6 +218,7 @@ def _produce(template: Record, timing: Record, finish: int, state: ChainState) -
 
 @step
 def _is_pointer_chase(template: Record, instruction: Record, was_loaded: Array) -> bool:
+    """Whether a load is at a small offset from a pointer that was itself loaded."""
     simple = template.base >= 0 and template.index == t.NONE and template.access_size <= 8
     return bool(
         simple and was_loaded[template.base] and 0 <= instruction.displacement < _SMALL_OFFSET

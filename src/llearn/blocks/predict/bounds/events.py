@@ -1,23 +1,25 @@
-"""What the run of a block on an ideal core tallies for the residual."""
+"""The events that are counted while a block is simulated. They are features for the trees."""
 
 from enum import IntEnum
 
 
 class Event(IntEnum):
-    """What happens in an iteration."""
+    """What can happen in an iteration. Models store these names."""
 
     FORWARDED = 0
     """A load takes its data from a recent store."""
     FORWARD_FAILED = 1
+    """A load overlaps a recent store only in part."""
     FORWARD_DISTANCE = 2
-    """Grows the closer such loads follow their stores."""
+    """The sum, over loads from recent stores, of one over the instructions since the store."""
     ALIASED = 3
     """A load has the same offset in its page as a recent store to another page."""
     SPLIT_LOAD = 4
+    """A load crosses a cache line."""
     SPLIT_STORE = 5
     SPLIT_PAGE = 6
     MOVING_LOAD = 7
-    """The address differs from the iteration before."""
+    """A load's address differs from that in the iteration before."""
     MOVING_STORE = 8
     NEW_PAGE_LOAD = 9
     NEW_PAGE_STORE = 10
@@ -26,11 +28,11 @@ class Event(IntEnum):
     STORE_ALIASED = 13
     """A store has the same line in its page as a recent store to another page."""
     LINE_ALIASED = 14
-    """The same for a load."""
+    """A load has the same line in its page as a recent store to another page."""
     SAME_BANK = 15
     """Two loads in a row are in different lines, but the same bank of the cache."""
     NEAR_BANK = 16
-    """The same for loads with one other between them."""
+    """Two loads with one other between them are in different lines, but the same bank."""
     ON_CHAIN = 17
     """An instruction is on the longest chain, or waits for it."""
     ON_ANY_CHAIN = 18
@@ -42,11 +44,11 @@ class Event(IntEnum):
     WAITS = 23
     """An instruction needs a result of its own iteration."""
     COMMITS = 24
-    """A store, or two in a row that reach the cache together."""
+    """A write to the cache: of one store, or of two in a row that commit together."""
     NARROW_STORE_LEFT = 25
     """A store of one or two bytes is followed by one to another line."""
     RENAMED = 26
-    """A load takes a whole register from a store of one."""
+    """A load reads just the 4 or 8 bytes that a store wrote, so memory renaming could apply."""
     FORWARDED_NARROW = 27
     FORWARDED_VECTOR = 28
     SPLIT_HALF_STORE = 29
@@ -60,4 +62,4 @@ HARNESS_EVENTS = [
     *(Event.NEW_PAGE_LOAD, Event.NEW_PAGE_STORE),
     *range(Event.STORE_ALIASED, Event.NEAR_BANK + 1),
 ]
-"""Those that slow a block in BHive's harness, and need not in a program."""
+"""The events that come from the memory layout of BHive's harness, and that a program may avoid."""

@@ -1,6 +1,6 @@
-"""Bounds from getting instructions into the core: predecoding, decoding, the cache and issue.
+"""The front end's bounds: predecoding, decoding, the micro-op cache and issue.
 
-Each takes one block as `ids`, its instructions' indices into `templates` and `timings`.
+Each function takes one block as `ids`, its instructions' indices into `templates` and `timings`.
 """
 
 from llearn.blocks.model.cpus import Pipeline
@@ -13,10 +13,11 @@ _MICROCODE_SWITCH_CYCLES = 2
 
 @step
 def predecode_bound(ids: Array, templates: Array, pipeline: Pipeline, is_loop: bool) -> float:
-    """The predecoder takes one window at a time, and marks a few instructions in it a cycle.
+    """The cycles per iteration that the predecoder needs to find the instructions' lengths.
 
-    An instruction counts in the window where it ends, and also in the one before if its opcode
-    is there. Unrolled copies are followed until one starts on a window's boundary again.
+    It takes one aligned window of bytes at a time, and marks a few instructions in it each cycle.
+    An instruction counts in the window where it ends, and also in the one before if its opcode is
+    there. Unrolled copies are followed until one starts on a window's boundary again.
     """
     width = pipeline.fetch_bytes
     cycles = copies = position = marked = stalls = previous = 0
@@ -45,14 +46,20 @@ def predecode_bound(ids: Array, templates: Array, pipeline: Pipeline, is_loop: b
 
 @step
 def _window_cycles(marked: int, stalls: int, previous: int, pipeline: Pipeline) -> tuple[int, int]:
-    """A window's cycles, without and with its stalls. Those overlap a slow window before it."""
+    """A window's cycles, without and with its stalls at length-changing prefixes.
+
+    The stalls overlap with the extra cycles of the window before, which took `previous` cycles.
+    """
     plain = (marked + pipeline.predecode_width - 1) // pipeline.predecode_width
     return plain, plain + max(0, pipeline.length_change_cycles * stalls - max(previous - 1, 0))
 
 
 @step
 def decode_bound(ids: Array, templates: Array, timings: Array, pipeline: Pipeline) -> float:
-    """Each cycle decodes a group, in which only the first instruction may be a complex one."""
+    """The cycles per iteration that the decoders need.
+
+    Each cycle decodes a group of instructions, of which only the first may have several micro-ops.
+    """
     simple = 0
     for position in range(len(ids)):
         if timings[ids[position]].decoded > 1:
@@ -60,29 +67,29 @@ def decode_bound(ids: Array, templates: Array, timings: Array, pipeline: Pipelin
         simple += not is_fused_branch(ids, position, templates, timings)
     else:
         return simple / min(pipeline.decoders, pipeline.decode_width)
-    settling, copies = 2, 12
-    cycles = decoders = micro_ops = 0
-    for copy in range(settling + copies):
-        if copy == settling:
+    warm_up, copies = 2, 12
+    cycles = free_decoders = free_micro_ops = 0
+    for copy in range(warm_up + copies):
+        if copy == warm_up:
             cycles = 0
         for position in range(len(ids)):
             if is_fused_branch(ids, position, templates, timings):
                 continue
             size = timings[ids[position]].decoded
-            if size > 1 or decoders == 0 or micro_ops == 0:
+            if size > 1 or free_decoders == 0 or free_micro_ops == 0:
                 cycles += 1
-                decoders, micro_ops = pipeline.decoders, pipeline.decode_width
-            decoders -= 1
-            micro_ops -= size
+                free_decoders, free_micro_ops = pipeline.decoders, pipeline.decode_width
+            free_decoders -= 1
+            free_micro_ops -= size
             if size > _MOST_FROM_A_DECODER:
                 cycles += (size - 1) // _MOST_FROM_A_DECODER + _MICROCODE_SWITCH_CYCLES
-                decoders = 0
+                free_decoders = 0
     return cycles / copies
 
 
 @step
 def is_fused_branch(ids: Array, position: int, templates: Array, timings: Array) -> bool:
-    """Whether this is a branch that joins the comparison before it, as one micro-op."""
+    """Whether the instruction at `position` is a branch that macro-fuses with the one before."""
     template = templates[ids[position]]
     if position == 0 or template.op != Op.BRANCH:
         return False
@@ -101,9 +108,12 @@ def issued_micro_ops(ids: Array, templates: Array, timings: Array) -> int:
 
 @step
 def stack_synchronisations(ids: Array, templates: Array) -> int:
-    """The stack engine adds a micro-op when code names %rsp after a push or a pop moved it."""
+    """How many micro-ops the stack engine adds in an iteration.
+
+    It adds one whenever code names %rsp after a push or a pop has moved it.
+    """
     offset = count = 0
-    for _ in range(2):
+    for _ in range(2):  # The first pass finds the offset that an iteration inherits.
         count = 0
         for index in ids:
             template = templates[index]
@@ -116,5 +126,5 @@ def stack_synchronisations(ids: Array, templates: Array) -> int:
 
 @step
 def cache_bound(micro_ops: int, pipeline: Pipeline) -> float:
-    """A loop comes from the micro-op cache, and its taken branch ends a cycle's delivery."""
+    """The cycles that the micro-op cache needs for a loop, whose taken branch ends a cycle."""
     return float((micro_ops + pipeline.cache_width - 1) // pipeline.cache_width)

@@ -1,4 +1,4 @@
-"""Follow loads and stores: which store a load takes its data from, and what slows either."""
+"""Simulate loads and stores: store forwarding, and the events that slow an access."""
 
 from typing import NamedTuple
 
@@ -19,25 +19,25 @@ _HISTORY = np.dtype(
 )
 
 
-class Memory(NamedTuple):
-    """What memory has seen of a block so far."""
+class MemoryState(NamedTuple):
+    """The memory accesses of the block that is being simulated."""
 
     stores: Array
-    """A ring of the latest."""
+    """The store buffer: a ring of the latest stores."""
     history: Array
     """One record: how many stores and instructions there have been, and the last two loads."""
     events: Array
 
 
-def new_memory() -> Memory:
-    """Allocate one, for many blocks."""
+def memory_state() -> MemoryState:
+    """Allocate a state, to be reused for many blocks."""
     events = np.zeros(len(Event), np.float32)
-    return Memory(np.zeros(_STORE_BUFFER, _STORE), np.zeros(1, _HISTORY), events)
+    return MemoryState(np.zeros(_STORE_BUFFER, _STORE), np.zeros(1, _HISTORY), events)
 
 
 @step
-def reset(memory: Memory) -> None:
-    """Forget the last block."""
+def reset(memory: MemoryState) -> None:
+    """Forget the accesses of the block before."""
     history = memory.history[0]
     history.stores = history.instructions = history.last_load = history.load_before = 0
     history.unpaired = False
@@ -45,15 +45,18 @@ def reset(memory: Memory) -> None:
 
 @step
 def load(
-    address: int, size: int, pipeline: Pipeline, bhive: bool, is_loop: bool, memory: Memory
+    address: int, size: int, pipeline: Pipeline, bhive: bool, is_loop: bool, memory: MemoryState
 ) -> tuple[int, int]:
-    """Look for the latest store to the same bytes. Give the data, and `_forward`'s time for it."""
+    """Simulate a load. Give its value, and the cycle in which a store forwards that value.
+
+    The cycle is 0 if no recent store overlaps the load, and complemented as by `_forward`.
+    """
     history, events = memory.history[0], memory.events
     if bhive and pipeline.has_cache_banks:
         events[Event.SAME_BANK] += _share_a_bank(address, history.last_load)
         events[Event.NEAR_BANK] += _share_a_bank(address, history.load_before)
         history.last_load, history.load_before = address, history.last_load
-    value, unseen = emulation.unwritten(address, bhive), -1
+    value, missing_bits = emulation.unwritten(address, bhive), -1
     arrival, aliased, line_aliased = 0, False, False
     for age in range(min(history.stores, _STORE_BUFFER)):
         earlier = memory.stores[(history.stores - 1 - age) % _STORE_BUFFER]
@@ -65,13 +68,13 @@ def load(
         line_aliased |= nearest != offset
         if not -size < nearest < earlier.size:
             continue
-        value, unseen = _overlay(value, unseen, earlier, nearest)
+        value, missing_bits = _overlay(value, missing_bits, earlier, nearest)
         if nearest != offset:
             aliased = True
         elif not arrival:
             arrival = _forward(earlier, offset, size, pipeline, is_loop, events)
             events[Event.FORWARD_DISTANCE] += 1 / (history.instructions - earlier.order)
-        if arrival and not emulation.truncated(unseen, size):
+        if arrival and not emulation.truncated(missing_bits, size):
             break
     events[Event.ALIASED] += aliased
     events[Event.LINE_ALIASED] += line_aliased and not arrival
@@ -79,8 +82,8 @@ def load(
 
 
 @step
-def store(address: int, size: int, value: int, times: tuple[int, int], memory: Memory) -> None:
-    """Add a store. `times` are when its data and its address are ready."""
+def store(address: int, size: int, value: int, times: tuple[int, int], memory: MemoryState) -> None:
+    """Add a store to the buffer. `times` are the cycles when its data and its address are ready."""
     history = memory.history[0]
     entry = memory.stores[history.stores % _STORE_BUFFER]
     entry.address, entry.size, entry.value = address, size, value
@@ -94,24 +97,27 @@ def _share_a_bank(address: int, other: int) -> bool:
 
 
 @step
-def _overlay(value: int, unseen: int, store: Record, offset: int) -> tuple[int, int]:
-    """Take from a store the bytes of a load that no later store has provided."""
+def _overlay(value: int, missing_bits: int, store: Record, offset: int) -> tuple[int, int]:
+    """Copy into a load's value the bytes of a store that no later store has provided."""
     if not -8 < offset < 8:
-        return value, unseen
+        return value, missing_bits
     data, mask = store.value, emulation.truncated(-1, store.size)
     if offset < 0:
         data, mask = data << -8 * offset, mask << -8 * offset
     elif offset > 0:
         data, mask = data >> 8 * offset, emulation.truncated(mask >> 8 * offset, 8 - offset)
-    mask &= unseen
-    return value & ~mask | data & mask, unseen & ~mask
+    mask &= missing_bits
+    return value & ~mask | data & mask, missing_bits & ~mask
 
 
 @step
 def _forward(
     store: Record, offset: int, size: int, pipeline: Pipeline, is_loop: bool, events: Array
 ) -> int:
-    """When a load gets the data of a store that it overlaps. If it is renamed, the complement."""
+    """The cycle in which a load gets the data of a store that it overlaps.
+
+    If memory renaming passes the data, the result is that cycle's bitwise complement.
+    """
     if offset < 0 or offset + size > store.size:
         events[Event.FORWARD_FAILED] += 1
         return int(max(store.ready, store.addressed) + pipeline.failed_forward_latency)
@@ -127,8 +133,10 @@ def _forward(
 
 
 @step
-def tally_store(address: int, size: int, pipeline: Pipeline, bhive: bool, memory: Memory) -> None:
-    """Count how a store lies to those before it."""
+def tally_store(
+    address: int, size: int, pipeline: Pipeline, bhive: bool, memory: MemoryState
+) -> None:
+    """Count the events that come from where a store lies, relative to the stores before it."""
     history, events = memory.history[0], memory.events
     is_near = aliased = False
     for age in range(min(history.stores, _STORE_BUFFER if bhive else 1)):
@@ -149,7 +157,7 @@ def tally_store(address: int, size: int, pipeline: Pipeline, bhive: bool, memory
 
 @step
 def tally_access(address: int, before: int, template: Record, events: Array) -> None:
-    """Count how an access lies to lines, to pages, and to its last address."""
+    """Count an access that crosses a line or a page, or that has moved from address `before`."""
     crossed = address ^ (address + template.access_size - 1)
     split, moved = crossed >= _LINE, address != before
     new_pages = min(abs(address - before) / _PAGE, 1)

@@ -1,7 +1,7 @@
 """The bound from execution ports.
 
-Micro-ops that can only go to some set of units need at least their number over that set's size.
-The worst such set is a union of overlapping groups, and with a perfect scheduler it is exact.
+If n micro-ops can only go to a set of k units, they need at least n / k cycles. The worst such set
+is a union of overlapping groups, and a perfect scheduler would reach its bound.
 """
 
 from typing import NamedTuple
@@ -21,18 +21,25 @@ class PortSets(NamedTuple):
 
 
 def port_sets(groups: Array, store_units: int) -> PortSets:
-    """Find every union of groups that overlap."""
-    masks = set(groups.tolist())
-    while grown := {a | b for a in masks for b in groups.tolist() if a & b} - masks:
-        masks |= grown
-    ordered = sorted(masks, key=lambda mask: (mask.bit_count(), mask))
-    shares = [[(g & ~m == 0) / m.bit_count() for m in ordered] for g in groups.tolist()]
+    """Find every union of groups that overlap, smallest first."""
+    group_masks = groups.tolist()
+    unions = set(group_masks)
+    while larger := {a | b for a in unions for b in group_masks if a & b} - unions:
+        unions |= larger
+    ordered = sorted(unions, key=lambda mask: (mask.bit_count(), mask))
+    shares = [
+        [1 / union.bit_count() if group & union == group else 0 for union in ordered]
+        for group in group_masks
+    ]
     return PortSets(np.array(ordered, np.int64), np.array(shares, np.float32), store_units)
 
 
 @step
 def port_bound(load: Array, sets: PortSets, pressure: Array) -> tuple[float, int]:
-    """The cycles that `load`, by group, needs, and the smallest set of units that needs them."""
+    """The cycles that the busiest set of units needs, and that set's mask.
+
+    `load` has the block's cycles on each group. Of equally busy sets, the smallest is given.
+    """
     pressure[:] = 0
     for group in range(len(load)):
         if load[group]:

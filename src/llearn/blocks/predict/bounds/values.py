@@ -1,8 +1,8 @@
-"""Emulate enough integer arithmetic to know which loads meet which stores.
+"""Emulate enough integer arithmetic to know which loads read what which stores wrote.
 
-What the registers and memory hold at the start is the memory assumption. Under `bhive` it is what
-BHive's harness sets up: one same address everywhere. Under `distinct` every register and every
-word of memory points somewhere else.
+The memory assumption decides what registers and memory hold at the start. Under `bhive` all hold
+the same address, as in BHive's harness. Under `distinct` every register and every word of memory
+points somewhere else.
 """
 
 from iced_x86 import ConditionCode
@@ -11,7 +11,8 @@ from llearn.blocks.x86 import template as t
 from llearn.blocks.x86.template import Op
 from llearn.core.kernel import Array, Record, step
 
-# After the registers, the values hold what the last arithmetic left in the flags.
+# Three slots after the registers stand for the flags: the last arithmetic result, and whether it
+# compared as below (unsigned) or less (signed).
 _RESULT, _BELOW, _LESS = range(t.GENERAL_REGISTERS, t.GENERAL_REGISTERS + 3)
 VALUES = t.GENERAL_REGISTERS + 3
 BHIVE_POINTER = 0x2324000
@@ -35,7 +36,7 @@ def reset(values: Array, bhive: bool) -> None:
 
 @step
 def scattered(seed: int) -> int:
-    """An aligned address, far from that of any other seed, also in its low 32 bits."""
+    """Hash a seed to an aligned address, which is scattered in its low 32 bits too."""
     mixed = seed * _GOLDEN_RATIO
     return ((mixed ^ (mixed >> 29)) * _GOLDEN_RATIO >> 17) & 0x7FFFFFFFFFC0
 
@@ -52,9 +53,10 @@ def unwritten(address: int, bhive: bool) -> int:
 @step
 def address_of(template: Record, instruction: Record, values: Array, next_byte: int) -> int:
     """Where a memory operand points. `next_byte` is the offset of the following instruction."""
-    address: int = instruction.displacement + _THREAD_ADDRESS * template.is_thread_local
+    segment_base = _THREAD_ADDRESS if template.is_thread_local else 0
+    address: int = segment_base + instruction.displacement
     if template.base == t.RIP:
-        # In an object file the displacement is still 0, and the symbol is anyone's guess.
+        # In an object file the displacement is still 0, so each use counts as another symbol.
         address += _CODE_ADDRESS + next_byte if address else scattered(-next_byte)
     elif 0 <= template.base < t.GENERAL_REGISTERS:
         address += values[template.base]
@@ -65,7 +67,7 @@ def address_of(template: Record, instruction: Record, values: Array, next_byte: 
 
 @step
 def execute(template: Record, immediate: int, address: int, loaded: int, values: Array) -> int:
-    """Update the registers, and give the value that the instruction stores, if it does."""
+    """Apply an instruction to the registers. Give its result, which a store writes to memory."""
     op, size = template.op, template.target_size
     left = _operand(template.target, immediate, loaded, values)
     right = _operand(template.source, immediate, loaded, values)
@@ -92,7 +94,9 @@ def execute(template: Record, immediate: int, address: int, loaded: int, values:
             left = immediate
         result = _arithmetic(op, left, right, size, values)
     if 0 <= template.target < t.GENERAL_REGISTERS and op != Op.COMPARE and op != Op.TEST:
-        kept = values[template.target] - truncated(values[template.target], size) if size < 4 else 0
+        # A write of one or two bytes keeps the rest of the register, and a wider one clears it.
+        before = values[template.target]
+        kept = before - truncated(before, size) if size < 4 else 0
         values[template.target] = kept + truncated(result, size)
     return result
 
@@ -101,7 +105,9 @@ def execute(template: Record, immediate: int, address: int, loaded: int, values:
 def _operand(operand: int, immediate: int, loaded: int, values: Array) -> int:
     if 0 <= operand < t.GENERAL_REGISTERS:
         return int(values[operand])
-    return loaded if operand == t.MEMORY else immediate if operand == t.IMMEDIATE else 0
+    if operand == t.MEMORY:
+        return loaded
+    return immediate if operand == t.IMMEDIATE else 0
 
 
 @step
@@ -142,7 +148,10 @@ def _arithmetic(op: int, left: int, right: int, size: int, values: Array) -> int
 
 @step
 def _execute_unknown(template: Record, inputs: int, values: Array) -> int:
-    """Give the results small values, as bit counts and quotients have, that follow the inputs."""
+    """Stand in for an instruction that is not emulated.
+
+    Its results get a hash of its inputs, kept small because bit counts and quotients are.
+    """
     result = scattered(inputs + template.code) >> 8 & 0x38
     for register in template.writes:
         if 0 <= register < t.GENERAL_REGISTERS:
@@ -152,7 +161,7 @@ def _execute_unknown(template: Record, inputs: int, values: Array) -> int:
 
 @step
 def _holds(condition: int, values: Array) -> bool:
-    """Evaluate a condition. They come in pairs, of a test and its opposite."""
+    """Evaluate a condition code. The codes come in pairs, of a test and its opposite."""
     test, negated = divmod(condition - _FIRST_CONDITION, 2)
     zero = values[_RESULT] == 0
     if test in (_OVERFLOW, _PARITY):

@@ -1,0 +1,130 @@
+"""Print predictions, measurements and scores. On the screen, cycles are for one iteration."""
+
+import json
+import sys
+
+from llearn.blocks.model.file import MEMORY_ASSUMPTIONS
+from llearn.blocks.predict.explanation import Explanation
+from llearn.blocks.predict.rows import PredictedRows, Row
+from llearn.blocks.predict.tables import ITERATIONS_IN_TABLES
+from llearn.cli import output as out
+lazy from llearn.blocks.evaluation.scores import Evaluation
+
+_NOT_FITTED = "The model is not fitted for this case, so these are the bounds alone."
+_BLOCK_WIDTH = 70
+_BAR_WIDTH = 24
+
+
+def say_predictions_json(rows: PredictedRows) -> None:
+    """Print one JSON document, a row at a time, so that no input is too large for it."""
+    cpu, memory = json.dumps(rows.predictor.model.cpu), json.dumps(rows.predictor.memory)
+    sys.stdout.write(f'{{"cpu": {cpu}, "memory": {memory}, "blocks": [')
+    separator = ""
+    for row in rows:
+        sys.stdout.write(separator + json.dumps(out.plain(row)))
+        separator = ", "
+    sys.stdout.write("]}\n")
+
+
+def say_predictions(rows: PredictedRows) -> None:
+    """Print each block's explanation if it has one, and otherwise a line of a table."""
+    has_heading = any_unfitted = False
+    for number, row in enumerate(rows):
+        if "explanation" in row:
+            if number > 0:
+                out.say()
+            if name := _name(row):
+                out.say(name)
+            _say_explanation(row["explanation"])
+            continue
+        if not has_heading:
+            assumption = MEMORY_ASSUMPTIONS[rows.predictor.memory]
+            out.say(f"Cycles per iteration on {rows.predictor.model.cpu}; {assumption}.")
+            out.say(f"{'cycles':>8}   {'run as':8}  {'bottleneck':17}  block")
+            has_heading = True
+        if row["error"]:
+            out.say(_error_line(row))
+            continue
+        any_unfitted = any_unfitted or not row["fitted"]
+        cycles = f"{row['cycles_per_iteration']:8.2f}{' ' if row['fitted'] else '*'}"
+        out.say(f"{cycles}  {_run_as(row):8}  {row['bottleneck']:17}  {_label(row)}")
+    if any_unfitted:
+        out.say(f"* {_NOT_FITTED}")
+
+
+def note_failed_rows(rows: list[Row]) -> None:
+    """Give each row's error on standard error."""
+    out.note(*(_error_line(row).strip() for row in rows))
+
+
+def say_measurements(rows: list[Row], cpu: str, memory: str) -> None:
+    """Print a line for each measured block."""
+    out.say(f"Cycles per iteration, measured on {cpu}; {MEMORY_ASSUMPTIONS[memory]}.")
+    out.say(f"{'cycles':>8}  {'spread':>6}  samples  {'run as':8}  block")
+    for row in rows:
+        if row["error"]:
+            out.say(_error_line(row))
+            continue
+        figures = f"{row['cycles_per_iteration']:8.2f}  {row['spread'] / ITERATIONS_IN_TABLES:6.2f}"
+        out.say(f"{figures}  {row['samples']:7}  {_run_as(row):8}  {_label(row)}")
+
+
+def say_scores(evaluation: Evaluation) -> None:
+    """Print each tool's error, overall and by kind of block."""
+    table = [(f"Mean error on {evaluation.cpu}", "blocks", *evaluation.overall)]
+    for kind, scores in {"all": evaluation.overall, **evaluation.by_kind}.items():
+        block_count = next(iter(scores.values())).rows
+        errors = (f"{score.mape:.2f}%" for score in scores.values())
+        table.append((kind, f"{block_count:,}", *errors))
+    taus = (f"{score.tau or 0:.3f}" for score in evaluation.overall.values())
+    table.append(("Kendall's tau", "", *taus))
+    unanswered = (f"{count:,}" for count in evaluation.unanswered.values())
+    table.append(("blocks without an answer", "", *unanswered))
+    out.say_table(table, "<" + ">" * (len(table[0]) - 1))
+
+
+def _run_as(row: Row) -> str:
+    return "loop" if row["loop"] else "unrolled"
+
+
+def _name(row: Row) -> str:
+    if "function" in row and "offset" in row:
+        return f"{row['function']}+{row['offset']}"
+    return row.get("name") or ""
+
+
+def _label(row: Row) -> str:
+    """A block's name and code, cut to fit on a line."""
+    code = "; ".join((row.get("instructions") or row["hex"] or "").splitlines())
+    label = f"{_name(row)}: {code}" if _name(row) else code
+    return label if len(label) <= _BLOCK_WIDTH else f"{label[: _BLOCK_WIDTH - 3]}..."
+
+
+def _error_line(row: Row) -> str:
+    return f"{'error':>8}   {row['error']}  {_label(row)}"
+
+
+def _say_explanation(block: Explanation) -> None:
+    out.say(f"{block.cycles:.2f} cycles per iteration {block.assumptions}.")
+    if block.interval:
+        low, high = block.interval
+        out.say(f"Nine in ten measurements lie between {low:.2f} and {high:.2f}.")
+    else:
+        out.say(_NOT_FITTED)
+    out.say(f"Bottleneck: {block.bottleneck}\n")
+    largest = max(block.bounds.values())
+    bars = [
+        (name, f"{cycles:.2f}", "#" * round(_BAR_WIDTH * cycles / largest))
+        for name, cycles in block.bounds.items()
+        if cycles
+    ]
+    out.say_table(bars, "<><")
+    out.say()
+    table = [("chain", "uops", "latency", *block.ports, "")]
+    for instruction in block.instructions:
+        mark, used = "*" if instruction.critical else "", instruction.ports
+        ports = (f"{used[unit]:.2f}" if unit in used else "." for unit in block.ports)
+        costs = (str(instruction.micro_ops), str(instruction.latency))
+        table.append((mark, *costs, *ports, instruction.text))
+    table.append(("", "", "in all", *(f"{cycles:.2f}" for cycles in block.ports.values()), ""))
+    out.say_table(table, ">" * (len(table[0]) - 1) + "<")
