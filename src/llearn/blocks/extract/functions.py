@@ -29,22 +29,22 @@ _MACHINE_NAMES = {
 }
 
 
-class _Spelling(NamedTuple):
+class _RelocationSyntax(NamedTuple):
     """How assembly writes one type of relocation."""
 
     suffix: str = ""
     is_pc_relative: bool = False
 
 
-_SPELLINGS = {
-    2: _Spelling("", True),  # R_X86_64_PC32
-    4: _Spelling("", True),  # R_X86_64_PLT32
-    **dict.fromkeys((9, 41, 42), _Spelling("@GOTPCREL", True)),
-    19: _Spelling("@TLSGD", True),
-    20: _Spelling("@TLSLD", True),
-    21: _Spelling("@DTPOFF", False),
-    22: _Spelling("@GOTTPOFF", True),
-    23: _Spelling("@TPOFF", False),
+_RELOCATION_SYNTAX = {
+    2: _RelocationSyntax("", True),  # R_X86_64_PC32
+    4: _RelocationSyntax("", True),  # R_X86_64_PLT32
+    **dict.fromkeys((9, 41, 42), _RelocationSyntax("@GOTPCREL", True)),
+    19: _RelocationSyntax("@TLSGD", True),
+    20: _RelocationSyntax("@TLSLD", True),
+    21: _RelocationSyntax("@DTPOFF", False),
+    22: _RelocationSyntax("@GOTTPOFF", True),
+    23: _RelocationSyntax("@TPOFF", False),
 }
 
 
@@ -61,7 +61,7 @@ class Relocation(NamedTuple):
 
     def as_operand(self, bytes_to_end: int) -> str:
         """Write it as assembly does, given the distance from the field to its instruction's end."""
-        suffix, is_pc_relative = _SPELLINGS.get(self.type, _Spelling())
+        suffix, is_pc_relative = _RELOCATION_SYNTAX.get(self.type, _RelocationSyntax())
         # The CPU counts from the end of the instruction, and the addend from the field.
         offset = self.addend + bytes_to_end if is_pc_relative else self.addend
         return quoted(self.symbol) + suffix + (f"{offset:+d}" if offset else "")
