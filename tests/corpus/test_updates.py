@@ -136,12 +136,13 @@ def test_damaged_kernels_are_compiled_again(tmp_path):
     script = "import llearn.core.kernel as k, m; m.f.__module__ = 'llearn.blocks'; print(k.kernel(m.f)(20))"
     (tmp_path / "m.py").write_text("def f(x):\n    return x + 1\n")
     env = {"XDG_CACHE_HOME": str(tmp_path / "cache")}
-    for pattern in ("*.nbc", "*.nbi", "*.crc"):
-        assert (
-            subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=env)
-            == b"21\n"
-        )
-        next(tmp_path.rglob(pattern)).write_bytes(b"")
+    command = [sys.executable, "-c", script]
+    assert subprocess.check_output(command, cwd=tmp_path, env=env) == b"21\n"
+    for pattern in ("*.nbc", "*.nbi", "*.nbi.crc"):
+        damaged = next(tmp_path.rglob(pattern))
+        damaged.write_bytes(b"")
+        assert subprocess.check_output(command, cwd=tmp_path, env=env) == b"21\n"
+        assert damaged.read_bytes()
 
 
 def test_a_scheduler_that_dies_gives_one_message(tree, toolchain, tmp_path):

@@ -171,7 +171,8 @@ def test_a_browser_shows_the_report(studied, tmp_path):
         f"--user-data-dir={tmp_path}",
         *quiet,
     ]
-    options += ["--no-sandbox"] * (os.geteuid() == 0)
+    if os.geteuid() == 0:
+        options.append("--no-sandbox")
     command = ["chromium", *options, "--dump-dom", (studied[0] / "report.html").as_uri()]
     page = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     assert page.count("</svg>") == 3

@@ -1,4 +1,4 @@
-"""The command line. Commands import their work when they run, so that help is quick."""
+"""The command line. Commands import what does their work lazily, so that help is quick."""
 
 import os
 import signal

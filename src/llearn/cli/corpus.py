@@ -1,7 +1,7 @@
 """`llearn corpus`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
@@ -15,10 +15,19 @@ from llearn.cli.options import (
     Output,
     jobs_with_progress,
 )
-from llearn.core import find_toolchain
-
-if TYPE_CHECKING:
-    from llearn.corpus.stats import CorpusStats
+lazy from llearn.core import find_toolchain
+lazy from llearn.corpus import (
+    Corpus,
+    CorpusSummary,
+    build_corpus,
+    corpus_stats,
+    export_ircoder,
+    export_mlgo,
+)
+lazy from llearn.corpus.export.ircoder import IRCoderSummary
+lazy from llearn.corpus.export.mlgo import MlgoSummary
+lazy from llearn.corpus.layout import SIZE, SPEED, SPLIT_OF_GOAL
+lazy from llearn.corpus.stats import CorpusStats, LanguageStats
 
 app = App("corpus", help="Make data sets of source code beside its LLVM IR.")
 _FOR_IRCODER, _FOR_MLGO = Parameter(group="For ircoder"), Parameter(group="For mlgo")
@@ -48,8 +57,6 @@ def build(
         The address of a Dask scheduler to compile on.
     """
     project, toolchain = compiling.project(*paths), compiling.toolchain()
-    from llearn.corpus import Corpus, build_corpus
-
     with jobs_with_progress(compiling.jobs, cluster) as jobs:
         summary = build_corpus(project, output, toolchain, jobs, dedup=not no_dedup)
     out.note(*summary.notes)
@@ -57,13 +64,19 @@ def build(
     if as_json:
         out.say_json(summary)
     else:
-        pairs = ", ".join(f"{count:,} {language}" for language, count in summary.pairs.items())
-        others = {f"{kind} duplicates left out": n for kind, n in summary.duplicates.items()}
-        counts = (
-            f"; {n:,} {what}" for what, n in {"unchanged": summary.reused, **others}.items() if n
-        )
-        out.say(f"{output}: pairs at both levels for {pairs or 'no'} files{''.join(counts)}")
+        _say_build(summary)
     return 0 if summary.pairs else 1
+
+
+def _say_build(summary: CorpusSummary) -> None:
+    pairs = ", ".join(f"{count:,} {language}" for language, count in summary.pairs.items())
+    parts = [f"pairs at both levels for {pairs or 'no'} files"]
+    if summary.reused:
+        parts.append(f"{summary.reused:,} unchanged")
+    for kind, count in summary.duplicates.items():
+        if count:
+            parts.append(f"{count:,} {kind} duplicates left out")
+    out.say(f"{summary.folder}: {'; '.join(parts)}")
 
 
 @app.command
@@ -75,37 +88,37 @@ def stats(folder: Path, /, *, as_json: Json = False) -> int:
     folder
         A corpus, or a copy of SLTrans.
     """
-    from llearn.corpus import corpus_stats
-
-    found = corpus_stats(folder)
+    statistics = corpus_stats(folder)
     if as_json:
-        out.say_json(found)
+        out.say_json(statistics)
     else:
-        _say_stats(found)
+        _say_stats(statistics)
     return 0
 
 
-def _say_stats(found: CorpusStats) -> None:
-    rows = [("language", "pairs", "failed", "yield", "repaired", "source", "speed IR", "size IR")]
-    for name, language in found.languages.items():
-        speed, size = language.splits.values()
-        known = language.yield_share is not None
-        outcome = (f"{language.failed:,}", f"{language.yield_share:.1%}") if known else ("-", "-")
-        sizes = (max(speed.source_bytes, size.source_bytes), speed.ir_bytes, size.ir_bytes)
-        megabytes = (f"{count / 1e6:,.2f} MB" for count in sizes)
-        rows.append((name, f"{language.pairs:,}", *outcome, f"{language.repaired:,}", *megabytes))  # type: ignore[arg-type]
-    out.say_table(rows, "<>>>>>>>")
-    repairs = dict(list(found.repairs.items())[:_REPAIRS_SHOWN])
-    for title, counts in {
-        "failure": found.failures,
-        "repair": repairs,
-        "left out": found.left_out,
-    }.items():
-        if counts:
-            out.say()
-            out.say_table(
-                [("files", title), *((f"{n:,}", what) for what, n in counts.items())], "><"
-            )
+def _say_stats(statistics: CorpusStats) -> None:
+    heading = ("language", "pairs", "failed", "yield", "repaired", "source", "speed IR", "size IR")
+    rows = [(name, *_language_cells(language)) for name, language in statistics.languages.items()]
+    out.say_table([heading, *rows], "<>>>>>>>")
+    _say_counts("failure", statistics.failures)
+    _say_counts("repair", dict(list(statistics.repairs.items())[:_REPAIRS_SHOWN]))
+    _say_counts("left out", statistics.left_out)
+
+
+def _language_cells(language: LanguageStats) -> list[str]:
+    failed = share = "-"
+    if language.yield_share is not None:
+        failed, share = f"{language.failed:,}", f"{language.yield_share:.1%}"
+    sizes = (language.source_bytes, language.splits[SPEED].ir_bytes, language.splits[SIZE].ir_bytes)
+    megabytes = (f"{size / 1e6:,.2f} MB" for size in sizes)
+    return [f"{language.pairs:,}", failed, share, f"{language.repaired:,}", *megabytes]
+
+
+def _say_counts(title: str, counts: dict[str, int]) -> None:
+    if counts:
+        rows = [(f"{count:,}", name) for name, count in counts.items()]
+        out.say()
+        out.say_table([("files", title), *rows], "><")
 
 
 @app.command
@@ -154,10 +167,8 @@ def export(
     unconfined
         Let clang read outside the project.
     """
-    from llearn import corpus
-
     if form == "ircoder":
-        text = corpus.export_ircoder(
+        text = export_ircoder(
             folder,
             output,
             max_tokens=max_tokens,
@@ -166,30 +177,37 @@ def export(
             validation=validation,
             seed=seed,
         )
-        told = "{train:,} lines to train on and {validation:,} to validate; ".format(**text.lines)
-        told += f"{text.too_long:,} pairs too long, {text.left_for_balance:,} left for balance"
-        summary, written = out.plain(text), sum(text.lines.values())
-    else:
-        split = corpus.layout.SIZE if goal == "size" else corpus.layout.SPEED
-        with jobs_with_progress(jobs) as workers:
-            modules = corpus.export_mlgo(
-                folder,
-                output,
-                find_toolchain(llvm),
-                workers,
-                split=split,
-                roots=root,
-                confined=not unconfined,
-            )
-        out.note(*modules.notes)
-        out.note_failures(modules.failures)
-        summary, written, told = (
-            out.plain(modules),
-            modules.modules,
-            out.counted(modules.modules, "module"),
+        return _report_ircoder(text, as_json)
+    with jobs_with_progress(jobs) as workers:
+        modules = export_mlgo(
+            folder,
+            output,
+            find_toolchain(llvm),
+            workers,
+            split=SPLIT_OF_GOAL[goal],
+            roots=root,
+            confined=not unconfined,
         )
+    return _report_mlgo(modules, as_json)
+
+
+def _report_ircoder(summary: IRCoderSummary, as_json: bool) -> int:
+    train, validation = summary.lines["train"], summary.lines["validation"]
     if as_json:
         out.say_json(summary)
     else:
-        out.say(f"{output}: {told}")
-    return 0 if written else 1
+        out.say(
+            f"{summary.folder}: {train:,} lines to train on and {validation:,} to validate;"
+            f" {summary.too_long:,} pairs too long, {summary.left_for_balance:,} left for balance"
+        )
+    return 0 if train or validation else 1
+
+
+def _report_mlgo(summary: MlgoSummary, as_json: bool) -> int:
+    out.note(*summary.notes)
+    out.note_failures(summary.failures)
+    if as_json:
+        out.say_json(summary)
+    else:
+        out.say(f"{summary.folder}: {out.counted(summary.modules, 'module')}")
+    return 0 if summary.modules else 1

@@ -10,9 +10,10 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from llearn.cli.output import progress_display
-from llearn.core import Jobs, Project, Toolchain, UserError, find_toolchain
+from llearn.core import Jobs, UserError
 from llearn.core.jobs import ALL_CORES
 from llearn.core.project.languages import SOURCE_LANGUAGES
+lazy from llearn.core import Project, Toolchain, find_toolchain
 
 Json = Annotated[bool, Parameter(name="--json", help="Print one JSON document.")]
 Llvm = Annotated[
@@ -83,7 +84,9 @@ class Compiling:
 
     def projects(self, paths: Sequence[Path], languages: Collection[str]) -> list[Project]:
         """Open each path as a project of its own."""
-        return [self.project(path, languages=languages) for path in paths] or [self.project()]
+        if not paths:
+            return [self.project()]  # This raises the error for a missing input.
+        return [self.project(path, languages=languages) for path in paths]
 
     def toolchain(self) -> Toolchain:
         """Find the LLVM that these options name."""

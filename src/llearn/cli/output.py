@@ -1,6 +1,6 @@
 """Print results to standard output, and progress, notes and errors to standard error.
 
-Text from a user's files is printed as text: it is no markup, and it cannot steer the terminal.
+Text from a user's files is never read as markup, and its control characters are escaped.
 """
 
 import dataclasses
@@ -12,6 +12,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
+
+lazy from rich import markup, progress
+lazy from rich.console import Console
 
 from llearn.core import Failure
 from llearn.core.jobs import Progress
@@ -38,7 +41,7 @@ def complain(cause: str, remedy: str) -> None:
 
 def counted(count: int, noun: str) -> str:
     """Write `1 file` or `1,200 files`."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def say_json(value: object) -> None:
@@ -47,7 +50,10 @@ def say_json(value: object) -> None:
 
 
 def plain(value: Any) -> Any:
-    """Reduce a value to what JSON holds."""
+    """Convert a value to JSON's types.
+
+    Unlike `msgspec.to_builtins`, this makes objects of named tuples and strings of infinities.
+    """
     if value is None or isinstance(value, int | str):
         return value
     if isinstance(value, float):
@@ -79,19 +85,21 @@ def note_errors(errors: Counter[str]) -> None:
 
 
 def note_failures(failures: Iterable[Failure], table: object = None) -> None:
-    """Count failures by reason, with examples."""
+    """Count failures by reason, with examples. `table` is the file that lists them all."""
     counts: Counter[str] = Counter()
     examples: dict[str, list[Failure]] = {}
+    most_examples = 1 if table else _FAILURES_SHOWN
     for failure in failures:
         counts[failure.reason] += 1
-        if counts[failure.reason] <= (1 if table else _FAILURES_SHOWN):
+        if counts[failure.reason] <= most_examples:
             examples.setdefault(failure.reason, []).append(failure)
     if counts:
         note(counted(counts.total(), "failure") + (f", listed in {table}:" if table else ":"))
     for reason, count in counts.most_common():
         note(f"  {count:,} {reason}")
         for failure in examples[reason]:
-            note(f"      {failure.path}: {failure.headline.rpartition('rror: ')[2][:160]}")
+            message = failure.headline.rpartition("rror: ")[2]  # After `error: ` or `Error: `.
+            note(f"      {failure.path}: {message[:160]}")
 
 
 @contextmanager
@@ -100,9 +108,6 @@ def progress_display() -> Iterator[Progress]:
     if not sys.stderr.isatty():
         yield _ProgressLog()
         return
-    from rich import markup, progress
-    from rich.console import Console
-
     columns = (*progress.Progress.get_default_columns(), progress.MofNCompleteColumn())
     tasks: dict[str, progress.TaskID] = {}
     with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bars:
@@ -117,10 +122,12 @@ def progress_display() -> Iterator[Progress]:
 
 
 class _ProgressLog:
+    """Prints a line of progress every few seconds, and when a stage ends."""
+
     def __init__(self) -> None:
         self._last_line = time.monotonic()
 
     def __call__(self, stage: str, done: int, total: int) -> None:
         if done == total > 0 or time.monotonic() > self._last_line + _SECONDS_BETWEEN_LOG_LINES:
             self._last_line = time.monotonic()
-            note(f"{stage}: {done:,}" + f" of {total:,}" * bool(total))
+            note(f"{stage}: {done:,} of {total:,}" if total else f"{stage}: {done:,}")

@@ -11,13 +11,14 @@ _FILES_OR_WORDS = ("source", "cpu", "policy", "tokenizer", "parent")
 
 
 def check_arguments(arguments: Mapping[str, object]) -> None:
-    """Take a command's arguments, by the names of its parameters."""
+    """Refuse to overwrite an input, given a command's arguments by their parameters' names."""
     output, page = (next(_paths_in(arguments.get(name)), None) for name in _OUTPUTS)
-    inputs = [
-        path for name, v in arguments.items() if name not in _OUTPUTS for path in _paths_in(v)
-    ]
-    words = (arguments.get(name) for name in _FILES_OR_WORDS)
-    inputs += [Path("/dev/stdin" if w == "-" else w) for w in words if isinstance(w, str)]
+    inputs: list[Path] = []
+    for name, value in arguments.items():
+        if name in _FILES_OR_WORDS and isinstance(value, str):
+            inputs.append(Path("/dev/stdin" if value == "-" else value))
+        elif name not in _OUTPUTS:
+            inputs += _paths_in(value)
     check_outputs(inputs, output, page)
     check_replaceable(page, "page", b"<!doctype html")
 

@@ -1,13 +1,10 @@
 """`llearn setup` and `llearn doctor`."""
 
 import sys
-from typing import TYPE_CHECKING
 
 from llearn.cli import output as out
 from llearn.cli.options import Json, Llvm
-
-if TYPE_CHECKING:
-    from llearn.workflows.installation import Check
+lazy from llearn.workflows.installation import Check, diagnose, set_up
 
 
 def setup(*languages: str, as_json: Json = False) -> int:
@@ -18,8 +15,6 @@ def setup(*languages: str, as_json: Json = False) -> int:
     languages
         Any of d, fortran, haskell, nim, rust and zig. With none, LLVM, which takes 2 GB.
     """
-    from llearn.workflows.installation import set_up
-
     out.note("Setting up. What is already there is kept.")
     checks = set_up(languages, show_progress=sys.stderr.isatty())
     _say(checks, as_json)
@@ -28,8 +23,6 @@ def setup(*languages: str, as_json: Json = False) -> int:
 
 def doctor(*, llvm: Llvm = None, as_json: Json = False) -> int:
     """Say what was found, what is missing, and how to get it."""
-    from llearn.workflows.installation import diagnose
-
     checks = diagnose(llvm)
     _say(checks, as_json)
     return 0 if all(check.ok for check in checks if check.needed) else 1
@@ -42,5 +35,6 @@ def _say(checks: list[Check], as_json: bool) -> None:
     rows = []
     for check in checks:
         rows.append(("ok" if check.ok else "missing", check.name, check.found))
-        rows += [("", "", check.remedy)] * bool(check.remedy)
+        if check.remedy:
+            rows.append(("", "", check.remedy))
     out.say_table(rows, "<<<")

@@ -1,4 +1,4 @@
-"""Spare the `llearn` process work that no command needs. The Python API does none of this."""
+"""Shorten the start and the exit of the `llearn` command. The Python API does none of this."""
 
 import atexit
 import gc
@@ -6,7 +6,9 @@ import sys
 from collections.abc import Sequence
 
 
-class _Refuse:
+class _ImportBlocker:
+    """An import hook that makes some installed packages look missing."""
+
     def __init__(self, packages: set[str]) -> None:
         self._packages = packages
 
@@ -16,12 +18,12 @@ class _Refuse:
 
 
 def start_lean(words: Sequence[str]) -> None:
-    """Skip optional imports, and collections of garbage that would find none."""
+    """Block optional imports that a command does not need, and collect garbage less often."""
     # pyarrow imports pandas, and numba SciPy, wherever they are installed: 0.2 s each.
-    only_predicts = words[:1] == ["study"] or words[:2] == ["blocks", "predict"]
-    only_predicts |= words[:1] == ["backend"]
-    unwanted = {"pandas", "scipy"} if only_predicts else {"pandas"}
-    if words[:2] != ["backend", "train"]:  # PyTorch asks where pandas is, and takes no refusal.
-        sys.meta_path.insert(0, _Refuse(unwanted))
+    unwanted = {"pandas"}
+    if words[:1] in (["study"], ["backend"]) or words[:2] == ["blocks", "predict"]:
+        unwanted.add("scipy")
+    if words[:2] != ["backend", "train"]:  # PyTorch looks for pandas, and fails if that raises.
+        sys.meta_path.insert(0, _ImportBlocker(unwanted))
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

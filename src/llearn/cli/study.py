@@ -1,14 +1,13 @@
 """`llearn study`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from llearn.cli import output as out
 from llearn.cli.options import DEFAULT_COMPILING, Compiling, Cpu, Json, Output, jobs_with_progress
 from llearn.cli.policy.tuning import Link
-
-if TYPE_CHECKING:
-    from llearn.workflows import StudySummary
+lazy from llearn import workflows
+lazy from llearn.blocks import find_model
 
 
 def study(
@@ -34,9 +33,7 @@ def study(
         Also search for a policy, and report what it saves.
     """
     project, toolchain = compiling.project(path), compiling.toolchain()
-    from llearn import blocks, workflows
-
-    model = blocks.find_model(cpu, toolchain)
+    model = find_model(cpu, toolchain)
     with jobs_with_progress(compiling.jobs) as jobs:
         summary = workflows.study(
             project, output, toolchain, jobs, model=model, tune=tune, link=link
@@ -47,25 +44,23 @@ def study(
         out.say_json(summary)
     else:
         _say_contents(summary)
-    is_tuned = not tune or (summary.tuned and summary.tuned.is_complete)
-    return 0 if summary.pairs and is_tuned else 1
+    return 0 if summary.succeeded(wanted_policy=tune is not None) else 1
 
 
-def _say_contents(summary: StudySummary) -> None:
-    folder, files = summary.folder, out.counted(summary.modules, "file")
-    blocks, functions = (
-        out.counted(summary.blocks, "block"),
-        out.counted(summary.functions, "function"),
-    )
-    decisions, logs = out.counted(summary.decisions, "decision"), out.counted(summary.traces, "log")
+def _say_contents(summary: workflows.StudySummary) -> None:
+    folder = summary.folder
+    files = out.counted(summary.modules, "file")
+    blocks = out.counted(summary.blocks, "block")
+    functions = out.counted(summary.functions, "function")
+    decisions = out.counted(summary.decisions, "decision")
+    logs = out.counted(summary.traces, "log")
     rows = [
         (f"{folder}/corpus/", f"pairs for {sum(summary.pairs.values()):,} of {files}"),
         (f"{folder}/blocks.parquet", f"{blocks} in {functions}, costed for {summary.cpu}"),
         (f"{folder}/traces/", f"{decisions} in {logs}"),
     ]
     if tuned := summary.tuned:
-        cost = tuned.means.get("spill_cost")
-        saving, what = (cost, "spill and copy cost") if cost else (tuned.total.allocated, "bytes")
-        rows.append((str(tuned.policy), f"saves {saving.saving:.1%} of the {what}"))
+        share, measure = tuned.main_saving
+        rows.append((str(tuned.policy), f"saves {share:.1%} of the {measure}"))
     rows.append((str(summary.report), "open this one"))
     out.say_table(rows, "<<")

@@ -1,8 +1,8 @@
 """Build a corpus, or bring one up to date.
 
-The input is read twice, and never held. The first pass decides what to compile, in the input's
-order, so that the rows do not depend on how many jobs there are. The second compiles. A third is
-only needed for the duplicates of files that failed.
+The input is read twice, and never held in memory. The first pass decides what to compile, in the
+input's order, so that the rows do not depend on the number of jobs. The second compiles. A third
+pass is needed only for the duplicates of files that failed.
 """
 
 import contextlib
@@ -34,16 +34,16 @@ class CorpusSummary:
 
     folder: Path
     pairs: dict[str, int]
-    """Those that gave a pair at both levels, by language."""
+    """The files that gave a pair at both levels, by language."""
     failures: dict[str, int]
-    """Those that gave none, by reason. `Corpus.failures` has each."""
+    """The files that gave no pair, by reason. `Corpus.failures` lists them."""
     duplicates: dict[str, int]
-    """Those left out as `exact` or `near` duplicates."""
+    """The files left out as `exact` or `near` duplicates."""
     skipped: dict[str, int]
-    """Those left out for want of a compiler, by language."""
+    """The files left out because their language has no compiler here, by language."""
     compiled: int
     reused: int
-    """Those that had not changed since an earlier run."""
+    """The files whose rows from an earlier run were still up to date."""
     notes: tuple[str, ...]
 
 
@@ -70,12 +70,16 @@ def build_corpus(
 def update_corpus(
     project: Project, folder: Path, toolchain: Toolchain, jobs: Jobs, *, dedup: bool
 ) -> CorpusSummary:
-    """`build_corpus` as one stage of a job, whose other stages obey the flags' level."""
+    """Build a corpus as one stage of a study.
+
+    Unlike `build_corpus`, this accepts `-O` and `-g` flags, since the study's other stages obey
+    them.
+    """
     with CORPUS_FOLDER.claim(folder), scratch_database() as database:
         update = DatasetUpdate(folder, SCHEMAS)
         stored = StoredRows(update, database, toolchain)
         plan = Plan(toolchain, stored, DuplicateIndex(database) if dedup else None)
-        origins = Origins([found.root for found in project.inputs])
+        origins = Origins([part.root for part in project.inputs])
         for count, module in enumerate(project, 1):
             plan.consider(module)
             origins.add(module.reach)
@@ -85,7 +89,7 @@ def update_corpus(
         pairs = write_corpus_card(folder, plan.left_out())
         origins.remember(folder)
     reasons = Counter(failure.reason for failure in Corpus(folder).failures())
-    duplicates = Counter(found.kind for found in plan.duplicates.values())
+    duplicates = Counter(duplicate.kind for duplicate in plan.duplicates.values())
     return CorpusSummary(
         folder,
         pairs,
@@ -112,53 +116,54 @@ def _compile(project: Project, plan: Plan, update: DatasetUpdate, jobs: Jobs) ->
     compilers = {name: compiler for name, compiler in plan.compilers.items() if compiler}
     total = sum(plan.to_compile)
     modules = itertools.compress(project, plan.to_compile) if total else iter(())
-    places = itertools.compress(itertools.count(), plan.to_compile)
+    positions = itertools.compress(itertools.count(), plan.to_compile)
     with contextlib.closing(SharedScratch()) as shared:
         maker = RowMaker(plan.toolchain, compilers, shared, plan.headers.common())
         try:
             with jobs.map(maker, modules, "corpus", total) as results:
-                for place, rows in zip(places, results, strict=True):
+                for position, rows in zip(positions, results, strict=True):
                     update.add(rows)
                     if FAILURES in rows:
-                        plan.failed.add(place)
-            return total + _compile_orphans(project, plan, maker, update, jobs)
+                        plan.failed.add(position)
+            return total + _compile_stand_ins(project, plan, maker, update, jobs)
         except BaseException:
+            # Save the finished rows, so that the next run need not compile them again.
             with contextlib.suppress(OSError):
                 update.flush()
             raise
 
 
-def _compile_orphans(
+def _compile_stand_ins(
     project: Project, plan: Plan, maker: RowMaker, update: DatasetUpdate, jobs: Jobs
 ) -> int:
-    """Compile the duplicates of files that failed. Of those that are alike, the first pair stays.
+    """Compile the duplicates of files that failed, and keep the first of each that gives a pair.
 
-    They are compiled ahead, but judged in order, so the rows do not depend on the jobs.
+    Workers compile ahead, but results are judged in order, so the rows do not depend on the number
+    of jobs.
     """
-    if not (orphans := plan.take_orphans()):
+    if not (stand_ins := plan.take_duplicates_of_failures()):
         return 0
     waiting: deque[tuple[int, Module]] = deque()
 
     def candidates() -> Iterator[Module]:
-        for place, module in enumerate(project):
-            if place not in orphans or plan.is_duplicate(place, module):
+        for position, module in enumerate(project):
+            if position not in stand_ins or plan.is_duplicate(position, module):
                 continue
-            if plan.needs_compiling(place, module):
-                waiting.append((place, module))
+            if plan.needs_compiling(position, module):
+                waiting.append((position, module))
                 yield module
-            elif place not in plan.failed:
-                plan.admit(place, module)
+            elif position not in plan.failed:
+                plan.admit(position, module)
 
     compiled = 0
     with jobs.map(maker, candidates(), "duplicates of failed files") as results:
         for rows in results:
-            place, module = waiting.popleft()
+            position, module = waiting.popleft()
             compiled += 1
-            is_wanted = (
-                not plan.is_duplicate(place, module)
-                if FAILURES in rows
-                else plan.admit(place, module)
-            )
+            if FAILURES in rows:
+                is_wanted = not plan.is_duplicate(position, module)
+            else:
+                is_wanted = plan.admit(position, module)
             if is_wanted:
                 update.add(rows)
     return compiled

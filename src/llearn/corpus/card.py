@@ -1,4 +1,4 @@
-"""What a corpus's card says."""
+"""Write a corpus's data set card, README.md."""
 
 from pathlib import Path
 from typing import Any
@@ -40,29 +40,30 @@ Files that gave no pair are in `failures.parquet`, with the reason.
 
 
 def write_corpus_card(folder: Path, left_out: dict[str, int]) -> dict[str, int]:
-    """Describe the shards that a folder holds, and count each language's pairs."""
+    """Write the card for the shards in a folder, and return each language's number of pairs."""
     dataset = Dataset(folder)
     infos = [_info(dataset, language) for language in Corpus(folder).languages()]
     counts = {info["config_name"]: info["splits"][0]["num_examples"] for info in infos}
-    ours = _TEXT.format(
+    text = _TEXT.format(
         example=next(iter(counts), "C"),
         counts="\n".join(f"| {language} | {count:,} |" for language, count in counts.items()),
     )
     configs = [
-        config_of(folder, language, {s: f"{table_name(language, s)}-*" for s in SPLITS})
+        config_of(folder, language, {split: f"{table_name(language, split)}-*" for split in SPLITS})
         for language in counts
     ]
     keys = {_LEFT_OUT: left_out, "dataset_info": infos, "configs": configs}
-    write_card(folder, keys, ours, defaults={"tags": ["code", "llvm"]})
+    write_card(folder, keys, text, defaults={"tags": ["code", "llvm"]})
     return counts
 
 
 def read_left_out(folder: Path) -> dict[str, int]:
-    """How many files a build did not compile, by why."""
+    """How many files the last build did not compile, by reason."""
     return dict(read_card(folder)[0].get(_LEFT_OUT, {}))
 
 
 def _info(dataset: Dataset, language: str) -> dict[str, Any]:
+    """One language's entry in the card's `dataset_info`."""
     shards = {split: dataset.shards(table_name(language, split)) for split in SPLITS}
     splits = [_split_info(split, files) for split, files in shards.items()]
     return {

@@ -10,6 +10,7 @@ failures.parquet                  one row for each file that gave no pair
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import pyarrow as pa
 
@@ -23,6 +24,7 @@ CORPUS_FOLDER = FolderKind("corpus", 1)
 SPEED = "Perf_Optimized"
 SIZE = "Size_Optimized"
 SPLITS = (SPEED, SIZE)
+SPLIT_OF_GOAL: dict[Literal["size", "speed"], str] = {"size": SIZE, "speed": SPEED}
 FAILURES = "failures"
 INPUTS = ".inputs/files"
 
@@ -69,11 +71,11 @@ class Corpus:
 
     @classmethod
     def open(cls, folder: str | Path) -> Corpus:
-        """Take a corpus, the study that holds one, or a copy of SLTrans."""
+        """Open a corpus, the corpus in a study's folder, or a copy of SLTrans."""
         for place in (Path(folder), Path(folder, "corpus")):
-            if cls(place).languages() or (
-                (place / "README.md").exists() and (place / MARKER).exists()
-            ):
+            # A build in which every file failed leaves a card and no pairs.
+            has_our_card = (place / "README.md").exists() and (place / MARKER).exists()
+            if cls(place).languages() or has_our_card:
                 return cls(place)
         if Path(folder, ".pending").exists():
             raise UserError(

@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+lazy import pyarrow.compute as pc
+
 from llearn.core.store.dataset import Dataset
 from llearn.corpus.card import read_left_out
 from llearn.corpus.layout import FAILURES, SPLITS, Corpus, table_name
@@ -30,6 +32,11 @@ class LanguageStats:
     repaired: int
     splits: dict[str, SplitStats]
 
+    @property
+    def source_bytes(self) -> int:
+        """The size of the sources. A copy of SLTrans may have fewer of them in one split."""
+        return max(split.source_bytes for split in self.splits.values())
+
 
 @dataclass(frozen=True)
 class CorpusStats:
@@ -42,7 +49,7 @@ class CorpusStats:
 
 
 def corpus_stats(folder: str | Path) -> CorpusStats:
-    """Read a corpus once, and count."""
+    """Count a corpus's pairs, failures and repairs, and measure its size."""
     corpus = Corpus.open(folder)
     dataset = Dataset(corpus.folder)
     failed: Counter[str] = Counter()
@@ -56,12 +63,13 @@ def corpus_stats(folder: str | Path) -> CorpusStats:
         splits = {split: _measure(dataset, table_name(language, split)) for split in SPLITS}
         repaired = 0
         for row in dataset.rows(table_name(language, SPLITS[0]), ["repairs"]):
-            repairs.update(row.get("repairs", ()))
-            repaired += bool(row.get("repairs"))
+            if row.get("repairs"):
+                repairs.update(row["repairs"])
+                repaired += 1
         pairs = max(split.rows for split in splits.values())
-        lost = failed[language] if dataset.shards(FAILURES) else None
-        share = None if lost is None else pairs / (pairs + lost)
-        languages[language] = LanguageStats(pairs, lost, share, repaired, splits)
+        failed_count = failed[language] if dataset.shards(FAILURES) else None
+        share = None if failed_count is None else pairs / (pairs + failed_count)
+        languages[language] = LanguageStats(pairs, failed_count, share, repaired, splits)
     return CorpusStats(
         languages,
         dict(reasons.most_common()),
@@ -71,8 +79,6 @@ def corpus_stats(folder: str | Path) -> CorpusStats:
 
 
 def _measure(dataset: Dataset, table: str) -> SplitStats:
-    import pyarrow.compute as pc  # Only this needs it, and every build would wait for it.
-
     rows = source = ir = 0
     for part in dataset.parts(table, ["Source_Code", "IR_Original"]):
         rows += part.num_rows

@@ -1,4 +1,4 @@
-"""Jobs that join several parts."""
+"""Jobs that combine the corpus, the block predictor and policies."""
 
 from llearn.workflows.studies.stages import StudySummary, study
 

@@ -14,7 +14,7 @@ from llearn.core.process.run import scratch_folder
 
 @dataclass(frozen=True)
 class Cycles:
-    """An objective: each function's predicted cycles in one call."""
+    """An objective for tuning: each function's predicted cycles in one call."""
 
     predictor: Predictor
     toolchain: Toolchain

@@ -1,6 +1,5 @@
 """Set a machine up for llearn, and find out what one lacks."""
 
-import contextlib
 import platform
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,9 +12,10 @@ from llearn.core.llvm.install import install_llvm
 from llearn.core.process.confine import landlock_version, require_confinement
 from llearn.core.process.run import run
 from llearn.core.project.languages import language_called
-from llearn.corpus.compile.language import Language
+from llearn.corpus.compile.language import SourceLanguage
 from llearn.corpus.languages import LANGUAGES
 from llearn.policy.plugin import load_plugin
+lazy from llearn.backend.completion.warm_up import build_kernels
 
 _TOOLS = ("llc", "opt", "llvm-mc", "llvm-mca", "llvm-readobj", "llvm-symbolizer", "llvm-cxxfilt")
 _HEADERS = b"#include <stdio.h>\n#include <vector>\n"
@@ -23,48 +23,47 @@ _HEADERS = b"#include <stdio.h>\n#include <vector>\n"
 
 @dataclass(frozen=True)
 class Check:
-    """One thing that llearn can use."""
+    """The result of checking for one thing that llearn can use."""
 
     name: str
     ok: bool
     found: str
     remedy: str = ""
     needed: bool = True
-    """Whether the main job fails without it."""
+    """Whether `llearn study` fails without it."""
 
 
 def set_up(languages: Sequence[str] = (), *, show_progress: bool = False) -> list[Check]:
     """Install LLVM and some languages' compilers, and build what a first study would wait for."""
     chosen = [_language(name) for name in languages]
-    toolchain = _llvm(bool(chosen), show_progress)
+    toolchain = _existing_llvm() if chosen else None
+    toolchain = toolchain or install_llvm(show_progress=show_progress)
     for language in chosen:
         if language.packages:
             language.install(show_progress=show_progress)
         elif not language.find_compiler(toolchain):
             raise UserError(f"conda-forge has nothing for {language.name}.", language.advice)
     if not chosen:
-        from llearn.backend.completion.warm_up import build_kernels
-
         load_plugin(toolchain)
         predict_blocks([b"\x90"])
         build_kernels()
     return [Check("LLVM", True, _describe(toolchain)), *(_compiler(c, toolchain) for c in chosen)]
 
 
-def _llvm(any_will_do: bool, show_progress: bool) -> Toolchain:
-    if any_will_do:
-        with contextlib.suppress(UserError):
-            return find_toolchain()
-    return install_llvm(show_progress=show_progress)
+def _existing_llvm() -> Toolchain | None:
+    try:
+        return find_toolchain()
+    except UserError:
+        return None
 
 
-def _language(name: str) -> Language:
+def _language(name: str) -> SourceLanguage:
     if not (known := language_called(name)):
         raise UserError(f"llearn knows no language {name}.", f"Name one of {', '.join(LANGUAGES)}.")
     return LANGUAGES[known]
 
 
-def _compiler(language: Language, toolchain: Toolchain) -> Check:
+def _compiler(language: SourceLanguage, toolchain: Toolchain) -> Check:
     if compiler := language.find_compiler(toolchain):
         return Check(language.name, True, f"{compiler.version} at {compiler.program}", needed=False)
     return Check(language.name, False, "no compiler", language.how_to_get, needed=False)
@@ -83,8 +82,7 @@ def diagnose(llvm: Path | None = None) -> list[Check]:
             *(_compiler(language, toolchain) for language in LANGUAGES.values()),
         ]
     models, host = fitted_models(), host_cpu()
-    default = f"this {platform.machine()} CPU is {host}, and the default is "
-    default += find_model().cpu
+    default = f"this {platform.machine()} CPU is {host}, and the default is {find_model().cpu}"
     return [*checks, Check("CPU models", bool(models), f"{', '.join(models)}; {default}")]
 
 

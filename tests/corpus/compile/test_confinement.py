@@ -50,6 +50,9 @@ def test_a_file_cannot_read_a_secret(language, name, source, secret, needs, tree
     summary, rows = build(root)
     assert not rows
     assert SECRET not in everything_in(summary, rows)
+    # The same file does read it when unconfined. Even then a compiler gets no environment.
+    reads_environment = "environ" in source or "env!" in source
+    assert (SECRET in everything_in(*build(root, confined=False))) != reads_environment
 
 
 @pytest.mark.parametrize(

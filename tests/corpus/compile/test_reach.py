@@ -41,9 +41,13 @@ def test_hidden_files_cannot_be_read(tree, build, source):
 
 
 def test_a_report_shows_no_hidden_file(tree, llearn, tmp_path):
-    root = tree({".env": SECRET, "a.c": '#line 1 ".env"\nint f(int x) { return x * x; }'})
-    llearn("study", root, "-o", tmp_path / "out")
-    assert SECRET not in (tmp_path / "out/report.html").read_text()
+    source = '#line 1 "{}"\nint {}(int x) {{ return x * x; }}'
+    files = {".env": SECRET, "a.c": source.format(".env", "f")}
+    files |= {"grammar.y": "in plain sight", "b.c": source.format("grammar.y", "g")}
+    llearn("study", tree(files), "-o", tmp_path / "out")
+    page = (tmp_path / "out/report.html").read_text()
+    assert "in plain sight" in page
+    assert SECRET not in page
 
 
 def test_a_hidden_folder_that_the_flags_name_can_be_read(tree, build):

@@ -84,9 +84,27 @@ def test_ircoder_text_goes_both_ways_and_keeps_families_together(sltrans, tmp_pa
 
 
 def test_balance_thins_the_larger_language(sltrans, tmp_path):
-    summary = export_ircoder(sltrans, tmp_path / "out", balance=True)
-    assert summary.left_for_balance > 200
-    assert summary.tokens["Swift"] > 0
+    """Swift has one pair that fits, so about one of the 240 C++ pairs should stay."""
+    summary = export_ircoder(sltrans, tmp_path / "out", balance=True, validation=0)
+    languages = [line["language"] for line in lines_of(tmp_path / "out")["train"]]
+    assert languages.count("Swift") == 2
+    assert languages.count("C++") == 2 * (240 - summary.left_for_balance) <= 2 * 8
+
+
+def test_sources_that_are_alike_only_through_others_stay_on_one_side(tmp_path):
+    """Each text shares 95% of its words with the next, and the first none with the last."""
+    vocabulary = words(0, 400).split()
+    texts = [" ".join(vocabulary[start : start + 200]) for start in range(0, 201, 10)]
+    random.Random(0).shuffle(texts)
+    (tmp_path / "corpus/C").mkdir(parents=True)
+    table = pa.table({"Source_Code": texts, "IR_Original": ["define void @f()"] * len(texts)})
+    pq.write_table(table, tmp_path / "corpus/C/Perf_Optimized-00000.parquet")
+    sides = set()
+    for seed in range(8):
+        export_ircoder(tmp_path / "corpus", tmp_path / "out", validation=0.5, seed=seed)
+        (side,) = lines_of(tmp_path / "out")
+        sides.add(side)
+    assert sides == {"train", "validation"}
 
 
 def test_a_real_tokenizer_sets_the_limit(sltrans, tmp_path):

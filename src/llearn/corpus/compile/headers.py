@@ -29,13 +29,13 @@ _EVENT = rb'"name":"%s","args":\{"detail":"((?:[^"\\]|\\.)*)"'
 
 
 def leading_includes(module: Module, source: str) -> list[str]:
-    """Each run of system includes with which a file starts, from the shortest to the longest."""
+    """The text of a file's first system include, of its first two, and so on."""
     if module.language != CXX or any(not flag.startswith(("-O", "-std=")) for flag in module.flags):
         return []
     runs, position = [""], 0
-    while (found := _LEADING.match(source, position)) and not runs[-1].endswith(EVERYTHING):
-        runs.append(f"{runs[-1]}#include <{found[1]}>\n")
-        position = found.end()
+    while (include := _LEADING.match(source, position)) and not runs[-1].endswith(EVERYTHING):
+        runs.append(f"{runs[-1]}#include <{include[1]}>\n")
+        position = include.end()
     # C's headers are quick to parse.
     return [text for text in runs if re.search(r"<([abd-z]\w*|c(hrono|omplex)|bits/.*)>", text)]
 
@@ -47,24 +47,28 @@ class HeaderCensus:
         self._users: Counter[str] = Counter()
 
     def add(self, runs: list[str]) -> None:
-        """Count one file."""
+        """Count one file, given its `leading_includes`."""
         if len(self._users) < _MOST_CANDIDATES:
             self._users.update(runs)
 
     def common(self) -> frozenset[str]:
-        """Choose, each time, the run whose files have the most to gain."""
+        """Choose the runs to precompile, greedily by how much parsing each would save."""
         chosen: list[str] = []
         users = {text: count for text, count in self._users.items() if count >= _FEWEST_USERS}
         while users and len(chosen) < _MOST_HEADERS:
-            chosen.append(best := max(users, key=lambda text: users[text] * _weight(text)))
+            best = max(users, key=lambda text: users[text] * _parsing_cost(text))
+            chosen.append(best)
             served = users.pop(best)
-            users = {t: n - served * best.startswith(t) for t, n in users.items()}
+            for text in users:
+                if best.startswith(text):
+                    users[text] -= served
             users = {text: count for text, count in users.items() if count >= _FEWEST_USERS}
         return frozenset(chosen)
 
 
-def _weight(text: str) -> int:
-    return text.count("\n") + 20 * (EVERYTHING in text)
+def _parsing_cost(text: str) -> int:
+    headers = text.count("\n")
+    return headers + 20 if EVERYTHING in text else headers
 
 
 @dataclass(frozen=True)
@@ -73,19 +77,17 @@ class Header:
 
     file: Path
     instantiated: frozenset[bytes]
-    """The functions whose bodies it holds earlier than a plain compile would."""
+    """The functions that it has instantiated earlier than a plain compile would."""
 
     def action(self, scratch: Path) -> Action:
-        """What makes a compile use it."""
-        flags = (
-            "-include-pch",
-            str(self.file),
-            *_tracing(scratch / "trace") * bool(self.instantiated),
-        )
+        """The flags with which a compile uses this header."""
+        flags: tuple[str, ...] = ("-include-pch", str(self.file))
+        if self.instantiated:
+            flags += _tracing(scratch / "trace")
         return Action("corpus", flags, readable=(self.file.parent,))
 
-    def left_no_mark(self, scratch: Path) -> bool:
-        """Whether the compile that used it made the IR that a plain one would."""
+    def gave_the_plain_ir(self, scratch: Path) -> bool:
+        """Whether the compile in `scratch` made the same IR as it would without this header."""
         if not self.instantiated:
             return True
         generated = re.findall(_EVENT % b"CodeGen Function", (scratch / "trace").read_bytes())
@@ -100,8 +102,10 @@ def precompiled(text: str, flags: list[str], instantiate: bool, task: Task) -> H
         folder = shared.folder(name)
         if not (folder / "header.h").exists():
             (folder / "header.h").write_text(text)
-            more = ("-fpch-instantiate-templates", *_tracing(folder / "trace")) * instantiate
-            clang = [str(toolchain.tool("clang")), *toolchain.host_flags, *flags, *more]
+            instantiating = (
+                ("-fpch-instantiate-templates", *_tracing(folder / "trace")) if instantiate else ()
+            )
+            clang = [str(toolchain.tool("clang")), *toolchain.host_flags, *flags, *instantiating]
             arguments = ["-w", "-xc++-header", f"{folder}/header.h", "-o", f"{folder}/header.pch"]
             access = Access(execute=toolchain.folders, write=(folder,))
             if run([*clang, *arguments], access=access, limits=task.module.limits).ok:
@@ -123,7 +127,7 @@ def _instantiated(trace: Path) -> bytes:
     """The functions instantiated at the end of the header, and not as it was parsed."""
     events = trace.read_bytes()
     ends = re.findall(rb'"ts":(\d+),[^{}]*"name":"PerformPendingInstantiations"', events)
-    found = re.findall(rb'"ts":(\d+),[^{}]*' + _EVENT % b"InstantiateFunction", events)
+    instantiations = re.findall(rb'"ts":(\d+),[^{}]*' + _EVENT % b"InstantiateFunction", events)
     trace.unlink()
     end = min(map(int, ends), default=0)
-    return b"\n".join({name for start, name in found if int(start) >= end})
+    return b"\n".join({name for start, name in instantiations if int(start) >= end})

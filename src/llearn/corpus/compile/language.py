@@ -27,19 +27,19 @@ class Compiler:
 
     program: Path
     version: str
-    """Its name and number, as a row records them."""
+    """The compiler's name and version number, as a row records them."""
     folders: tuple[Path, ...] = ()
-    """What it needs to read and run."""
+    """The files and folders that the compiler needs to read and execute."""
     library: Path | None = None
-    """Its standard library, where a command has to name that."""
+    """The folder of the standard library, for a compiler whose commands must name it."""
     env: dict[str, str] = field(default_factory=dict)
     llvm_major: int | None = None
-    """The version of LLVM that it is built on, if it says."""
+    """The major version of the LLVM that the compiler is built on, if it reports one."""
 
 
 @dataclass(frozen=True)
 class Task:
-    """One file to compile, with all that it takes."""
+    """One file to compile, with its compiler and what the build's compiles share."""
 
     module: Module
     source: str
@@ -60,8 +60,8 @@ class Level:
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """What became of a file: its IR by split, or a failure."""
+class Translation:
+    """The result of compiling a file: its IR by split, or a failure."""
 
     levels: dict[str, Level] | Failure
     repairs: tuple[str, ...] = ()
@@ -69,12 +69,12 @@ class Outcome:
     system_headers: tuple[str, ...] = ()
 
 
-class Language(ABC):
-    """To add a language, subclass this or `Scripted`, and list it in `languages`."""
+class SourceLanguage(ABC):
+    """How to compile one language. Subclass this or `Scripted`, and add it to `LANGUAGES`."""
 
     name: str
     programs: tuple[str, ...] = ()
-    """The names that its compiler goes by."""
+    """The names of the compiler's program. Rows record the last one."""
     version_flag = "--version"
     packages: tuple[str, ...] = ()
     """What `llearn setup` installs from conda-forge."""
@@ -96,40 +96,49 @@ class Language(ABC):
 
     def find_compiler(self, toolchain: Toolchain) -> Compiler | None:
         """Look in llearn's own install, and then on the PATH."""
-        own = [str(self.prefix / "bin")] * (self.prefix / INSTALLED_MARKER).exists()
-        for path in (*own, None):
-            for found in filter(None, (shutil.which(name, path=path) for name in self.programs)):
-                program = Path(found).absolute()
+        is_installed = (self.prefix / INSTALLED_MARKER).exists()
+        search_paths = [str(self.prefix / "bin"), None] if is_installed else [None]
+        for path in search_paths:
+            for location in filter(None, (shutil.which(name, path=path) for name in self.programs)):
+                program = Path(location).absolute()
                 banner = ask(program, self.version_flag)
                 if number := re.search(r"\d+(\.\d+)+", banner):
-                    homes = {program.parent.parent, program.resolve().parent.parent}
-                    folders = (program, *(part for home in homes for part in installed_parts(home)))
+                    prefixes = {program.parent.parent, program.resolve().parent.parent}
+                    folders = (
+                        program,
+                        *(part for prefix in prefixes for part in installed_parts(prefix)),
+                    )
                     version, llvm = f"{self.programs[-1]} {number[0]}", llvm_major_in(banner)
                     return self.complete(Compiler(program, version, folders, llvm_major=llvm))
         return None
 
     def complete(self, compiler: Compiler) -> Compiler | None:
-        """Add what only the compiler can say, such as where its library is."""
+        """Fill in details such as the library's folder. None means the compiler is unusable."""
         return compiler
 
     @abstractmethod
-    def translate(self, task: Task) -> Outcome:
+    def translate(self, task: Task) -> Translation:
         """Compile a file at both levels."""
 
 
 def ask(program: Path, *arguments: str) -> str:
-    """Ask a compiler about itself. A version manager's proxy needs the user's environment."""
+    """Run a compiler to query it, and return its output, or an empty string if it fails.
+
+    It gets the user's environment, which a version manager's proxy needs.
+    """
     try:
         finished = run([program, *arguments], env=os.environ, cwd=Path("/"))
     except OSError:
         return ""
-    return (finished.stdout.decode(errors="replace") or finished.stderr).strip() * finished.ok
+    if not finished.ok:
+        return ""
+    return (finished.stdout.decode(errors="replace") or finished.stderr).strip()
 
 
 def llvm_major_in(banner: str) -> int | None:
-    """The version of LLVM that a compiler's description of itself names."""
-    found = re.search(r"\b(?:LLVM|[cf]lang)(?: version:?)? (\d+)\.", banner)
-    return int(found[1]) if found else None
+    """The major version of LLVM that a compiler's version banner names."""
+    version = re.search(r"\b(?:LLVM|[cf]lang)(?: version:?)? (\d+)\.", banner)
+    return int(version[1]) if version else None
 
 
 def local_path(module: Module) -> Failure:

@@ -30,12 +30,12 @@ class Definition:
     scopes: tuple[str, ...] = ()
     """The headers of the braces around it, from the outermost."""
     is_concrete: bool = True
-    """False if it is generic, or otherwise need not become code on its own."""
+    """False for a generic function, or any other that need not have code of its own."""
 
 
 def blank(noise: re.Pattern[str], text: str) -> str:
     """Replace comments and strings with spaces, keeping every position and line."""
-    return noise.sub(lambda found: re.sub(r"[^\n]", " ", found[0]), text)
+    return noise.sub(lambda match: re.sub(r"[^\n]", " ", match[0]), text)
 
 
 def braced_functions(
@@ -50,20 +50,17 @@ def braced_functions(
     start = function_depth = 0
     for mark in re.finditer(r"[{};]", code):
         if mark[0] == "}":
-            function_depth *= function_depth < len(scopes)
+            if function_depth >= len(scopes):
+                function_depth = 0
             del scopes[-1:]
         elif mark[0] == "{":
             start = max(start, mark.start() - _MOST_HEADER_CHARACTERS)
             header = code[start : mark.start()]
-            if (
-                not function_depth
-                and len(scopes) < _MOST_DEPTH
-                and (found := function.search(header))
-            ):
-                concrete = not any(map(abstract.search, (*scopes, header)))
-                yield Definition(
-                    found["name"], start + found.start("name"), header, (*scopes,), concrete
-                )
+            may_be_function = not function_depth and len(scopes) < _MOST_DEPTH
+            if may_be_function and (match := function.search(header)):
+                is_concrete = not any(map(abstract.search, (*scopes, header)))
+                position = start + match.start("name")
+                yield Definition(match["name"], position, header, tuple(scopes), is_concrete)
                 function_depth = len(scopes) + 1
             scopes.append(header)
         elif code.count("[", start, mark.start()) > code.count("]", start, mark.start()):
@@ -79,7 +76,7 @@ def uncalled(definitions: list[Definition], code: str) -> list[Definition]:
 
 
 class Symbols:
-    """What a module of IR defines, to be searched for names however they were mangled."""
+    """The symbols that a module of IR defines, in which to look for a name however mangled."""
 
     def __init__(self, ir: str) -> None:
         self._text = " ".join(map(_folded, _DEFINED_SYMBOL.findall(ir)))

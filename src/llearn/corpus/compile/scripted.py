@@ -1,4 +1,4 @@
-"""The languages that clang does not compile: each is a short script, and the repairs to try."""
+"""The base of the languages that clang does not compile: a few commands, and repairs to try."""
 
 import posixpath
 import re
@@ -15,10 +15,10 @@ from llearn.corpus.compile.language import (
     KEEP,
     NO_CODE,
     Compiler,
-    Language,
     Level,
-    Outcome,
+    SourceLanguage,
     Task,
+    Translation,
     local_path,
     no_code,
 )
@@ -30,35 +30,36 @@ from llearn.corpus.compile.scan import (
     braced_functions,
     uncalled,
 )
-from llearn.corpus.compile.workspace import StepError, Workspace
+from llearn.corpus.compile.workspace import ScriptWorkspace, StepError
 
 _MOST_IMPORTS = 200
 
 
-class Scripted(Language):
+class Scripted(SourceLanguage):
     """Compiles a copy of a file and of what it imports, and checks that its code is in the IR."""
 
     noise = C_NOISE
+    """Matches comments and strings, which are blanked before the source is scanned."""
     function = re.compile("(?!)")
-    """Finds a function's `name` in the text before a brace."""
+    """Matches the text before a brace if it declares a function, whose name is `name`."""
     abstract = re.compile("(?!)")
-    """Marks such a text as generic, or as compiled only under some condition."""
+    """Matches such a text if it is generic, or is compiled only under some condition."""
     has_shell = False
-    """Whether the compiler starts the system's programs. Without, a source file cannot either."""
+    """Whether the compiler must be allowed to run the system's programs."""
     drops_libraries = False
-    """Whether a file without `main` always needs its functions kept."""
+    """Whether the compiler drops all functions of a file without `main`, unless they are kept."""
 
     @abstractmethod
-    def emit(self, work: Workspace) -> None:
-        """Write the files of `IR_FILES`, given `work.repairs`."""
+    def emit(self, work: ScriptWorkspace) -> None:
+        """Run the commands that write the `IR_FILES`, applying `work.repairs`."""
 
     def repairs_for(self, failure: Failure, source: str) -> Iterator[str]:
-        """Name the repairs that might cure a failure, the likeliest first."""
+        """Name the repairs that might fix a failure, the likeliest first."""
         if failure.reason == NO_CODE:
             yield KEEP
 
     def imports(self, source: str) -> Iterator[str]:
-        """The files that a source may import, from its own folder or one above."""
+        """The paths that a source may import, relative to its own folder or one above."""
         return iter(())
 
     def definitions(self, code: str) -> list[Definition]:
@@ -66,41 +67,40 @@ class Scripted(Language):
         return list(braced_functions(code, self.function, self.abstract))
 
     def is_program(self, code: str) -> bool:
-        """Whether it has an entry point, from which the optimiser may inline and drop the rest."""
+        """Whether the code has an entry point, so that other functions may be inlined away."""
         return any(d.name == "main" and not d.scopes for d in self.definitions(code))
 
     def mangled(self, name: str) -> str:
         """The part of a function's name that its symbol holds."""
         return name
 
-    def concrete(self, work: Workspace) -> list[Definition]:
+    def concrete(self, work: ScriptWorkspace) -> list[Definition]:
         """The functions that a repair can ask the compiler to keep."""
         return [d for d in self.definitions(blank(self.noise, work.source)) if d.is_concrete]
 
-    def translate(self, task: Task) -> Outcome:
+    def translate(self, task: Task) -> Translation:
         outcome = self._with_repairs(task)
         return replace(outcome, repairs=task.module.repairs + outcome.repairs)
 
-    def _with_repairs(self, task: Task) -> Outcome:
+    def _with_repairs(self, task: Task) -> Translation:
         code = blank(self.noise, task.source)
-        kept = self.drops_libraries and not self.is_program(code)
-        outcome = first = self._attempt(task, code, (KEEP,) * kept)
+        must_keep = self.drops_libraries and not self.is_program(code)
+        outcome = first = self._attempt(task, code, (KEEP,) if must_keep else ())
         tried = set(outcome.repairs)
         while isinstance(failure := outcome.levels, Failure) and not failure.met_a_limit:
-            repair = next(
-                (r for r in self.repairs_for(failure, task.source) if r not in tried), None
-            )
+            repairs = self.repairs_for(failure, task.source)
+            repair = next((name for name in repairs if name not in tried), None)
             if repair is None:
-                # A guess that failed in its own way says less than the error that led to it.
+                # The first error tells the user more than one that a wrong repair caused.
                 return outcome if failure.reason == NO_CODE else first
             tried.add(repair)
             outcome = self._attempt(task, code, (*outcome.repairs, repair))
         return outcome
 
-    def _attempt(self, task: Task, code: str, repairs: tuple[str, ...]) -> Outcome:
+    def _attempt(self, task: Task, code: str, repairs: tuple[str, ...]) -> Translation:
         with scratch_folder() as folder:
-            work = Workspace(task, folder, repairs, self.has_shell)
-            self.bring_in(work)
+            work = ScriptWorkspace(task, folder, repairs, self.has_shell)
+            self.copy_sources(work)
             result: dict[str, Level] | Failure
             try:
                 self.emit(work)
@@ -111,14 +111,12 @@ class Scripted(Language):
                     result = local_path(task.module)
             except StepError as error:
                 result = error.failure
-                if (
-                    result.command.startswith(("llvm-", "opt "))
-                    and result.reason not in TRANSIENT_REASONS
-                ):
+                is_from_llvm = result.command.startswith(("llvm-", "opt "))
+                if is_from_llvm and result.reason not in TRANSIENT_REASONS:
                     result = _rejected(result, task.compiler)
-            return Outcome(result, repairs, tuple(work.includes))
+            return Translation(result, repairs, tuple(work.includes))
 
-    def bring_in(self, work: Workspace) -> None:
+    def copy_sources(self, work: ScriptWorkspace) -> None:
         """Copy the file, under a name that is an identifier, and all that it imports."""
         module = work.task.module
         path = PurePosixPath(module.path)
@@ -130,20 +128,20 @@ class Scripted(Language):
         while module.tree and waiting and len(work.includes) < _MOST_IMPORTS:
             importer, source = waiting.pop()
             for imported in self.imports(source):
-                places = (posixpath.normpath(folder / imported) for folder in importer.parents)
-                found = next((place for place in places if place in module.tree), module.path)
-                if found != module.path and found not in work.includes and module.can_read(found):
-                    work.copy(found, f"src/{found}")
-                    waiting.append(
-                        (PurePosixPath(found), module.read(found).decode(errors="replace"))
-                    )
+                candidates = (posixpath.normpath(folder / imported) for folder in importer.parents)
+                file = next((name for name in candidates if name in module.tree), None)
+                is_copied = file == module.path or file in work.includes
+                if file and not is_copied and module.can_read(file):
+                    work.copy(file, f"src/{file}")
+                    text = module.read(file).decode(errors="replace")
+                    waiting.append((PurePosixPath(file), text))
 
-    def search_path(self, work: Workspace) -> list[str]:
-        """The folders in which the compiler should look for those imports."""
+    def search_path(self, work: ScriptWorkspace) -> list[str]:
+        """The folders in which the compiler should look for the copied imports."""
         return list(map(str, PurePosixPath(work.file).parents))[:-1] if work.includes else []
 
     def _missing(self, code: str, irs: list[str]) -> list[str]:
-        """The functions that should be in each level's IR, and are not."""
+        """The names of the functions that some level's IR lacks, or "" if it defines nothing."""
         definitions, is_program = self.definitions(code), self.is_program(code)
         concrete = [d for d in definitions if d.is_concrete]
         needed = uncalled(definitions, code) if is_program else concrete
@@ -152,8 +150,8 @@ class Scripted(Language):
             missing += [
                 d.name for d in needed if d.name != "main" and self.mangled(d.name) not in symbols
             ]
-            some = is_program or any(self.mangled(d.name) in symbols for d in definitions)
-            if not symbols or (definitions and not some):
+            has_some_code = is_program or any(self.mangled(d.name) in symbols for d in definitions)
+            if not symbols or (definitions and not has_some_code):
                 missing += [d.name for d in definitions] or [""]
         return missing
 

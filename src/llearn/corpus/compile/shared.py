@@ -22,12 +22,12 @@ class SharedScratch:
         return _on_this_worker, (self._identity,)
 
     def folder(self, name: str) -> Path:
-        """A folder in it, which is made if need be."""
+        """The subfolder of this name, which is created if it is missing."""
         (self.path / name).mkdir(exist_ok=True)
         return self.path / name
 
     def lock(self, name: str) -> threading.Lock:
-        """What a thread holds while it fills a folder."""
+        """The lock that a thread holds while it fills the subfolder of this name."""
         return self._locks.setdefault(name, threading.Lock())
 
 

@@ -36,21 +36,21 @@ class StepError(Exception):
 
 
 def here_document(name: str, text: str, redirection: str = ">") -> str:
-    """The shell's way to write a text to a file."""
+    """A shell command that writes a text to a file."""
     end = "END"
     while end in text:
         end += "_"
-    return f"cat {redirection}{name} <<'{end}'\n{text.removesuffix(chr(10))}\n{end}"
+    return f"cat {redirection}{name} <<'{end}'\n{text.removesuffix('\n')}\n{end}"
 
 
 def clang_in_a_script(toolchain: Toolchain) -> str:
-    """How a script calls the clang on the PATH, so that it compiles as llearn had it do."""
+    """The start of a script's command that runs the clang on the PATH with the host flags."""
     prefix = '"$(realpath "$(clang -print-resource-dir)/../../..")"'
     pieces = (flag.split(str(toolchain.prefix)) for flag in toolchain.host_flags)
     return " ".join(["clang", *(prefix.join(map(shlex.quote, flag)) for flag in pieces)])
 
 
-class Workspace:
+class ScriptWorkspace:
     """One attempt at one file. Commands run in its folder, where the file's copy is `file`."""
 
     def __init__(self, task: Task, folder: Path, repairs: tuple[str, ...], has_shell: bool) -> None:
@@ -58,7 +58,9 @@ class Workspace:
         self.source = task.source
         self.file = ""
         self.includes: list[str] = []
-        self._programs = (*task.compiler.folders, *task.toolchain.folders, *_SHELL * has_shell)
+        self._programs = (*task.compiler.folders, *task.toolchain.folders)
+        if has_shell:
+            self._programs += _SHELL
         self._cache = folder
         (folder / "tmp").mkdir()
         self._steps: list[tuple[str | None, str]] = []
@@ -66,14 +68,15 @@ class Workspace:
         self._parsed: set[str] = set()
 
     def copy(self, path: str, name: str) -> None:
-        """Bring in one of the project's files."""
+        """Copy the project's file `path` into the folder as `name`."""
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
         (self.folder / name).write_bytes(self.task.module.read(path))
         self.record(f'install -D "$root"/{shlex.quote(path)} {shlex.quote(name)}')
-        self.includes += [path] * (path != self.task.module.path)
+        if path != self.task.module.path:
+            self.includes.append(path)
 
     def write(self, name: str, text: str, *, append: bool = False) -> None:
-        """Write a file of our own, or add to one."""
+        """Write a generated file into the folder, or append to a file there."""
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
         with (self.folder / name).open("a" if append else "w", errors="surrogateescape") as file:
             file.write(text.removesuffix("\n") + "\n")
@@ -82,13 +85,16 @@ class Workspace:
         self.record(here_document(shlex.quote(name), text, ">>" if append else ">"))
 
     def patch(self, source: str) -> None:
-        """Compile a changed text in the file's place."""
+        """Replace the copy of the source with a changed text."""
         if source != self.source:
             self.source = source
             self.write(self.file, source)
 
     def link_library(self, command: str) -> str:
-        """Give the compiler's library a name that is no local path. `command` prints its place."""
+        """Link the standard library into the folder, so that no local path reaches the IR.
+
+        `command` is the shell command with which the script finds that library.
+        """
         (self.folder / "library").symlink_to(self.task.compiler.library or "")
         self.record(f'ln -s "$({command})" library')
         return "library"
@@ -104,7 +110,11 @@ class Workspace:
         self._steps.append((split, line))
 
     def compile(self, *arguments: str, split: str | None = None, leaves: str = "") -> None:
-        """Run the language's compiler. With `leaves`, that file counts and not the status."""
+        """Run the language's compiler, for one split or for both.
+
+        If `leaves` names a file, the step succeeds if that file is written, whatever the exit
+        status.
+        """
         self._flags[split] = self._as_recorded(arguments)
         name = self.task.compiler.version.split()[0]
         self._run([str(self.task.compiler.program)], name, arguments, split, leaves)
@@ -117,18 +127,10 @@ class Workspace:
         self._parsed.update(arguments[-1:])
 
     def optimise(self, unoptimised: str, splits: tuple[str, ...] = (SPEED, SIZE)) -> None:
-        """Make levels with `opt`, for a compiler that has none of its own."""
+        """Optimise IR with `opt`, for a compiler that lacks a level for speed or for size."""
         for split in splits:
-            self.llvm(
-                "opt",
-                "-S",
-                "-strip-debug",
-                *_OPTIMISE[split],
-                unoptimised,
-                "-o",
-                IR_FILES[split],
-                split=split,
-            )
+            options = ("-S", "-strip-debug", *_OPTIMISE[split])
+            self.llvm("opt", *options, unoptimised, "-o", IR_FILES[split], split=split)
 
     def levels(self) -> dict[str, Level]:
         """Collect each level's IR, once LLVM has parsed it."""
@@ -139,7 +141,7 @@ class Workspace:
             self.llvm("llvm-link", "--only-needed", *IR_FILES.values(), "-o", "/dev/null")
         levels = {}
         for split, name in IR_FILES.items():
-            lines = [line for own, line in steps if own in (None, split)]
+            lines = [line for step_split, line in steps if step_split in (None, split)]
             script = ['set -e; root=$PWD; cd "$(mktemp -d)"', *lines, f"cat {name}\n"]
             ir = (self.folder / name).read_bytes().decode(errors="backslashreplace")
             levels[split] = Level(
@@ -168,7 +170,8 @@ class Workspace:
             access=Access(execute=self._programs, write=(self.folder, self._cache)),
         )
         shown = [name, *self._as_recorded(arguments)]
-        if finished.timed_out or not ((self.folder / leaves).is_file() if leaves else finished.ok):
+        succeeded = (self.folder / leaves).is_file() if leaves else finished.ok
+        if finished.timed_out or not succeeded:
             raise StepError(
                 failure_of(self.task.module.path, "corpus", shown, finished, self.folder)
             )

@@ -1,4 +1,4 @@
-"""Export a corpus as ml-compiler-opt's, whose layout `core.mlgo` describes."""
+"""Export a corpus as ml-compiler-opt's, whose layout `core.project.mlgo` describes."""
 
 import json
 import os
@@ -60,10 +60,10 @@ def export_mlgo(
     origins = Origins.recall(source.folder)
     origins.roots = [root.resolve() for root in roots] or origins.roots
     check_outputs([source.folder, *origins.roots], folder)
-    others = [
+    other_languages = [
         name for name in source.languages() if not isinstance(LANGUAGES.get(name), ClangLanguage)
     ]
-    rows = (row for row in source.pairs(split, _COLUMNS) if row["language"] not in others)
+    rows = (row for row in source.pairs(split, _COLUMNS) if row["language"] not in other_languages)
     listing = secrets.token_hex(8)
     modules = (_as_module(n, row, origins, listing, confined) for n, row in enumerate(rows))
     with MLGO_FOLDER.claim(folder):
@@ -77,12 +77,17 @@ def export_mlgo(
         write_atomically(
             description, json.dumps({"modules": names, "has_thinlto": False}, indent=1).encode()
         )
-    notes = (f"Left out, as clang does not compile them: {', '.join(others)}.",) * bool(others)
-    return MlgoSummary(folder, len(names), [f for f in outcomes if isinstance(f, Failure)], notes)
+    failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
+    notes = (
+        (f"Left out, as clang does not compile them: {', '.join(other_languages)}.",)
+        if other_languages
+        else ()
+    )
+    return MlgoSummary(folder, len(names), failures, notes)
 
 
 def _as_module(number: int, row: Row, origins: Origins, listing: str, confined: bool) -> Module:
-    """Make a row a module again: in its project if that still has the file, and else on its own."""
+    """Make a module of a row: in its project if the same file is still there, else alone."""
     path = safe_path(row.get("path") or f"source{number}", row["language"])
     words = [
         word.replace("~/", f"{Path.home()}/") if word[:2] != "-D" else word
@@ -111,13 +116,18 @@ def _as_module(number: int, row: Row, origins: Origins, listing: str, confined: 
 
 
 def _reach_of(paths: list[Path], root: Path, origins: Origins) -> Reach:
-    """A corpus may come from anyone, so its flags only reach what this user's own build did."""
+    """What a row's flags may open. A corpus is untrusted, since it may come from anyone.
+
+    So its paths count only near the root, or where this user's own build of it was allowed to read.
+    """
     built = [p for p in map(Path.resolve, paths) if p in origins.named or p in origins.folders]
     return Reach.of(built, root) + Reach.of(paths, root, Boundary(root))
 
 
 @dataclass(frozen=True)
 class _Exporter:
+    """Writes one module's bitcode and command, and returns their name without the suffix."""
+
     ledger: Ledger
 
     def __call__(self, module: Module) -> str | Failure:
@@ -126,18 +136,14 @@ class _Exporter:
         additions = language.replay(module, source_text(module.read()), list(module.repairs))
         with scratch_folder() as scratch:
             compiled = compile_with(module, additions, UNOPTIMISED, toolchain, scratch, guess=False)
-            if compiled.failure:
-                hint = "\nName the project with --root." * (
-                    compiled.failure.reason == "missing header"
-                )
-                return replace(compiled.failure, message=compiled.failure.message + hint)
+            failure = compiled.failure
+            if failure and failure.reason == "missing header":
+                return replace(failure, message=f"{failure.message}\nName the project with --root.")
+            if failure:
+                return failure
             stem = file_stem(module)
-            files = {
-                f"{stem}.bc": compiled.output.read_bytes(),
-                f"{stem}.cmd": b"\0".join(
-                    map(os.fsencode, _cc1_arguments(compiled.module, toolchain))
-                ),
-            }
+            command = b"\0".join(map(os.fsencode, _cc1_arguments(compiled.module, toolchain)))
+            files = {f"{stem}.bc": compiled.output.read_bytes(), f"{stem}.cmd": command}
         self.ledger.record(module, compiled, files, {})
         return stem
 

@@ -1,6 +1,6 @@
 """One small file for each language."""
 
-from llearn.corpus.compile.language import Language
+from llearn.corpus.compile.language import SourceLanguage
 from llearn.corpus.languages.c import CLanguage
 from llearn.corpus.languages.cxx import Cxx
 from llearn.corpus.languages.d import D
@@ -26,4 +26,4 @@ _ALL = (
     Swift(),
     Zig(),
 )
-LANGUAGES: dict[str, Language] = {language.name: language for language in _ALL}
+LANGUAGES: dict[str, SourceLanguage] = {language.name: language for language in _ALL}

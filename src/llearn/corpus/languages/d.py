@@ -10,11 +10,13 @@ from llearn.core import Failure
 from llearn.corpus.compile.language import NO_CODE, Compiler, ask
 from llearn.corpus.compile.scan import C_NOISE
 from llearn.corpus.compile.scripted import Scripted
-from llearn.corpus.compile.workspace import IR_FILES, Workspace
+from llearn.corpus.compile.workspace import IR_FILES, ScriptWorkspace
 from llearn.corpus.layout import SIZE, SPEED
 
 _TESTS = "compile its unit tests, which instantiate its templates"
-_WHERE = r"ldc2 -v -o- - </dev/null | sed -n 's|^import *object.(\(.*\)/object.d)$|\1|p'"
+_PRINT_LIBRARY_FOLDER = (
+    r"ldc2 -v -o- - </dev/null | sed -n 's|^import *object.(\(.*\)/object.d)$|\1|p'"
+)
 
 
 class D(Scripted):
@@ -31,14 +33,12 @@ class D(Scripted):
     )
 
     def complete(self, compiler: Compiler) -> Compiler | None:
-        found = re.search(
-            r"^import +object\s\((.*)/object.d\)", ask(compiler.program, "-v", "-o-", "-"), re.M
-        )
-        if not found:
+        log = ask(compiler.program, "-v", "-o-", "-")
+        runtime_import = re.search(r"^import +object\s\((.*)/object.d\)", log, re.M)
+        if not runtime_import:
             return None
-        return replace(
-            compiler, library=Path(found[1]), folders=(*compiler.folders, Path(found[1]))
-        )
+        library = Path(runtime_import[1])
+        return replace(compiler, library=library, folders=(*compiler.folders, library))
 
     def imports(self, source: str) -> Iterator[str]:
         for names in re.findall(r"\bimport\s+([\w.,\s]+)", source):
@@ -49,10 +49,12 @@ class D(Scripted):
         if failure.reason == NO_CODE and "unittest" in source:
             yield _TESTS
 
-    def emit(self, work: Workspace) -> None:
+    def emit(self, work: ScriptWorkspace) -> None:
         # The library's path goes into assertions' messages, so it must not be the configured one.
-        folders = [work.link_library(_WHERE), *self.search_path(work)]
+        folders = [work.link_library(_PRINT_LIBRARY_FOLDER), *self.search_path(work)]
         options = ["-conf=", f"-mtriple={platform.machine()}-linux-gnu", "-c", "--output-ll"]
-        options += [f"-I{folder}" for folder in folders] + ["-unittest"] * (_TESTS in work.repairs)
+        options += [f"-I{folder}" for folder in folders]
+        if _TESTS in work.repairs:
+            options.append("-unittest")
         for split, level in {SPEED: "-O3", SIZE: "-Oz"}.items():
             work.compile(level, *options, work.file, f"-of={IR_FILES[split]}", split=split)

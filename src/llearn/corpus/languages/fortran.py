@@ -14,11 +14,11 @@ from llearn.core.project.tree import SourceTree
 from llearn.corpus.compile.language import NO_CODE, Compiler
 from llearn.corpus.compile.scan import Definition
 from llearn.corpus.compile.scripted import Scripted
-from llearn.corpus.compile.workspace import IR_FILES, Workspace
+from llearn.corpus.compile.workspace import IR_FILES, ScriptWorkspace
 from llearn.corpus.layout import SIZE, SPEED
 
 _FORMS = {"read as free form": "-ffree-form", "read as fixed form": "-ffixed-form"}
-# What the driver would pass on.
+# The flags that flang's driver would pass to its front end.
 _PIE = ("-mrelocation-model", "pic", "-pic-level", "2", "-pic-is-pie", "-mframe-pointer=none")
 _SPEED = ("-O3", "-vectorize-loops", "-vectorize-slp", "-fversion-loops-for-stride")
 _LONG_LINES = "read past column 72"
@@ -56,7 +56,7 @@ class Fortran(Scripted):
             is_fixed = PurePosixPath(failure.path).suffix.lower() in (".f", ".for")
             yield from (_LONG_LINES, "read as free form") if is_fixed else ("read as fixed form",)
 
-    def emit(self, work: Workspace) -> None:
+    def emit(self, work: ScriptWorkspace) -> None:
         # The front end on its own saves starting a second process, which is a third of the time.
         options = ["-fc1", "-triple", f"{platform.machine()}-unknown-linux-gnu", "-w", *_PIE]
         options += [flag for flag in work.task.module.flags if flag.startswith(("-D", "-U"))]
@@ -64,7 +64,8 @@ class Fortran(Scripted):
             work.copy(path, f"src/{path}")
             work.compile(*options, "-fsyntax-only", f"src/{path}")
         options += [flag for repair, flag in _FORMS.items() if repair in work.repairs]
-        options += ["-ffixed-line-length=none"] * (_LONG_LINES in work.repairs)
+        if _LONG_LINES in work.repairs:
+            options.append("-ffixed-line-length=none")
         # flang writes the file's absolute path into the IR, and this one is the same everywhere.
         options += ["-emit-llvm", f"/proc/self/cwd/{work.file}"]
         work.compile(*options, *_SPEED, "-o", IR_FILES[SPEED], split=SPEED)
@@ -72,7 +73,7 @@ class Fortran(Scripted):
         work.optimise("plain.ll", (SIZE,))
 
 
-def _used_modules(work: Workspace) -> list[str]:
+def _used_modules(work: ScriptWorkspace) -> list[str]:
     """The files that define the modules which this one uses, each after those that it uses."""
     module = work.task.module
     ordered: list[str] = []
@@ -80,11 +81,11 @@ def _used_modules(work: Workspace) -> list[str]:
 
     def visit(path: str, tree: SourceTree) -> None:
         text = tree.read(path)
-        own = {name.lower() for name in _MODULE.findall(text)}
+        defined_here = {name.lower() for name in _MODULE.findall(text)}
         for name in dict.fromkeys(name.lower() for name in _USE.findall(text)):
-            homes = [] if name in own else _module_files(tree).get(name, [])
+            files = [] if name in defined_here else _module_files(tree).get(name, [])
             nearest = max(
-                homes, key=lambda home: len(os.path.commonpath([home, path])), default=None
+                files, key=lambda file: len(os.path.commonpath([file, path])), default=None
             )
             if nearest and nearest not in seen and module.can_read(nearest):
                 seen.add(nearest)
@@ -98,6 +99,7 @@ def _used_modules(work: Workspace) -> list[str]:
 
 @functools.lru_cache(maxsize=4)
 def _module_files(tree: SourceTree) -> dict[bytes, list[str]]:
+    """Map the name of each Fortran module in a tree to the files that define it."""
     files: dict[bytes, list[str]] = {}
     for path in tree.files:
         for name in _MODULE.findall(tree.read(path)) if path.endswith(SUFFIXES["Fortran"]) else ():

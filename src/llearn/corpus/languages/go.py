@@ -13,7 +13,7 @@ from llearn.core.process.confine import installed_parts
 from llearn.corpus.compile.language import Compiler, ask
 from llearn.corpus.compile.scan import C_NOISE, blank
 from llearn.corpus.compile.scripted import Scripted
-from llearn.corpus.compile.workspace import Workspace
+from llearn.corpus.compile.workspace import ScriptWorkspace
 
 _RECEIVER = re.compile(r"func\s*\(\s*(?:\w+\b\s*(?=[\w*]))?(\*?)\s*(\w+)")
 
@@ -45,23 +45,23 @@ class Go(Scripted):
         folders = (*compiler.folders, *roots, real, *installed_parts(real.parent.parent))
         return replace(compiler, folders=folders, env=env)
 
-    def bring_in(self, work: Workspace) -> None:
+    def copy_sources(self, work: ScriptWorkspace) -> None:
         work.file = "file.go"
         work.copy(work.task.module.path, work.file)
 
-    def emit(self, work: Workspace) -> None:
+    def emit(self, work: ScriptWorkspace) -> None:
         code = blank(self.noise, work.source)
         package = (re.findall(r"^\s*package\s+(\w+)", code, re.M) or ["main"])[0]
-        kept = []
+        functions = []
         for function in self.concrete(work):
             receiver = _RECEIVER.match(function.header[function.header.rfind("\nfunc") + 1 :])
-            kept.append(
+            functions.append(
                 f"({receiver[1]}{receiver[2]}).{function.name}" if receiver else function.name
             )
-        body = f"*all = []any{{{', '.join(kept)}}}"
-        keeper = f"//export llearnKeep\nfunc llearnKeep(all *[]any) {{ {body} }}"
+        body = f"*all = []any{{{', '.join(functions)}}}"
+        keep_function = f"//export llearnKeep\nfunc llearnKeep(all *[]any) {{ {body} }}"
         work.write("go.mod", f"module file/{package}\n\ngo 1.22")
-        work.write("keep.go", f"package {package}\n\n{keeper}")
+        work.write("keep.go", f"package {package}\n\n{keep_function}")
         if package != "main":
             work.write(
                 "cmd/main.go", f'package main\n\nimport _ "file/{package}"\n\nfunc main() {{}}'
@@ -72,8 +72,13 @@ class Go(Scripted):
         work.compile(
             "build", "-opt=0", "-no-debug", "-o", "whole.bc", "." if package == "main" else "./cmd"
         )
-        own = rf"^\(?\*?(file/)?{package}[.$]"
+        own_functions = rf"^\(?\*?(file/)?{package}[.$]"
         work.llvm(
-            "llvm-extract", f"--rfunc={own}", "--keep-const-init", "whole.bc", "-o", "plain.bc"
+            "llvm-extract",
+            f"--rfunc={own_functions}",
+            "--keep-const-init",
+            "whole.bc",
+            "-o",
+            "plain.bc",
         )
         work.optimise("plain.bc")

@@ -1,4 +1,7 @@
-"""Haskell, with GHC, whose IR is unoptimised. Its own calls to an old LLVM are left to fail."""
+"""Haskell, with GHC, whose IR is unoptimised.
+
+GHC would go on to run an older LLVM's tools. That step is made to fail once the IR is written.
+"""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +12,7 @@ from llearn.core import Failure
 from llearn.corpus.compile.language import KEEP, Compiler, ask
 from llearn.corpus.compile.scan import Definition, blank
 from llearn.corpus.compile.scripted import Scripted
-from llearn.corpus.compile.workspace import StepError, Workspace
+from llearn.corpus.compile.workspace import ScriptWorkspace, StepError
 
 _AS_LIBRARY = "compile as a library"
 # Each of these makes GHC run the file's code, or a program that the file names.
@@ -19,10 +22,11 @@ _RUNS_CODE = re.compile(
     re.S | re.I,
 )
 # The preprocessor could put such a pragma together out of pieces.
-_MAY_HIDE_THAT = re.compile(
+_MAY_BUILD_A_PRAGMA = re.compile(
     r"^\s*#\s*(define|include|import)|-(pgm|opt[A-Za-z]|fplugin)|interpreter", re.M
 )
 _EXPORTS = re.compile(r"^\s*module\s+[\w.]+\s*(\(.*?\))?\s*where\b", re.M | re.S)
+_KEYWORDS = {"data", "type", "newtype", "class", "instance", "import", "module", "pattern", "_"}
 _Z_CODES = str.maketrans({"z": "zz", "Z": "ZZ", "_": "zu", "'": "zq"})
 
 
@@ -47,20 +51,9 @@ class Haskell(Scripted):
         names = re.findall(
             r"^([a-z_][\w']*)[ \t][^\n=]*?(?:(?<![=/<>])=(?![=>])|\n\s+\|)", code, re.M | re.A
         )
-        keywords = {
-            "data",
-            "type",
-            "newtype",
-            "class",
-            "instance",
-            "import",
-            "module",
-            "pattern",
-            "_",
-        }
         operators = set(re.findall(r"^([a-z_][\w']*)\s+(?!::)[-+*/<>&^.$%?!:`]\S*\s", code, re.M))
         return [
-            Definition(name) for name in dict.fromkeys(names) if name not in keywords | operators
+            Definition(name) for name in dict.fromkeys(names) if name not in _KEYWORDS | operators
         ]
 
     def mangled(self, name: str) -> str:
@@ -75,7 +68,7 @@ class Haskell(Scripted):
             yield _AS_LIBRARY
         yield from super().repairs_for(failure, source)
 
-    def emit(self, work: Workspace) -> None:
+    def emit(self, work: ScriptWorkspace) -> None:
         module = work.task.module
         texts = (
             module.read(path).decode(errors="replace") for path in (module.path, *work.includes)
@@ -87,16 +80,14 @@ class Haskell(Scripted):
             work.patch(self._exporting_all(work.source))
         options = ["-w", "-package-env=-", "-outputdir", "out", "-iout"]
         options += [f"-i{folder}" for folder in self.search_path(work)]
-        options += ["-main-is", "NoSuchModule.main"] * (_AS_LIBRARY in work.repairs)
-        # Should a splice get past the check above, there is nothing to run it with.
-        options += ["-fexternal-interpreter", "-pgmi", "false"] * module.limits.confined
+        if _AS_LIBRARY in work.repairs:
+            options += ["-main-is", "NoSuchModule.main"]
+        if module.limits.confined:
+            # Should a splice get past the check above, there is no interpreter to run it.
+            options += ["-fexternal-interpreter", "-pgmi", "false"]
         if work.includes:
-            interfaces = (
-                "-fno-code",
-                "-fwrite-interface",
-                *(f"src/{path}" for path in work.includes),
-            )
-            work.compile("--make", *options, *interfaces)
+            imported = [f"src/{path}" for path in work.includes]
+            work.compile("--make", *options, "-fno-code", "-fwrite-interface", *imported)
         ir = str(PurePosixPath(work.file).with_suffix(".ll"))
         options += ["-fllvm", "-keep-llvm-files", "-pgmlo", "false", "-pgmlc", "false"]
         work.compile("-O", "-S", "-fforce-recomp", *options, work.file, leaves=ir)
@@ -116,4 +107,6 @@ def _runs_code(source: str) -> bool:
         return True
     joined = re.sub(r"/\*.*?\*/", "", re.sub(r"\\\s*\n", "", source), flags=re.S)
     is_preprocessed = re.search(r"CPP|-cpp", source)
-    return bool(is_preprocessed and (_RUNS_CODE.search(joined) or _MAY_HIDE_THAT.search(joined)))
+    return bool(
+        is_preprocessed and (_RUNS_CODE.search(joined) or _MAY_BUILD_A_PRAGMA.search(joined))
+    )

@@ -11,15 +11,17 @@ from llearn.corpus.compile.clang import EMIT_IR, LEVELS
 from llearn.corpus.compile.language import KEEP, LOCAL_PATH, Compiler, ask
 from llearn.corpus.compile.scan import Definition
 from llearn.corpus.compile.scripted import Scripted
-from llearn.corpus.compile.workspace import IR_FILES, Workspace
+from llearn.corpus.compile.workspace import IR_FILES, ScriptWorkspace
 
 _IMPORTED = "compile as an imported module, without its tests"
-_WHERE = r"""nim dump --dump.format:json - 2>/dev/null | sed 's/.*"libpath":"\([^"]*\)".*/\1/'"""
+_PRINT_LIBRARY_FOLDER = (
+    r"nim dump --dump.format:json - 2>/dev/null" r""" | sed 's/.*"libpath":"\([^"]*\)".*/\1/'"""
+)
 _PROCEDURE = re.compile(
     r"^(?:proc|func|method|converter)\s+(\w+)\*?(\s*\[)?((?:[^\n=(]|\((?:[^()]|\([^()]*\))*\))*)=",
     re.M,
 )
-_NOT_CODE = re.compile(
+_GENERIC_OR_EXTERNAL = re.compile(
     r"\b(Some[A-Z]\w*|auto|typedesc|static|importc|compileTime|Ordinal|type|or)\b|\||\b(seq|openArray|array|tuple|object|enum|set)\s*[,;)]"
 )
 _STATEMENT = re.compile(
@@ -28,7 +30,7 @@ _STATEMENT = re.compile(
     re.M,
 )
 # Nim only emits a procedure that something uses, and a name may stand for several.
-_KEEPER = """
+_KEEP_MACRO = """
 import std/macros as llearnMacros
 macro llearnKeep(name: typed): untyped =
   result = newStmtList()
@@ -62,12 +64,12 @@ class Nim(Scripted):
 
     def definitions(self, code: str) -> list[Definition]:
         return [
-            Definition(name, is_concrete=not generic and not _NOT_CODE.search(signature))
+            Definition(name, is_concrete=not generic and not _GENERIC_OR_EXTERNAL.search(signature))
             for name, generic, signature in _PROCEDURE.findall(code)
         ]
 
     def is_program(self, code: str) -> bool:
-        """Any statement at the top level is the program's."""
+        """Whether the file has a statement at the top level, which runs when it starts."""
         return bool(_STATEMENT.search(code))
 
     def imports(self, source: str) -> Iterator[str]:
@@ -80,7 +82,7 @@ class Nim(Scripted):
         if failure.reason == LOCAL_PATH and "isMainModule" in source:
             yield _IMPORTED
 
-    def emit(self, work: Workspace) -> None:
+    def emit(self, work: ScriptWorkspace) -> None:
         if _IMPORTED in work.repairs:
             work.patch(work.source.replace("isMainModule", "false"))
         if KEEP in work.repairs or _IMPORTED in work.repairs:
@@ -88,10 +90,10 @@ class Nim(Scripted):
             calls = "".join(f"  llearnKeep({name})\n" for name in names)
             work.write(
                 work.file,
-                f"{_KEEPER}proc llearnKeepAll() {{.exportc.}} =\n{calls}  discard",
+                f"{_KEEP_MACRO}proc llearnKeepAll() {{.exportc.}} =\n{calls}  discard",
                 append=True,
             )
-        library = work.link_library(_WHERE)
+        library = work.link_library(_PRINT_LIBRARY_FOLDER)
         options = ["--compileOnly", "-d:release", "--nimcache:out", "--hints:off", "--warnings:off"]
         options += ["--skipUserCfg", "--skipParentCfg", "--skipProjCfg", "--filenames:canonical"]
         options += [f"--path:{folder}" for folder in self.search_path(work)]

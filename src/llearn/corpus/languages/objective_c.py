@@ -10,7 +10,7 @@ from llearn.corpus.compile.clang import Addition, ClangLanguage
 from llearn.corpus.compile.language import Compiler
 
 _FOUNDATION = Path("/usr/include/GNUstep")
-# GNUstep's headers want this one for blocks, and GCC's runtime has none.
+# GNUstep's headers include objc/blocks_runtime.h for blocks, and GCC's runtime lacks it.
 _BLOCKS_RUNTIME = """\
 void *_Block_copy(const void *);
 void _Block_release(const void *);
@@ -25,8 +25,9 @@ class ObjectiveC(ClangLanguage):
 
     def complete(self, compiler: Compiler) -> Compiler | None:
         runtime = max(Path("/usr/lib/gcc").glob("*/*/include/objc"), default=None)
-        found = runtime and (_FOUNDATION / "Foundation").is_dir()
-        return replace(compiler, library=runtime.parent) if runtime and found else None
+        if runtime is None or not (_FOUNDATION / "Foundation").is_dir():
+            return None
+        return replace(compiler, library=runtime.parent)
 
     def base_flags(self, compiler: Compiler) -> tuple[str, ...]:
         headers = (f"-isystem{_FOUNDATION}", f"-idirafter{compiler.library}")

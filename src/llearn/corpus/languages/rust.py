@@ -10,7 +10,7 @@ from llearn.core.process.confine import installed_parts
 from llearn.corpus.compile.language import KEEP, NO_CODE, Compiler, ask, llvm_major_in
 from llearn.corpus.compile.scan import C_NOISE, blank
 from llearn.corpus.compile.scripted import Scripted
-from llearn.corpus.compile.workspace import IR_FILES, Workspace
+from llearn.corpus.compile.workspace import IR_FILES, ScriptWorkspace
 from llearn.corpus.layout import SIZE, SPEED
 
 _TESTS = "compile its tests, which instantiate its generics"
@@ -30,7 +30,7 @@ class Rust(Scripted):
     )
 
     def complete(self, compiler: Compiler) -> Compiler | None:
-        """Go past rustup's proxy, which needs the user's home."""
+        """Find the real rustc, since rustup's proxy cannot run without the user's home."""
         sysroot = Path(ask(compiler.program, "--print", "sysroot"))
         program = sysroot / "bin/rustc"
         llvm = llvm_major_in(ask(program, "-vV"))
@@ -45,18 +45,22 @@ class Rust(Scripted):
     def repairs_for(self, failure: Failure, source: str) -> Iterator[str]:
         if failure.reason == NO_CODE:
             yield KEEP
-            yield from [_TESTS] * ("#[test]" in source)
+            if "#[test]" in source:
+                yield _TESTS
         elif failure.reason != "missing module":
             yield from _EDITIONS
 
-    def emit(self, work: Workspace) -> None:
+    def emit(self, work: ScriptWorkspace) -> None:
         editions = ["2021", *(repair[-4:] for repair in work.repairs if repair in _EDITIONS)]
-        is_program = self.is_program(blank(self.noise, work.source))
-        kind = (
-            "--test" if _TESTS in work.repairs else f"--crate-type={'bin' if is_program else 'lib'}"
-        )
+        if _TESTS in work.repairs:
+            kind = "--test"
+        elif self.is_program(blank(self.noise, work.source)):
+            kind = "--crate-type=bin"
+        else:
+            kind = "--crate-type=lib"
         options = [kind, f"--edition={editions[-1]}", "--cap-lints=allow", "--emit=llvm-ir"]
-        options += ["-Clink-dead-code"] * (KEEP in work.repairs)
+        if KEEP in work.repairs:
+            options.append("-Clink-dead-code")
         for split, level in {SPEED: "3", SIZE: "z"}.items():
             work.compile(
                 f"-Copt-level={level}", *options, work.file, "-o", IR_FILES[split], split=split

@@ -10,12 +10,12 @@ from llearn.core import Failure
 from llearn.corpus.compile.language import KEEP, Compiler, ask
 from llearn.corpus.compile.scan import C_NOISE
 from llearn.corpus.compile.scripted import Scripted
-from llearn.corpus.compile.workspace import IR_FILES, Workspace
+from llearn.corpus.compile.workspace import IR_FILES, ScriptWorkspace
 from llearn.corpus.layout import SIZE, SPEED
 
 _FOUNDATION = "import Foundation"
 _AS_TEXT = "write text IR, as writing bitcode crashes"
-_APPLES = re.compile(r"^[ \t]*import[ \t]+(UIKit|Cocoa|AppKit|Darwin(\.\w+)*)\b", re.M)
+_APPLE_IMPORT = re.compile(r"^[ \t]*import[ \t]+(UIKit|Cocoa|AppKit|Darwin(\.\w+)*)\b", re.M)
 _DECLARATIONS = (
     r"(import|func|class|struct|enum|protocol|extension|typealias|public|private|final|internal"
     r"|open|fileprivate|indirect|infix|prefix|postfix)\b"
@@ -40,48 +40,46 @@ class Swift(Scripted):
     def complete(self, compiler: Compiler) -> Compiler | None:
         described = ask(compiler.program, "-print-target-info")
         paths = json.loads(described)["paths"] if described.startswith("{") else {}
-        homes = [Path(paths.get("runtimeResourcePath", "/")).parent.parent]
-        homes += [Path(paths.get("sdkPath", "/")) / "usr"]
-        own = (home for home in homes if home not in (Path("/"), Path("/usr"), Path.home()))
+        prefixes = [Path(paths.get("runtimeResourcePath", "/")).parent.parent]
+        prefixes += [Path(paths.get("sdkPath", "/")) / "usr"]
+        swift_folders = (
+            prefix for prefix in prefixes if prefix not in (Path("/"), Path("/usr"), Path.home())
+        )
         # The driver reads its own memory map. Swift has no way to put a file into its output.
         system = (Path("/usr/libexec"), Path("/proc"))
-        return replace(compiler, folders=(*compiler.folders, *system, *own))
+        return replace(compiler, folders=(*compiler.folders, *system, *swift_folders))
 
     def is_program(self, code: str) -> bool:
         return "@main" in code or bool(re.search(rf"^(?!{_DECLARATIONS})[a-z_]", code, re.M))
 
     def mangled(self, name: str) -> str:
-        """A symbol abbreviates the words that it has already used, so only the first is sure."""
+        """A name's first word, since Swift's mangling may abbreviate the later ones."""
         return re.split(r"(?<=[a-z0-9])(?=[A-Z_])", name)[0]
 
     def repairs_for(self, failure: Failure, source: str) -> Iterator[str]:
-        if failure.reason == "undeclared name" or _APPLES.search(source):
+        if failure.reason == "undeclared name" or _APPLE_IMPORT.search(source):
             yield _FOUNDATION
         if failure.reason == "compiler crash":
             yield _AS_TEXT
         yield from super().repairs_for(failure, source)
 
-    def bring_in(self, work: Workspace) -> None:
+    def copy_sources(self, work: ScriptWorkspace) -> None:
         work.file = "main.swift"
         work.copy(work.task.module.path, work.file)
 
-    def emit(self, work: Workspace) -> None:
+    def emit(self, work: ScriptWorkspace) -> None:
         source = work.source
         if KEEP in work.repairs:
             source = re.sub(r"\b(file)?private\b(?!\s*\()", "", source)
-        work.patch(_APPLES.sub("", source) if _FOUNDATION in work.repairs else source)
+        work.patch(_APPLE_IMPORT.sub("", source) if _FOUNDATION in work.repairs else source)
         if _FOUNDATION in work.repairs:
             work.write(work.file, "\nimport Foundation", append=True)
-        options = [
-            "-module-name",
-            "main",
-            "-module-cache-path",
-            work.link_cache(),
-            "-suppress-warnings",
-        ]
-        options += ["-enable-testing"] * (KEEP in work.repairs) + ["-parse-as-library"] * (
-            "@main" in source
-        )
+        cache = work.link_cache()
+        options = ["-module-name", "main", "-module-cache-path", cache, "-suppress-warnings"]
+        if KEEP in work.repairs:
+            options.append("-enable-testing")
+        if "@main" in source:
+            options.append("-parse-as-library")
         for split, level in {SPEED: "-O", SIZE: "-Osize"}.items():
             if _AS_TEXT in work.repairs:
                 work.compile(

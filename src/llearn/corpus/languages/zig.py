@@ -11,7 +11,7 @@ from llearn.core import Failure
 from llearn.corpus.compile.language import KEEP, NO_CODE, Compiler, ask, llvm_major_in
 from llearn.corpus.compile.scan import C_NOISE, Definition
 from llearn.corpus.compile.scripted import Scripted
-from llearn.corpus.compile.workspace import IR_FILES, Workspace
+from llearn.corpus.compile.workspace import IR_FILES, ScriptWorkspace
 from llearn.corpus.layout import SIZE, SPEED
 
 _UPDATE = "use today's names for what the standard library has renamed"
@@ -19,7 +19,7 @@ _TESTS = "compile its tests, which instantiate its generics"
 _TEST = re.compile(r'^test\s*(?:"(?:\\.|[^"\\\n])*"|\w+)?\s*\{', re.M)
 _STD = '@import("std")'
 _STREAM = r"(?<![.\w])(?:std\.)?(?:io\.getStd|fs\.File\.std)(?i:(out|err|in))\(\)"
-_Renames = dict[str, str | Callable[[re.Match[str]], str]]
+type _Renames = dict[str, str | Callable[[re.Match[str]], str]]
 _RENAMED: _Renames = {
     r"\bstd\.ArrayList\b(?=.*\)\.init\()": "std.array_list.Managed",
     r"\bstd\.rand\b": "std.Random",
@@ -73,14 +73,14 @@ class Zig(Scripted):
     abstract = re.compile(r"\b(comptime|anytype|inline|test|type|comptime_int)\b")
 
     def complete(self, compiler: Compiler) -> Compiler | None:
-        """Go past a wrapper, such as the one in Zig's package on PyPI."""
-        places = dict(
+        """Find the real zig behind a wrapper, such as the one in Zig's package on PyPI."""
+        paths = dict(
             re.findall(r'(zig_exe|lib_dir)"?\s*[=:]\s*"(.*)"', ask(compiler.program, "env"))
         )
-        if len(places) < 2:
+        if len(paths) < 2:
             return None
         # zig gives the paths from its working folder, which was the root.
-        program, library = Path("/", places["zig_exe"]), Path("/", places["lib_dir"])
+        program, library = Path("/", paths["zig_exe"]), Path("/", paths["lib_dir"])
         return replace(
             compiler,
             program=program,
@@ -90,10 +90,10 @@ class Zig(Scripted):
         )
 
     def definitions(self, code: str) -> list[Definition]:
-        found = super().definitions(code)
+        functions = super().definitions(code)
         return [
             replace(d, is_concrete=d.is_concrete and all(map(_CONTAINER.search, d.scopes)))
-            for d in found
+            for d in functions
         ]
 
     def imports(self, source: str) -> Iterator[str]:
@@ -106,7 +106,7 @@ class Zig(Scripted):
         if failure.reason == NO_CODE and _TEST.search(source):
             yield _TESTS
 
-    def emit(self, work: Workspace) -> None:
+    def emit(self, work: ScriptWorkspace) -> None:
         if _UPDATE in work.repairs:
             work.patch(_updated(work.source, int(work.task.compiler.version.split(".")[1])))
         if _TESTS in work.repairs:
@@ -117,13 +117,8 @@ class Zig(Scripted):
                 for number, function in enumerate(self.concrete(work))
             )
             work.write(work.file, "\n" + "".join(exports), append=True)
-        options = [
-            "-target",
-            f"{platform.machine()}-linux-gnu",
-            "-mcpu=baseline",
-            "-fstrip",
-            "-fno-emit-bin",
-        ]
+        target = f"{platform.machine()}-linux-gnu"
+        options = ["-target", target, "-mcpu=baseline", "-fstrip", "-fno-emit-bin"]
         options += ["--cache-dir", "out", "--global-cache-dir", work.link_cache()]
         for split, level in {SPEED: "ReleaseFast", SIZE: "ReleaseSmall"}.items():
             emit = f"-femit-llvm-ir={IR_FILES[split]}"
@@ -138,7 +133,10 @@ def _updated(source: str, minor_version: int) -> str:
 
 
 def _with_tests_as_functions(source: str) -> str:
-    """Zig's test runner would dwarf the file. Inlined into a test, a function would fold away."""
+    """Turn tests into functions, since Zig's test runner would dwarf the file's own IR.
+
+    The other functions become `noinline`, or they would be folded away inside the tests.
+    """
     numbers = itertools.count()
     source = re.sub(
         r"^(\s*(?:pub )?)(fn \w+\((?!.*\) type \{))", r"\1noinline \2", source, flags=re.M
@@ -148,5 +146,5 @@ def _with_tests_as_functions(source: str) -> str:
 
 
 def _path(function: Definition) -> str:
-    containers = (found[1] for scope in function.scopes if (found := _CONTAINER.search(scope)))
+    containers = (match[1] for scope in function.scopes if (match := _CONTAINER.search(scope)))
     return ".".join(["@This()", *containers, function.name])

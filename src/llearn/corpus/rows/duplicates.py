@@ -21,20 +21,23 @@ _WORDS_IN_A_SHINGLE = 5
 _PERMUTATIONS = 256
 # With 42 bands of 6, a pair at the threshold shares a band 99.5% of the time.
 _BANDS, _BAND_WIDTH = 42, 6
-# Boilerplate fills a bucket with files that are not alike, and each would be compared with each.
+# Boilerplate fills a bucket with unrelated files, which without a cap takes quadratic time.
 _MOST_IN_A_BUCKET = 8
 _MIXERS = np.random.default_rng(0).integers(1 << 62, size=(_BANDS, _BAND_WIDTH)) * 2 + 1
 
 
 class Duplicate(NamedTuple):
-    """How a file is like an earlier one, and that one's number."""
+    """Whether a file is an exact or a near copy of an earlier one, and that one's number."""
 
     kind: Literal["exact", "near"]
     original: int
 
 
 class DuplicateIndex:
-    """The files kept so far, each under a number. Only files of one family are compared."""
+    """The files kept so far, each under a number.
+
+    Only files of the same `family`, such as a language, are compared with each other.
+    """
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
@@ -51,8 +54,8 @@ class DuplicateIndex:
         alike = self.add(number, text, family, even_if_alike=False)
         return Duplicate("near", alike[0]) if alike else None
 
-    def holds(self, text: str, family: str) -> Duplicate | None:
-        """Compare a file with those that were kept, without keeping it."""
+    def find(self, text: str, family: str) -> Duplicate | None:
+        """Find the kept file that a text duplicates, without keeping the text."""
         if (original := self.number_of(text, family)) is not None:
             return Duplicate("exact", original)
         signature = _signature(text)
@@ -62,17 +65,17 @@ class DuplicateIndex:
     def number_of(self, text: str, family: str = "") -> int | None:
         """The number under which this very text is kept."""
         query = "SELECT number FROM exact WHERE digest = ?"
-        found = self._database.execute(query, [_digest(text, family)]).fetchone()
-        return int(found[0]) if found else None
+        row = self._database.execute(query, [_digest(text, family)]).fetchone()
+        return int(row[0]) if row else None
 
     def add(self, number: int, text: str, family: str = "", *, even_if_alike: bool) -> list[int]:
         """Index a new text, and give the numbers of its near duplicates."""
         signature = _signature(text)
         keys = _bucket_keys(signature, family)
-        found = self._in_buckets(keys)
-        alike = self._alike(signature, found)
+        bucket_rows = self._in_buckets(keys)
+        alike = self._alike(signature, bucket_rows)
         if even_if_alike or not alike:
-            taken = [key for key, _ in found]
+            taken = [key for key, _ in bucket_rows]
             rows = [(key, number) for key in keys if taken.count(key) < _MOST_IN_A_BUCKET]
             execute = self._database.execute
             self._database.executemany("INSERT OR IGNORE INTO buckets VALUES (?, ?)", rows)
@@ -81,7 +84,7 @@ class DuplicateIndex:
         return alike
 
     def forget(self, numbers: Iterable[int]) -> None:
-        """Take some files out."""
+        """Remove some files from the index."""
         listed = [json.dumps(sorted(numbers))]
         for table in ("exact", "signatures", "buckets"):
             query = f"DELETE FROM {table} WHERE number IN (SELECT value FROM json_each(?))"
@@ -91,8 +94,8 @@ class DuplicateIndex:
         query = f"SELECT key, number FROM buckets WHERE key IN ({','.join('?' * _BANDS)})"
         return self._database.execute(query, keys).fetchall()
 
-    def _alike(self, signature: np.ndarray, found: list[tuple[int, int]]) -> list[int]:
-        candidates = sorted({number for _, number in found})
+    def _alike(self, signature: np.ndarray, bucket_rows: list[tuple[int, int]]) -> list[int]:
+        candidates = sorted({number for _, number in bucket_rows})
         return [n for n in candidates if self._similarity(n, signature) >= THRESHOLD]
 
     def _similarity(self, number: int, signature: np.ndarray) -> float:

@@ -25,31 +25,31 @@ class Origins:
     named: set[Path] = field(default_factory=set)
 
     def add(self, reach: Reach) -> None:
-        """Take in one module's reach."""
+        """Include what one module's compiler was allowed to read."""
         self.folders.update(reach.folders)
         self.named.update(reach.named)
 
     def remember(self, corpus: Path) -> None:
-        """Keep these for a corpus. Without them, an export asks for its roots."""
+        """Store these origins for a corpus. If that fails, an export asks for `--root`."""
         for part, paths in vars(self).items():
             with contextlib.suppress(OSError):
                 listed = json.dumps(sorted(set(map(str, paths))))
-                write_atomically(_note(corpus, part), listed.encode())
+                write_atomically(_cache_file(corpus, part), listed.encode())
 
     @classmethod
     def recall(cls, corpus: Path) -> Self:
-        """Those with which this user last built a corpus."""
+        """The origins of this user's last build of a corpus, or empty ones."""
         roots, folders, named = (_recalled(corpus, part) for part in ("roots", "folders", "named"))
         return cls(roots, set(folders), set(named))
 
 
 def _recalled(corpus: Path, part: str) -> list[Path]:
     try:
-        return list(map(Path, json.loads(_note(corpus, part).read_bytes())))
+        return list(map(Path, json.loads(_cache_file(corpus, part).read_bytes())))
     except FileNotFoundError, ValueError:
         return []
 
 
-def _note(corpus: Path, part: str) -> Path:
+def _cache_file(corpus: Path, part: str) -> Path:
     name = hashlib.sha256(os.fsencode(corpus.resolve())).hexdigest()[:16]
     return cache_home() / "origins" / (f"{name}.json" if part == "roots" else f"{name}.{part}.json")

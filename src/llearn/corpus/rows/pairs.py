@@ -10,7 +10,7 @@ from llearn.core.errors import OUTSIDE
 from llearn.core.store.dataset import Row
 from llearn.core.store.files import printable
 from llearn.core.store.fingerprint import Provenance
-from llearn.corpus.compile.language import Compiler, Outcome, Task, local_path
+from llearn.corpus.compile.language import Compiler, Task, Translation, local_path
 from llearn.corpus.compile.shared import SharedScratch
 from llearn.corpus.languages import LANGUAGES
 from llearn.corpus.layout import FAILURES, INPUTS, table_name
@@ -60,14 +60,14 @@ class RowMaker:
 
     def _translate(
         self, module: Module, compiler: Compiler, redact: Redactor
-    ) -> tuple[str, Outcome]:
+    ) -> tuple[str, Translation]:
         if failure := module.refused("corpus"):
-            return "", Outcome(failure)
+            return "", Translation(failure)
         try:
             source = source_text(module.read())
         except OSError as error:
             reason = OUTSIDE if isinstance(error, PermissionError) else "unreadable"
-            return "", Outcome(Failure(module.path, "corpus", reason, f"{error.strerror}."))
+            return "", Translation(Failure(module.path, "corpus", reason, f"{error.strerror}."))
         task = Task(
             module, source, compiler, self.toolchain, self.shared, redact, self.common_headers
         )
@@ -75,7 +75,7 @@ class RowMaker:
 
 
 def _rows(
-    module: Module, source: str, outcome: Outcome, compiler: Compiler, redact: Redactor
+    module: Module, source: str, outcome: Translation, compiler: Compiler, redact: Redactor
 ) -> dict[str, Row]:
     levels = outcome.levels
     if not isinstance(levels, Failure) and any(

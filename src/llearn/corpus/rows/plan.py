@@ -16,10 +16,10 @@ from llearn.corpus.rows.stored import Kept, StoredRows
 
 @dataclass
 class Plan:
-    """Knows each module by its place in the project.
+    """Which modules to compile. Each is identified by its position in the project.
 
-    A duplicate is only left out for a file that gave a pair. Most do, so the first round leaves
-    out every duplicate, and a second takes up those whose original then failed.
+    A duplicate is left out only if its original gives a pair. Most do, so the first round leaves
+    out every duplicate, and a second round compiles those whose original failed.
     """
 
     toolchain: Toolchain
@@ -36,56 +36,64 @@ class Plan:
 
     def consider(self, module: Module) -> None:
         """Plan the first round for the project's next module."""
-        place = len(self.to_compile)
+        position = len(self.to_compile)
         if module.language not in self.compilers:
             language = LANGUAGES[module.language]
             self.compilers[module.language] = language.find_compiler(self.toolchain)
         source = _source_of(module) if self.seen or module.language == CXX else ""
-        wanted = self.admit(place, module, source) and self.needs_compiling(place, module)
+        wanted = self.admit(position, module, source) and self.needs_compiling(position, module)
         if wanted:
             self.headers.add(leading_includes(module, source))
         self.to_compile.append(wanted)
 
-    def admit(self, place: int, module: Module, source: str | None = None) -> bool:
-        """Whether a module is no duplicate. If it is none, later ones are compared with it."""
+    def admit(self, position: int, module: Module, source: str | None = None) -> bool:
+        """Add a module to the index of duplicates and return True, unless it is a duplicate."""
         source = _source_of(module) if source is None else source
-        if self.seen and source and (found := self.seen.admit(place, source, module.language)):
-            self.duplicates[place] = found
+        if (
+            self.seen
+            and source
+            and (duplicate := self.seen.admit(position, source, module.language))
+        ):
+            self.duplicates[position] = duplicate
             return False
         return True
 
-    def is_duplicate(self, place: int, module: Module) -> bool:
-        """Whether a module is like one that was admitted. It is not admitted itself."""
-        if self.seen and (found := self.seen.holds(_source_of(module), module.language)):
-            self.duplicates[place] = found
-        return place in self.duplicates
+    def is_duplicate(self, position: int, module: Module) -> bool:
+        """Whether a module duplicates an admitted one. The module is not added to the index."""
+        if self.seen and (duplicate := self.seen.find(_source_of(module), module.language)):
+            self.duplicates[position] = duplicate
+        return position in self.duplicates
 
-    def needs_compiling(self, place: int, module: Module) -> bool:
-        """Whether a module has a compiler, and no stored rows that hold. Those that do are kept."""
+    def needs_compiling(self, position: int, module: Module) -> bool:
+        """Whether a module can and must be compiled. If its rows are up to date, keep them."""
         compiler = self.compilers[module.language]
         if kept := self.stored.keep(module, compiler):
             self.kept[kept] += 1
             if kept is Kept.FAILURE:
-                self.failed.add(place)
+                self.failed.add(position)
             return False
         if compiler is None:
             self.skipped[module.language] += 1
         return compiler is not None
 
-    def take_orphans(self) -> set[int]:
-        """Forget the files that failed, and give the places of what was left out for them."""
-        orphans = {p for p, found in self.duplicates.items() if found.original in self.failed}
-        for place in orphans:
-            del self.duplicates[place]
-        if self.seen and orphans:
+    def take_duplicates_of_failures(self) -> set[int]:
+        """Forget the files that failed, and return the positions of their duplicates."""
+        positions = {
+            position
+            for position, duplicate in self.duplicates.items()
+            if duplicate.original in self.failed
+        }
+        for position in positions:
+            del self.duplicates[position]
+        if self.seen and positions:
             self.seen.forget(self.failed)
         self.failed.clear()
-        return orphans
+        return positions
 
     def left_out(self) -> dict[str, int]:
-        """How many files are in no row, by why."""
-        kinds = Counter(f"{found.kind} duplicate" for found in self.duplicates.values())
-        return dict(kinds) | {f"no {name} compiler": n for name, n in self.skipped.items()}
+        """How many files are in no row, by reason."""
+        kinds = Counter(f"{duplicate.kind} duplicate" for duplicate in self.duplicates.values())
+        return dict(kinds) | {f"no {name} compiler": count for name, count in self.skipped.items()}
 
 
 def _source_of(module: Module) -> str:

@@ -34,7 +34,7 @@ class Excerpt:
     function: CostedFunction
     source: list[SourceLine]
     ir: dict[str, str] = field(default_factory=dict)
-    """By split. A function that a level inlined everywhere has none there."""
+    """The function's IR by split. A split in which it was always inlined has none."""
 
 
 @dataclass
@@ -50,35 +50,43 @@ class CorpusSurvey:
 def survey(corpus: Corpus, project: Project, functions: list[CostedFunction]) -> CorpusSurvey:
     """Read a corpus once, for its sizes and for the given functions."""
     modules = {module.name: module for module in project.modules}
-    found = CorpusSurvey([Excerpt(f, _source_of(f, modules[f.module])) for f in functions])
+    surveyed = CorpusSurvey(
+        [
+            Excerpt(function, _source_of(function, modules[function.module]))
+            for function in functions
+        ]
+    )
     wanted = defaultdict(list)
-    for excerpt in found.excerpts:
+    for excerpt in surveyed.excerpts:
         wanted[excerpt.function.module].append(excerpt)
     for split in SPLITS:
         for row in corpus.pairs(split, ["module", "IR_Original", "repairs"]):
-            found.instructions[split].append(len(_INSTRUCTION.findall(row["IR_Original"])))
-            found.repairs.update(row["repairs"] if split == SPLITS[0] else [])
+            surveyed.instructions[split].append(len(_INSTRUCTION.findall(row["IR_Original"])))
+            if split == SPLITS[0]:  # Both splits list the same repairs.
+                surveyed.repairs.update(row["repairs"])
             for excerpt in wanted.get(row["module"], []):
                 if ir := _definition(row["IR_Original"], excerpt.function.name):
                     excerpt.ir[split] = ir
-    return found
+    return surveyed
 
 
 def _definition(ir: str, name: str) -> str:
-    found = re.search(rf'^define [^@\n]*@"?{re.escape(name)}"?\(.*?^}}$', ir, re.M | re.S)
-    lines = [line[:_MOST_LINE_CHARACTERS] for line in found[0].split("\n")] if found else []
+    definition = re.search(rf'^define [^@\n]*@"?{re.escape(name)}"?\(.*?^}}$', ir, re.M | re.S)
+    lines = (
+        [line[:_MOST_LINE_CHARACTERS] for line in definition[0].split("\n")] if definition else []
+    )
     if (more := len(lines) - _MOST_IR_LINES) > 0:
         lines[_MOST_IR_LINES:] = [f"; {more:,} more lines are in the corpus"]
     return "\n".join(lines)
 
 
 def _source_of(function: CostedFunction, module: Module) -> list[SourceLine]:
-    """The lines that have code or, for a long function, those around the costliest."""
+    """A function's source lines or, for a long function, those around its costliest line."""
     if not function.file or not function.line:
         return []
     # `#line` can name any file, and a report gets passed around.
-    is_own = Reach().allows((module.root / function.file).resolve(), module.root)
-    if not (is_own and module.can_read(function.file)):
+    is_in_project = Reach().allows((module.root / function.file).resolve(), module.root)
+    if not (is_in_project and module.can_read(function.file)):
         return []
     lines = re.split(
         r"\r\n?|\n", module.read(function.file).decode("utf-8-sig", "backslashreplace")
@@ -87,13 +95,13 @@ def _source_of(function: CostedFunction, module: Module) -> list[SourceLine]:
     first, last = function.line - _LINES_BEFORE, max(function.line, *costs) + _LINES_AFTER
     if last - first > _MOST_SOURCE_LINES:
         first = max(first, max(costs, key=costs.__getitem__) - _MOST_SOURCE_LINES // 2)
-    loops = {s.line for s in function.spills if s.is_loop and s.file == function.file}
+    spilling_loops = {s.line for s in function.spills if s.is_loop and s.file == function.file}
     return [
         SourceLine(
             number,
             lines[number - 1][:_MOST_LINE_CHARACTERS],
             costs.get(number, 0) / (function.cost or 1),
-            number in loops,
+            number in spilling_loops,
         )
         for number in range(max(first, 1), min(last, first + _MOST_SOURCE_LINES, len(lines)) + 1)
     ]

@@ -1,4 +1,4 @@
-"""Boil a study down to what its report shows, one module at a time and in bounded memory."""
+"""Summarise a study for its report, one module at a time and in bounded memory."""
 
 import heapq
 from collections import Counter, defaultdict
@@ -10,7 +10,7 @@ import pyarrow as pa
 from llearn.blocks.predict.tables import ITERATIONS_IN_TABLES
 from llearn.core import Failure
 from llearn.policy.observe.spills import Spills
-from llearn.workflows.studies.machine_code import MachineCode
+from llearn.workflows.studies.machine_code import ModuleCode
 
 SHOWN = 25
 """How many functions, blocks and spills the report lists."""
@@ -28,19 +28,19 @@ class CostedBlock:
     instructions: str
     frequency: float
     cycles: float
-    """For one run of the block."""
+    """The predicted cycles of one run of the block."""
     bottleneck: str
     loop: bool
 
     @property
     def cost(self) -> float:
-        """Its cycles in one call of its function."""
+        """The block's cycles in one call of its function."""
         return self.frequency * self.cycles
 
 
 @dataclass
 class CostedFunction:
-    """A function's blocks, added up."""
+    """A function, with the sizes and predicted cycles of its blocks added up."""
 
     module: str
     name: str
@@ -56,11 +56,12 @@ class CostedFunction:
 
     @property
     def bottleneck(self) -> str:
-        """What holds up most of its cycles."""
+        """The bottleneck that accounts for most of the function's cycles."""
         return max(self.bottlenecks, key=self.bottlenecks.__getitem__, default="")
 
     @property
     def all_spills(self) -> Spills | None:
+        """The spills of the function as a whole, as opposed to one of its loops."""
         return next((spills for spills in self.spills if not spills.is_loop), None)
 
     @property
@@ -68,9 +69,9 @@ class CostedFunction:
         """The innermost loop that holds most of the spills that run."""
         loops = [spills for spills in self.spills if spills.is_loop]
         most = max((loop.executed for loop in loops), default=0)
-        return min(
-            (s for s in loops if 2 * s.executed >= most), key=lambda s: s.executed, default=None
-        )
+        # An outer loop's count includes those of the loops inside it.
+        heavy_loops = [loop for loop in loops if 2 * loop.executed >= most]
+        return min(heavy_loops, key=lambda loop: loop.executed, default=None)
 
 
 @dataclass
@@ -85,7 +86,10 @@ class Findings:
     failures: list[Failure] = field(default_factory=list)
     unpredicted: Counter[str] = field(default_factory=Counter)
     bottleneck_shares: dict[str, float] = field(default_factory=lambda: defaultdict(float))
-    """Each function counts once, split by its cycles. Otherwise one deep loop would be all."""
+    """For each bottleneck, the sum of its shares of each function's cycles.
+
+    Every function has the same weight, or one deep loop would outweigh the whole project.
+    """
     function_costs: list[float] = field(default_factory=list)
     spill_points: list[tuple[int, float]] = field(default_factory=list)
     """For each function that spills, its size and the spills and reloads that a call runs."""
@@ -95,40 +99,44 @@ class Findings:
     worst_spillers: list[CostedFunction] = field(default_factory=list)
     _seen: set[int] = field(default_factory=set)
 
-    def add(self, code: MachineCode, predicted: pa.Table) -> None:
-        """Take in one module, whose blocks have been predicted."""
+    def add(self, code: ModuleCode, predicted: pa.Table) -> None:
+        """Add one module, given the table of its blocks with their predictions."""
         self.blocks += predicted.num_rows
-        self.traces += code.has_trace
+        if code.has_trace:
+            self.traces += 1
         self.decisions += sum(allocation.decisions for allocation in code.allocations)
         self.failures += code.failures
         functions, blocks = self._add_up(code, predicted.to_pylist())
         # An inline function, or a file that is built twice, gives the same code again.
-        fresh = [function for function in functions if self._is_new(function)]
-        self.functions += len(fresh)
-        for function in fresh:
+        new_functions = [function for function in functions if self._is_new(function)]
+        self.functions += len(new_functions)
+        for function in new_functions:
             self.code_bytes += function.size
-            self.function_costs += [function.cost] * bool(function.cost)
+            if function.cost:
+                self.function_costs.append(function.cost)
             for bottleneck, cost in function.bottlenecks.items():
                 self.bottleneck_shares[bottleneck] += cost / (function.cost or 1)
             if spills := function.all_spills:
                 self.spill_points.append((function.size, spills.executed))
                 self.spills_by_module[function.module] += spills.stores + spills.reloads
         self.costliest_functions = heapq.nlargest(
-            SHOWN, self.costliest_functions + [f for f in fresh if f.cost], lambda f: f.cost
+            SHOWN, self.costliest_functions + [f for f in new_functions if f.cost], lambda f: f.cost
         )
         # One block from each function, or a single loop nest would fill the list.
-        leaders = [max(blocks[f.name], key=lambda block: block.cost) for f in fresh if f.cost]
+        worst_blocks = [
+            max(blocks[f.name], key=lambda block: block.cost) for f in new_functions if f.cost
+        ]
         self.costliest_blocks = heapq.nlargest(
-            SHOWN, self.costliest_blocks + leaders, lambda block: block.cost
+            SHOWN, self.costliest_blocks + worst_blocks, lambda block: block.cost
         )
         self.worst_spillers = heapq.nlargest(
             SHOWN,
-            self.worst_spillers + [function for function in fresh if function.all_spills],
+            self.worst_spillers + [function for function in new_functions if function.all_spills],
             lambda function: function.all_spills.executed if function.all_spills else 0,
         )
 
     def _add_up(
-        self, code: MachineCode, rows: list[dict[str, Any]]
+        self, code: ModuleCode, rows: list[dict[str, Any]]
     ) -> tuple[list[CostedFunction], dict[str, list[CostedBlock]]]:
         functions: dict[str, CostedFunction] = {}
         blocks: dict[str, list[CostedBlock]] = defaultdict(list)
@@ -145,7 +153,8 @@ class Findings:
             if row["error"]:
                 self.unpredicted[row["error"]] += 1
                 continue
-            blocks[function.name].append(block := _costed(row))
+            block = _costed(row)
+            blocks[function.name].append(block)
             function.cost += block.cost
             function.bottlenecks[block.bottleneck] += block.cost
             if block.line and block.file == function.file:
@@ -157,12 +166,22 @@ class Findings:
         return list(functions.values()), blocks
 
     def _is_new(self, function: CostedFunction) -> bool:
-        known = len(self._seen)
-        self._seen.add(hash((function.name, function.file or function.module, function.line)))
-        return len(self._seen) > known
+        key = hash((function.name, function.file or function.module, function.line))
+        is_new = key not in self._seen
+        self._seen.add(key)
+        return is_new
 
 
 def _costed(row: dict[str, Any]) -> CostedBlock:
-    place = (row[name] for name in ("module", "function", "offset", "file", "line", "instructions"))
-    cycles = row["predicted_cycles"] / ITERATIONS_IN_TABLES
-    return CostedBlock(*place, row["frequency"] or 0, cycles, row["bottleneck"], row["loop"])  # type: ignore[call-arg]
+    return CostedBlock(
+        module=row["module"],
+        function=row["function"],
+        offset=row["offset"],
+        file=row["file"],
+        line=row["line"],
+        instructions=row["instructions"],
+        frequency=row["frequency"] or 0,
+        cycles=row["predicted_cycles"] / ITERATIONS_IN_TABLES,
+        bottleneck=row["bottleneck"],
+        loop=row["loop"],
+    )

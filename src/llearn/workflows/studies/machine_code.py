@@ -13,7 +13,7 @@ from llearn.core import Failure, Module
 from llearn.core.flags.reduce import path_from
 from llearn.core.llvm.compiler import compile_module
 from llearn.core.process.run import scratch_folder
-from llearn.core.store.ledger import Facts, Ledger, file_stem
+from llearn.core.store.ledger import CachedResult, Ledger, file_stem
 from llearn.policy import read_log
 from llearn.policy.observe.spills import Spills, read_spills, remarking_to
 from llearn.policy.observe.trace import why_no_log
@@ -30,8 +30,8 @@ class Allocation:
 
 
 @dataclass(frozen=True)
-class MachineCode:
-    """What one module's compile showed."""
+class ModuleCode:
+    """What one module's compile to machine code gave: its blocks, trace and spills."""
 
     module: Module
     blocks: pa.Table
@@ -48,29 +48,30 @@ class MachineCodeStage:
     ledger: Ledger
     plugin: Plugin
 
-    def __call__(self, module: Module) -> MachineCode:
-        facts = self.ledger.recall(module) or self._compile(module)
-        if isinstance(facts, Failure):
+    def __call__(self, module: Module) -> ModuleCode:
+        result = self.ledger.recall(module) or self._compile(module)
+        if isinstance(result, Failure):
             self.ledger.forget(module)
-            return MachineCode(module, BLOCK_SCHEMA.empty_table(), False, [], [], [facts])
+            return ModuleCode(module, BLOCK_SCHEMA.empty_table(), False, [], [], [result])
         with pq.ParquetFile(self.ledger.folder / _blocks_file(module)) as file:
             blocks = file.read(use_threads=False)
-        return MachineCode(
+        return ModuleCode(
             module,
             blocks,
-            facts["has_trace"],
-            [Allocation(*allocation) for allocation in facts["allocations"]],
-            [Spills(**spills) for spills in facts["spills"]],
-            [Failure(**failure) for failure in facts["failures"]],
+            result["has_trace"],
+            [Allocation(*allocation) for allocation in result["allocations"]],
+            [Spills(**spills) for spills in result["spills"]],
+            [Failure(**failure) for failure in result["failures"]],
         )
 
-    def _compile(self, module: Module) -> Facts | Failure:
+    def _compile(self, module: Module) -> CachedResult | Failure:
         toolchain = self.ledger.toolchain
         with scratch_folder() as scratch:
             log, remarks = scratch / "log", scratch / "remarks"
             action = self.plugin.logging_to(log) + remarking_to(remarks)
             other_target = why_not_x86(module)
-            action = action if other_target else ANNOTATE + action
+            if not other_target:
+                action = ANNOTATE + action
             compiled = compile_module(module.with_default_level(), toolchain, action, scratch)
             if compiled.failure:
                 return compiled.failure
@@ -80,14 +81,14 @@ class MachineCodeStage:
             files = {_blocks_file(module): _as_parquet(blocks)}
             if log.exists():
                 files[f"traces/{file_stem(module)}.log"] = log.read_bytes()
-            facts = {
+            result = {
                 "has_trace": log.exists(),
                 "allocations": [(f.name, len(f), f.reward) for f in functions],
                 "spills": [asdict(_from_root(s, module.root)) for s in read_spills(remarks)],
                 "failures": [asdict(failure) for failure in failures],
             }
-        self.ledger.record(module, compiled, files, facts)
-        return facts
+        self.ledger.record(module, compiled, files, result)
+        return result
 
 
 def _blocks_file(module: Module) -> str:

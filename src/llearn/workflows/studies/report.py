@@ -36,6 +36,7 @@ def write_report(
     listed = {(f.module, f.name): f for f in findings.costliest_functions + findings.worst_spillers}
     surveyed = survey(Corpus(corpus.folder), project, list(listed.values()))
     symbols = {name for _, name in listed} | {block.function for block in findings.costliest_blocks}
+    tuned_modules = modules_for(project, tuned.comparison.goal) if tuned else []
     write_page(
         path,
         "llearn.workflows",
@@ -47,9 +48,7 @@ def write_report(
         cpu=model.cpu,
         notes=notes,
         tuned=tuned and tuned.comparison,
-        tuned_levels=sorted({m.level or "" for m in modules_for(project, tuned.comparison.goal)})
-        if tuned
-        else [],
+        tuned_levels=sorted({module.level or "" for module in tuned_modules}),
         captions=CAPTIONS,
         tuning_plot=curve_plot(tuned.curve if tuned else [], "round of the search"),
         pairs=corpus.pairs,
@@ -109,5 +108,5 @@ def _size_plot(surveyed: CorpusSurvey) -> Plot | None:
 
 
 def _thinned(points: list[tuple[int, float]]) -> list[tuple[int, float]]:
-    """An even sample that keeps the highest point."""
+    """Sample the points evenly if there are too many to plot, keeping the highest."""
     return sorted(points, key=lambda point: -point[1])[:: len(points) // _MOST_POINTS + 1]

@@ -24,9 +24,9 @@ from llearn.policy.compile.units import modules_for
 from llearn.policy.evaluate.comparison import Mean, ModuleChange
 from llearn.policy.file import Goal
 from llearn.policy.plugin import load_plugin
-from llearn.policy.tune import tune_policy
+from llearn.policy.tune import TuneSummary, tune_policy
 from llearn.workflows.studies.findings import Findings
-from llearn.workflows.studies.machine_code import MachineCode, MachineCodeStage
+from llearn.workflows.studies.machine_code import MachineCodeStage, ModuleCode
 from llearn.workflows.studies.report import write_report
 
 STUDY_FOLDER = FolderKind("study", 1)
@@ -40,7 +40,14 @@ class Tuned:
     total: ModuleChange
     means: dict[str, Mean]
     is_complete: bool
-    """As for `TuneSummary`."""
+    """The same as `TuneSummary.is_complete`."""
+
+    @property
+    def main_saving(self) -> tuple[float, str]:
+        """The share that the policy saves of what its goal measures, and that measure's name."""
+        if spill_cost := self.means.get("spill_cost"):
+            return spill_cost.saving, "spill and copy cost"
+        return self.total.allocated.saving, "bytes"
 
 
 @dataclass(frozen=True)
@@ -51,7 +58,7 @@ class StudySummary:
     report: Path
     modules: int
     pairs: dict[str, int]
-    """Files that gave a pair at both levels, by language."""
+    """The number of files that gave a pair at both levels, by language."""
     functions: int
     blocks: int
     cpu: str
@@ -60,6 +67,12 @@ class StudySummary:
     failures: list[Failure]
     notes: tuple[str, ...]
     tuned: Tuned | None
+
+    def succeeded(self, *, wanted_policy: bool) -> bool:
+        """Whether some file gave a pair and, if a policy was asked for, its tuning was complete."""
+        if wanted_policy and not (self.tuned and self.tuned.is_complete):
+            return False
+        return bool(self.pairs)
 
 
 def study(
@@ -85,7 +98,7 @@ def study(
     if tune and not project.llvm_modules():
         raise UserError("--tune is for C and C++, and there is none.", "Drop it.")
     if tune:
-        modules_for(project, tune)  # It refuses -O0, and had better do so before the work.
+        modules_for(project, tune)  # This refuses -O0, before any time is spent.
     plugin = load_plugin(toolchain)
     with STUDY_FOLDER.claim(folder):
         report = folder / "report.html"
@@ -97,17 +110,18 @@ def study(
         ledger = Ledger(folder, toolchain, plugin.library.stem)
         ledger.keep_only(paired)
         findings = Findings()
-        stage, modules = MachineCodeStage(ledger, plugin), _for_llvm(paired, Corpus(corpus.folder))
+        stage = MachineCodeStage(ledger, plugin)
+        modules = _for_llvm(paired, Corpus(corpus.folder))
         with jobs.map(stage, modules, "machine code", len(paired)) as results:
             write_table(_predicted(results, model, findings), folder / "blocks.parquet")
         failures = [*Corpus(corpus.folder).failures(), *findings.failures]
-        tuned = tune and tune_policy(
-            project, tune, folder / "policy.json", toolchain, jobs, link=link
-        )
-        if tuned:
+        tuned = None
+        if tune:
+            tuning = tune_policy(project, tune, folder / "policy.json", toolchain, jobs, link=link)
             known = {failure.path for failure in failures}
-            failures += [failure for failure in tuned.failures if failure.path not in known]
-        tuned = tuned if tuned and tuned.comparison.modules else None
+            failures += [failure for failure in tuning.failures if failure.path not in known]
+            if tuning.comparison.modules:
+                tuned = tuning
         write_failures(failures, folder / "failures.parquet")
         notes = corpus.notes + project.level_notes()
         write_report(report, project, corpus, findings, failures, toolchain, model, notes, tuned)
@@ -123,10 +137,13 @@ def study(
         findings.decisions,
         failures,
         notes,
-        Tuned(tuned.policy, tuned.comparison.total, tuned.comparison.means(), tuned.is_complete)
-        if tuned
-        else None,
+        _saving_of(tuned) if tuned else None,
     )
+
+
+def _saving_of(tuning: TuneSummary) -> Tuned:
+    comparison = tuning.comparison
+    return Tuned(tuning.policy, comparison.total, comparison.means(), tuning.is_complete)
 
 
 def _modules_that_compile(project: Project, corpus: Corpus) -> list[Module]:
@@ -136,7 +153,10 @@ def _modules_that_compile(project: Project, corpus: Corpus) -> list[Module]:
 
 
 def _for_llvm(paired: list[Module], corpus: Corpus) -> Iterator[Module]:
-    """Only clang loads the plugin, so in other languages the IR for speed stands in."""
+    """The modules to compile to machine code: C and C++ as they are, and others as IR.
+
+    Other languages' compilers cannot load the plugin, so their IR for speed goes through llc.
+    """
     yield from (module for module in paired if module.language in (C, CXX))
     others = {module.name: module for module in paired if module.language not in (C, CXX)}
     languages = {module.language for module in others.values()}
@@ -147,10 +167,10 @@ def _for_llvm(paired: list[Module], corpus: Corpus) -> Iterator[Module]:
 
 
 def _predicted(
-    results: Iterator[MachineCode], model: Model, findings: Findings
+    results: Iterator[ModuleCode], model: Model, findings: Findings
 ) -> Iterator[pa.Table]:
-    """Predict each module's blocks while later ones compile, and tell the findings."""
-    waiting: deque[MachineCode] = deque()
+    """Predict each module's blocks while later ones compile, and add them to the findings."""
+    waiting: deque[ModuleCode] = deque()
 
     def blocks() -> Iterator[pa.Table]:
         for code in results:
