@@ -24,7 +24,7 @@ from llearn.corpus.layout import CORPUS_FOLDER, FAILURES, SCHEMAS, Corpus
 from llearn.corpus.rows.duplicates import DuplicateIndex
 from llearn.corpus.rows.origins import Origins
 from llearn.corpus.rows.pairs import RowMaker
-from llearn.corpus.rows.plan import Plan
+from llearn.corpus.rows.plan import BuildPlan
 from llearn.corpus.rows.stored import Kept, StoredRows
 
 
@@ -78,7 +78,7 @@ def update_corpus(
     with CORPUS_FOLDER.claim(folder), scratch_database() as database:
         update = DatasetUpdate(folder, SCHEMAS)
         stored = StoredRows(update, database, toolchain)
-        plan = Plan(toolchain, stored, DuplicateIndex(database) if dedup else None)
+        plan = BuildPlan(toolchain, stored, DuplicateIndex(database) if dedup else None)
         origins = Origins([part.root for part in project.inputs])
         for count, module in enumerate(project, 1):
             plan.consider(module)
@@ -102,7 +102,7 @@ def update_corpus(
     )
 
 
-def _notes(plan: Plan) -> Iterator[str]:
+def _notes(plan: BuildPlan) -> Iterator[str]:
     for name, count in plan.skipped.items():
         files = "file" if count == 1 else "files"
         remedy = LANGUAGES[name].how_to_get
@@ -111,7 +111,7 @@ def _notes(plan: Plan) -> Iterator[str]:
         yield f"Files whose rows may be out of date, for want of a compiler: {unchecked:,}."
 
 
-def _compile(project: Project, plan: Plan, update: DatasetUpdate, jobs: Jobs) -> int:
+def _compile(project: Project, plan: BuildPlan, update: DatasetUpdate, jobs: Jobs) -> int:
     """Add the rows that the plan calls for, and count the files that were compiled."""
     compilers = {name: compiler for name, compiler in plan.compilers.items() if compiler}
     total = sum(plan.to_compile)
@@ -134,7 +134,7 @@ def _compile(project: Project, plan: Plan, update: DatasetUpdate, jobs: Jobs) ->
 
 
 def _compile_stand_ins(
-    project: Project, plan: Plan, maker: RowMaker, update: DatasetUpdate, jobs: Jobs
+    project: Project, plan: BuildPlan, maker: RowMaker, update: DatasetUpdate, jobs: Jobs
 ) -> int:
     """Compile the duplicates of files that failed, and keep the first of each that gives a pair.
 

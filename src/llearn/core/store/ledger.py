@@ -29,7 +29,6 @@ from llearn.core.store.fingerprint import Provenance
 
 type CachedResult = dict[str, Any]
 """Whatever a stage wants back on a rerun beside its files, as values that JSON can hold."""
-Facts = dict[str, Any]
 
 _MAX_STEM_CHARACTERS = 120
 

@@ -15,7 +15,7 @@ from llearn.corpus.rows.stored import Kept, StoredRows
 
 
 @dataclass
-class Plan:
+class BuildPlan:
     """Which modules to compile. Each is identified by its position in the project.
 
     A duplicate is left out only if its original gives a pair. Most do, so the first round leaves

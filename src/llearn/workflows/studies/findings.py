@@ -10,7 +10,7 @@ import pyarrow as pa
 from llearn.blocks.predict.tables import ITERATIONS_IN_TABLES
 from llearn.core import Failure
 from llearn.policy.observe.spills import Spills
-from llearn.workflows.studies.machine_code import ModuleCode
+from llearn.workflows.studies.machine_code import StudiedModule
 
 SHOWN = 25
 """How many functions, blocks and spills the report lists."""
@@ -99,7 +99,7 @@ class Findings:
     worst_spillers: list[CostedFunction] = field(default_factory=list)
     _seen: set[int] = field(default_factory=set)
 
-    def add(self, code: ModuleCode, predicted: pa.Table) -> None:
+    def add(self, code: StudiedModule, predicted: pa.Table) -> None:
         """Add one module, given the table of its blocks with their predictions."""
         self.blocks += predicted.num_rows
         if code.has_trace:
@@ -136,7 +136,7 @@ class Findings:
         )
 
     def _add_up(
-        self, code: ModuleCode, rows: list[dict[str, Any]]
+        self, code: StudiedModule, rows: list[dict[str, Any]]
     ) -> tuple[list[CostedFunction], dict[str, list[CostedBlock]]]:
         functions: dict[str, CostedFunction] = {}
         blocks: dict[str, list[CostedBlock]] = defaultdict(list)

@@ -30,7 +30,7 @@ class Allocation:
 
 
 @dataclass(frozen=True)
-class ModuleCode:
+class StudiedModule:
     """What one module's compile to machine code gave: its blocks, trace and spills."""
 
     module: Module
@@ -48,14 +48,14 @@ class MachineCodeStage:
     ledger: Ledger
     plugin: Plugin
 
-    def __call__(self, module: Module) -> ModuleCode:
+    def __call__(self, module: Module) -> StudiedModule:
         result = self.ledger.recall(module) or self._compile(module)
         if isinstance(result, Failure):
             self.ledger.forget(module)
-            return ModuleCode(module, BLOCK_SCHEMA.empty_table(), False, [], [], [result])
+            return StudiedModule(module, BLOCK_SCHEMA.empty_table(), False, [], [], [result])
         with pq.ParquetFile(self.ledger.folder / _blocks_file(module)) as file:
             blocks = file.read(use_threads=False)
-        return ModuleCode(
+        return StudiedModule(
             module,
             blocks,
             result["has_trace"],

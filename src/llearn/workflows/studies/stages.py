@@ -26,7 +26,7 @@ from llearn.policy.file import Goal
 from llearn.policy.plugin import load_plugin
 from llearn.policy.tune import TuneSummary, tune_policy
 from llearn.workflows.studies.findings import Findings
-from llearn.workflows.studies.machine_code import MachineCodeStage, ModuleCode
+from llearn.workflows.studies.machine_code import MachineCodeStage, StudiedModule
 from llearn.workflows.studies.report import write_report
 
 STUDY_FOLDER = FolderKind("study", 1)
@@ -167,10 +167,10 @@ def _for_llvm(paired: list[Module], corpus: Corpus) -> Iterator[Module]:
 
 
 def _predicted(
-    results: Iterator[ModuleCode], model: Model, findings: Findings
+    results: Iterator[StudiedModule], model: Model, findings: Findings
 ) -> Iterator[pa.Table]:
     """Predict each module's blocks while later ones compile, and add them to the findings."""
-    waiting: deque[ModuleCode] = deque()
+    waiting: deque[StudiedModule] = deque()
 
     def blocks() -> Iterator[pa.Table]:
         for code in results:
