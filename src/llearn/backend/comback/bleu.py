@@ -1,4 +1,4 @@
-"""BLEU-4 of one sequence against one other, and the candidate that agrees most with the rest."""
+"""Sentence-level BLEU-4, and its expected value against several possible references."""
 
 import math
 from collections import Counter
@@ -7,43 +7,43 @@ from collections.abc import Sequence
 _ORDERS = range(1, 5)
 
 
-def grams_of(tokens: Sequence[str]) -> list[set[tuple[object, int]]]:
-    """The n-grams of each order. A repeat is numbered, so that sets count as bags do."""
-    found: list[set[tuple[object, int]]] = []
+def _ngrams(tokens: Sequence[str]) -> list[set[tuple[object, int]]]:
+    """The n-grams of each order. Repeats are numbered, so that intersecting sets clips counts."""
+    by_order: list[set[tuple[object, int]]] = []
     for order in _ORDERS:
         counts = Counter(zip(*(tokens[at:] for at in range(order)), strict=False))
-        found.append({(gram, n) for gram, count in counts.items() for n in range(count)})
-    return found
+        by_order.append({(ngram, n) for ngram, count in counts.items() for n in range(count)})
+    return by_order
 
 
 def bleu(prediction: Sequence[str], truth: Sequence[str]) -> float:
-    """From 0 to 1. Orders above the first are smoothed by adding one (Lin and Och, 2004)."""
+    """BLEU-4 from 0 to 1. Orders above the first are smoothed by adding one (Lin and Och, 2004)."""
     return Consensus([truth], [1]).expected_bleu(prediction)
 
 
-def _score(matches: Sequence[float], length: int, true_length: float) -> float:
+def _bleu_from_matches(matches: Sequence[int], length: int, reference_length: int) -> float:
     if not matches[0]:
         return 0
-    precisions = (
-        (count + (order > 1)) / (max(length - order + 1, 0) + (order > 1))
-        for order, count in zip(_ORDERS, matches, strict=True)
-    )
-    return float(math.prod(precisions) ** 0.25 * math.exp(min(1 - true_length / length, 0)))
+    precisions = []
+    for order, count in zip(_ORDERS, matches, strict=True):
+        smoothing = 0 if order == 1 else 1
+        precisions.append((count + smoothing) / (max(length - order + 1, 0) + smoothing))
+    brevity_penalty = math.exp(min(1 - reference_length / length, 0))
+    return float(math.prod(precisions) ** 0.25 * brevity_penalty)
 
 
 class Consensus:
-    """Some weighted guesses at a truth."""
+    """Weighted guesses at an unknown reference, for minimum Bayes risk decoding."""
 
     def __init__(self, guesses: Sequence[Sequence[str]], weights: Sequence[float]) -> None:
         total = sum(weights)
         pairs = zip(guesses, weights, strict=True)
-        self._guesses = [(grams_of(guess), len(guess), weight / total) for guess, weight in pairs]
+        self._guesses = [(_ngrams(guess), len(guess), weight / total) for guess, weight in pairs]
 
     def expected_bleu(self, tokens: Sequence[str]) -> float:
-        """What a prediction would score, if the truth were one of the guesses."""
-        ours = grams_of(tokens)
-        return sum(
-            weight
-            * _score([len(a & b) for a, b in zip(ours, theirs, strict=True)], len(tokens), length)
-            for theirs, length, weight in self._guesses
-        )
+        """The mean BLEU of a prediction, if the reference is drawn from the guesses by weight."""
+        predicted, scores = _ngrams(tokens), []
+        for guessed, length, weight in self._guesses:
+            matches = [len(ours & theirs) for ours, theirs in zip(predicted, guessed, strict=True)]
+            scores.append(weight * _bleu_from_matches(matches, len(tokens), length))
+        return sum(scores)

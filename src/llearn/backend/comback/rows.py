@@ -8,65 +8,84 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
 from typing import Any, Literal, NamedTuple
 
-from llearn.backend.comback.masks import END, START, masker_for, statement_ends
-from llearn.backend.source.reading import Function
+from llearn.backend.source.masking import END, START, masker_for, statement_ends, unfinished_length
+from llearn.backend.source.reading import FunctionDefinition
 from llearn.core import UserError
 from llearn.core.store.files import replacing
 from llearn.core.text import read_text
 
-Row = dict[str, Any]
-Task = Literal["statement_completion", "next_statement", "generation"]
-TASKS: tuple[Task, ...] = ("statement_completion", "next_statement", "generation")
+type Row = dict[str, Any]
+type TaskName = Literal["statement_completion", "next_statement", "generation"]
+COMPLETION_TASKS: tuple[TaskName, ...] = ("statement_completion", "next_statement")
+TASKS: tuple[TaskName, ...] = (*COMPLETION_TASKS, "generation")
 DESCRIPTION = "natrual_language"  # ComBack's own spelling.
-LEAST_COVER, LEAST_GIVEN, MOST_GIVEN = 0.3, 0.5, 0.9
+ROW_ONLY, FILE_CONTEXT = "row only", "file context"
+"""The settings: whether a prediction saw only its row, or also its file up to the cut."""
+LEAST_COVER = 0.3
+"""A window covers more than this share of its function."""
+LEAST_GIVEN, MOST_GIVEN = 0.5, 0.9
+"""The share of its last statement that a `statement_completion` row gives away."""
 MOST_TOKENS, MOST_ANSWER_TOKENS = 512, 128
 _LARGEST_FILE_BYTES, _MOST_TOKENS_READ = 2 << 30, 100_000
-_USUAL_KEYS = ("Template_token", "ground_truth", DESCRIPTION, "TS_V_token", "prediction", "Idx")
-_KEYS = {key.lower(): key for key in (*_USUAL_KEYS, "File", "Func", "Target", "Compiler_Type")}
-_KEYS["natural_language"] = DESCRIPTION
+_STRING_KEYS = ("File", "Func", "Target", "Compiler_Type")
+_TOKEN_KEYS = ("Template_token", "ground_truth", DESCRIPTION, "TS_V_token", "prediction")
+_STANDARD_KEYS = {key.lower(): key for key in ("Idx", *_STRING_KEYS, *_TOKEN_KEYS)}
+_STANDARD_KEYS["natural_language"] = DESCRIPTION
 _CAUSES = {json.JSONDecodeError: "is not JSON", RecursionError: "nests too deeply"}
-_WORD = re.compile(r"\w+(?=n't)|n't|'s\b|\w+(?:[-./]\w+)*|\S")
+_DESCRIPTION_WORD = re.compile(r"\w+(?=n't)|n't|'s\b|\w+(?:[-./]\w+)*|\S")
 
 
 class Window(NamedTuple):
-    """Consecutive statements of a function, as places among its masked tokens."""
+    """The consecutive statements that make a row, as indices of a function's masked tokens."""
 
     first: int
     cut: int
-    """Where the answer starts."""
+    """Where the question ends and the answer starts."""
     stop: int
 
 
-def draw_window(function: Function, size: int, task: Task, chance: random.Random) -> Window | None:
-    """Choose a last statement, and a first that makes the window cover enough of `size` tokens."""
-    ends, least = [0, *statement_ends(function.masked)], LEAST_COVER * size
-    lasts = range(1 + (task == "next_statement"), len(ends))
-    for last in chance.sample(lasts, len(lasts)) if least < MOST_TOKENS else ():
+def draw_window(
+    function: FunctionDefinition, size: int, task: TaskName, rng: random.Random
+) -> Window | None:
+    """Draw a random window that obeys ComBack's limits, from a function of `size` tokens."""
+    least_length = LEAST_COVER * size
+    if least_length >= MOST_TOKENS:
+        return None
+    ends = [0, *statement_ends(function.masked)]
+    is_next = task == "next_statement"
+    last_statements = range(2 if is_next else 1, len(ends))
+    for last in rng.sample(last_statements, len(last_statements)):
         start, stop = ends[last - 1], ends[last]
-        given = int((stop - start) * chance.uniform(LEAST_GIVEN, MOST_GIVEN))
-        cut = start if task == "next_statement" else start + given
-        firsts = [at for at in ends[:last] if least < stop - at <= MOST_TOKENS and at < cut]
-        if firsts and stop - cut <= MOST_ANSWER_TOKENS and (given or task == "next_statement"):
-            return Window(chance.choice(firsts), cut, stop)
+        given = int((stop - start) * rng.uniform(LEAST_GIVEN, MOST_GIVEN))
+        cut = start if is_next else start + given
+        firsts = [at for at in ends[:last] if least_length < stop - at <= MOST_TOKENS and at < cut]
+        if firsts and stop - cut <= MOST_ANSWER_TOKENS and (given or is_next):
+            return Window(rng.choice(firsts), cut, stop)
     return None
 
 
-def chance_of_cut(given: int, rest: int) -> float:
-    """How often `draw_window` cuts a statement after `given` tokens, if `rest` more follow."""
+def cost_of_length(given: int, rest: int) -> float:
+    """How unlikely it is, as a search cost, that `draw_window` leaves `rest` tokens after `given`.
+
+    The cost is bounded, so that rows which were cut by another rule still get an answer.
+    """
+    if not given:
+        return 0
     size = given + rest
     low, high = max(given / size, LEAST_GIVEN), min((given + 1) / size, MOST_GIVEN)
-    return max(high - low, 0) / (MOST_GIVEN - LEAST_GIVEN)
-
-
-def cost_of_length(given: int, rest: int) -> float:
-    """The same as a cost to search by. Rows that were cut by another rule still get an answer."""
-    return -math.log(chance_of_cut(given, rest) + 0.002) if given else 0
+    probability = max(high - low, 0) / (MOST_GIVEN - LEAST_GIVEN)
+    return -math.log(probability + 0.002)
 
 
 def row_for(
-    function: Function, tokens: list[str], task: Task, target_type: str, number: int, seed: int
+    function: FunctionDefinition,
+    tokens: list[str],
+    task: TaskName,
+    target_type: str,
+    number: int,
+    seed: int,
 ) -> Row | None:
-    """A function's row for a task, if it has one. `tokens` are the function's, unmasked."""
+    """Make a function's row for a task, if it can give one. `tokens` are its unmasked tokens."""
     common = {
         "File": PurePath(function.path).stem,
         "Func": function.name,
@@ -80,13 +99,13 @@ def row_for(
             return None
         return {
             "ground_truth": [START, *tokens, END],
-            DESCRIPTION: _WORD.findall(function.description),
+            DESCRIPTION: _DESCRIPTION_WORD.findall(function.description),
             "TS_V_token": [function.target, *masker_for(function.target).values_of(tokens)],
             **common,
             "Length": len(tokens),
         }
-    chance = random.Random(f"{seed} {task} {function.target} {function.path} {function.line}")
-    if not (window := draw_window(function, len(tokens), task, chance)):
+    rng = random.Random(f"{seed} {task} {function.target} {function.path} {function.line}")
+    if not (window := draw_window(function, len(tokens), task, rng)):
         return None
     return {
         "Template_token": [START, *function.masked[window.first : window.cut]],
@@ -97,31 +116,31 @@ def row_for(
     }
 
 
-def task_of(row: Row) -> Task:
+def task_of(row: Row) -> TaskName:
     """Tell a row's task from its question."""
     if "Template_token" not in row:
         return "generation"
-    return "statement_completion" if unfinished(bare(row["Template_token"])) else "next_statement"
+    if unfinished_length(without_markers(row["Template_token"])):
+        return "statement_completion"
+    return "next_statement"
 
 
-def unfinished(tokens: list[str]) -> int:
-    """How many tokens follow the last whole statement."""
-    return len(tokens) - [0, *statement_ends(tokens)][-1]
-
-
-def bare(tokens: list[str]) -> list[str]:
-    """Drop the marks at each end."""
+def without_markers(tokens: list[str]) -> list[str]:
+    """Drop `<s>` and `</s>`, which mark the start and end of a row's tokens."""
     return [token for token in tokens if token not in (START, END)]
 
 
 def read_rows(path: str | Path, *needed: str) -> list[Row]:
-    """Read JSON Lines. Each row must have `Idx` and the keys named, or else a question."""
+    """Read rows from JSON Lines.
+
+    Each must have `Idx` and the `needed` keys. If none are named, it must have a task's question.
+    """
     rows = []
     for number, line in enumerate(read_text(Path(path), _LARGEST_FILE_BYTES).split("\n"), 1):
         if not line.strip():
             continue
         try:
-            rows.append(json.loads(line, object_hook=_with_usual_keys))
+            rows.append(json.loads(line, object_hook=_with_standard_keys))
             check_row(rows[-1], needed)
         except (ValueError, RecursionError) as error:
             cause = _CAUSES.get(type(error), str(error))
@@ -132,26 +151,36 @@ def read_rows(path: str | Path, *needed: str) -> list[Row]:
     return rows
 
 
-def _with_usual_keys(row: Row) -> Row:
-    row = {_KEYS.get(key.strip().lower(), key): value for key, value in row.items()}
-    is_whole = isinstance(number := row.get("Idx"), float) and number.is_integer()
-    return row | {"Idx": int(row["Idx"])} if is_whole else row
+def functions_in(paths: Iterable[str | Path]) -> set[tuple[str, str, str]]:
+    """The functions that some files of rows came from, for the `without` of `build_index`."""
+    rows = (row for path in paths for row in read_rows(path, "Target", "File", "Func"))
+    return {(row["Target"], row["File"], row["Func"]) for row in rows}
+
+
+def _with_standard_keys(row: Row) -> Row:
+    """Accept keys in any case, and an `Idx` that a spreadsheet has turned into a float."""
+    row = {_STANDARD_KEYS.get(key.strip().lower(), key): value for key, value in row.items()}
+    if isinstance(number := row.get("Idx"), float) and number.is_integer():
+        row["Idx"] = int(number)
+    return row
 
 
 def check_row(row: object, needed: Iterable[str] = ()) -> None:
-    """Raise a ValueError that says what a row lacks."""
+    """Raise a ValueError if a row is malformed. Its message completes "The row ..."."""
     if not isinstance(row, dict):
         raise ValueError("is not an object")
     question = ("Template_token",) if "Template_token" in row else (DESCRIPTION, "TS_V_token")
     for key in ("Idx", *(needed or ("Target", "Compiler_Type", *question))):
         if key not in row:
-            raise ValueError(f"has no {key}" + ", nor Template_token" * (key == DESCRIPTION))
-        if key == "Idx" and not isinstance(row[key], int | str):
-            raise ValueError("has an Idx that is no whole number")
-        if key in ("Target", "Compiler_Type", "File", "Func"):
+            alternative = ", nor Template_token" if key == DESCRIPTION else ""
+            raise ValueError(f"has no {key}{alternative}")
+        if key == "Idx":
+            if not isinstance(row[key], int | str):
+                raise ValueError("has an Idx that is no whole number")
+        elif key in _STRING_KEYS:
             if not isinstance(row[key], str):
                 raise ValueError(f"has a {key} that is no string")
-        elif key != "Idx":
+        else:
             _check_tokens(key, row[key])
 
 
@@ -163,11 +192,11 @@ def _check_tokens(key: str, tokens: object) -> None:
 
 
 def lines_of(rows: Iterable[Row]) -> Iterator[str]:
-    """Rows as JSON Lines."""
+    """Encode each row as a line of JSON."""
     return (json.dumps(row) + "\n" for row in rows)
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:
-    """Replace a file."""
+    """Write lines to a file, which is replaced only once they are all written."""
     with replacing(path) as partial, partial.open("w") as file:
         file.writelines(lines)

@@ -1,83 +1,98 @@
-"""Score predictions against rows, whoever made them."""
+"""Score any model's predictions by ComBack's three measures."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from rapidfuzz.distance import Indel
 
 from llearn.backend.comback.bleu import bleu
-from llearn.backend.comback.rows import Row, Task, bare, task_of
+from llearn.backend.comback.rows import ROW_ONLY, Row, TaskName, task_of, without_markers
 from llearn.core import UserError
 from llearn.core.statistics.bootstrap import interval_of, resampled_means
 
 _RESAMPLINGS = 1000
 
 
-class Figure(NamedTuple):
+class ScoreInterval(NamedTuple):
     """A mean from 0 to 100, with its 95% interval."""
 
     value: float
     low: float
     high: float
 
+    def __str__(self) -> str:
+        return f"{self.value:.1f} ({self.low:.1f} to {self.high:.1f})"
+
 
 @dataclass(frozen=True)
-class Score:
-    """How one task went for one target. The target `mean` weighs each of the others alike."""
+class TaskScore:
+    """One target's scores on one task. The target `mean` is the unweighted mean of the others."""
 
-    task: Task
+    task: TaskName
     compiler: str
     target: str
     rows: int
-    exact_match: Figure
-    edit_similarity: Figure
-    bleu4: Figure
+    exact_match: ScoreInterval
+    edit_similarity: ScoreInterval
+    bleu4: ScoreInterval
 
 
 def score_predictions(
     rows: Sequence[Row], predictions: Sequence[Row], seed: int = 0
-) -> list[Score]:
+) -> list[TaskScore]:
     """Compare each row's `ground_truth` with the `prediction` of its `Idx`."""
-    groups: dict[tuple[Task, str], dict[str, list[list[float]]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
-    for row, predicted in zip(rows, _in_order(rows, predictions), strict=True):
-        ours, truth = bare(predicted), bare(row["ground_truth"])
-        similarity = Indel.normalized_similarity(" ".join(ours), " ".join(truth))
-        group = groups[task_of(row), str(row.get("Compiler_Type", ""))]
-        group[row["Target"]].append([ours == truth, similarity, bleu(ours, truth)])
-    chance, scores = np.random.default_rng(seed), []
-    for (task, compiler), targets in sorted(groups.items(), reverse=True):
-        means = {}
-        for target, own in sorted(targets.items()):
-            values = 100 * np.array(own)
-            resampled = resampled_means(values, _RESAMPLINGS, chance)
-            means[target] = np.vstack([values.mean(0), resampled])
-        counts = [len(targets[target]) for target in means]
-        if len(means) > 1:
-            means["mean"] = np.mean(list(means.values()), axis=0)
-        for (target, found), count in zip(means.items(), [*counts, sum(counts)], strict=False):
-            figures = np.vstack([found[0], interval_of(found[1:])]).T
-            scores.append(
-                Score(task, compiler, target, count, *map(Figure._make, figures.tolist()))
-            )
+    measures: dict[tuple[TaskName, str], dict[str, list[list[float]]]] = {}
+    for row, prediction in zip(rows, _prediction_for_each(rows, predictions), strict=True):
+        by_target = measures.setdefault((task_of(row), str(row.get("Compiler_Type", ""))), {})
+        by_target.setdefault(row["Target"], []).append(_measure(prediction, row["ground_truth"]))
+    rng, scores = np.random.default_rng(seed), []
+    for (task, compiler), by_target in sorted(measures.items(), reverse=True):
+        target_means = []
+        for target, target_measures in sorted(by_target.items()):
+            values = 100 * np.array(target_measures)
+            means = np.vstack([values.mean(0), resampled_means(values, _RESAMPLINGS, rng)])
+            target_means.append(means)
+            scores.append(TaskScore(task, compiler, target, len(values), *_intervals(means)))
+        if len(by_target) > 1:
+            count, means = sum(map(len, by_target.values())), np.mean(target_means, axis=0)
+            scores.append(TaskScore(task, compiler, "mean", count, *_intervals(means)))
     return scores
 
 
-def _in_order(rows: Sequence[Row], predictions: Sequence[Row]) -> list[list[str]]:
-    """Rows of several files may share an `Idx`. Then the predictions are taken in turn."""
-    waiting = defaultdict(list)
-    for prediction in reversed(predictions):
-        waiting[str(prediction["Idx"])].append(prediction["prediction"])
-    found = []
+def setting_of(predictions: Sequence[Row]) -> str:
+    """What some predictions were made from: `row only`, `file context`, or both."""
+    settings = {str(prediction.get("setting", ROW_ONLY)) for prediction in predictions}
+    return " and ".join(sorted(settings))
+
+
+def _measure(prediction: list[str], truth: list[str]) -> list[float]:
+    """One row's exact match, edit similarity and BLEU-4, each from 0 to 1."""
+    prediction, truth = without_markers(prediction), without_markers(truth)
+    similarity = Indel.normalized_similarity(" ".join(prediction), " ".join(truth))
+    return [prediction == truth, similarity, bleu(prediction, truth)]
+
+
+def _intervals(means: NDArray[np.float64]) -> list[ScoreInterval]:
+    """`means` has a column for each measure. Row 0 is observed, and the others are resampled."""
+    by_measure = np.vstack([means[0], interval_of(means[1:])]).T
+    return [ScoreInterval(*figures) for figures in by_measure.tolist()]
+
+
+def _prediction_for_each(rows: Sequence[Row], predictions: Sequence[Row]) -> list[list[str]]:
+    """Match predictions to rows by `Idx`. Rows that share an `Idx` take its predictions in turn."""
+    unused: dict[str, deque[list[str]]] = defaultdict(deque)
+    for prediction in predictions:
+        unused[str(prediction["Idx"])].append(prediction["prediction"])
+    matched = []
     for row in rows:
-        if not waiting[str(row["Idx"])]:
+        if not (available := unused[str(row["Idx"])]):
             raise UserError(
                 f"There is no prediction for the row with Idx {row['Idx']}.",
                 "Give one for each row. An empty one counts as wrong.",
             )
-        found.append(waiting[str(row["Idx"])].pop())
-    return found
+        matched.append(available.popleft())
+    return matched

@@ -1,4 +1,7 @@
-"""Train the language model that network.py runs: an LSTM that names a word or points at one."""
+"""Train the language model that model.py runs.
+
+It is an LSTM with a pointer: it either generates a word of its vocabulary or copies a recent token.
+"""
 
 import math
 import random
@@ -10,135 +13,161 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from llearn.backend.comback.masks import START, statement_ends
-from llearn.backend.completion.words import PIECE_BUCKETS, piece_numbers
-from llearn.backend.source.reading import Function
+from llearn.backend.completion.subwords import SUBWORD_BUCKETS, subword_ids
+from llearn.backend.source.masking import START, statement_ends
+from llearn.backend.source.reading import FunctionDefinition
 
-SPAN = 144
-"""How many tokens the model learns from at once."""
-_WORDS, _WIDTH, _STATE, _POINTER = 3072, 160, 448, 64
-_TOKENS_IN_A_BATCH, _PASSAGES_AT_ONCE = 1280, 4000
-_NEVER = -1e4
+_WINDOW = 144
+"""The most tokens in a training sequence, and so how far back the model can point."""
+_VOCABULARY_SIZE, _EMBEDDING_SIZE, _HIDDEN_SIZE, _KEY_SIZE = 3072, 160, 448, 64
+_TOKENS_IN_A_BATCH, _SEQUENCES_AT_ONCE = 1280, 4000
+_IMPOSSIBLE = -1e4
+"""A logit that softmax turns into 0."""
 
 
-def choose_words(functions: Sequence[Function]) -> list[str]:
-    """The words that many targets use. The first stands for all others."""
-    counts: dict[str, Counter[str]] = defaultdict(Counter)
+def choose_vocabulary(functions: Sequence[FunctionDefinition]) -> list[str]:
+    """Choose the words that the most targets use. The first entry stands for any other word."""
+    counts_by_target: dict[str, Counter[str]] = defaultdict(Counter)
     for function in functions:
-        counts[function.target].update(function.masked)
+        counts_by_target[function.target].update(function.masked)
     weights = {function.target: 1 if function.compiler == "LLVM" else 0.2 for function in functions}
     spread: dict[str, float] = defaultdict(float)
-    for target, own in counts.items():
-        for word, count in own.items():
+    for target, counts in counts_by_target.items():
+        for word, count in counts.items():
             spread[word] += weights[target] * math.log1p(count)
-    return ["", START, *sorted(spread, key=lambda word: (-spread[word], word))[: _WORDS - 2]]
+    ranked = sorted(spread, key=lambda word: (-spread[word], word))
+    return ["", START, *ranked[: _VOCABULARY_SIZE - 2]]
 
 
-class Language(nn.Module):
-    """The model, for training."""
+def tokens_by_target(functions: Sequence[FunctionDefinition]) -> Counter[str]:
+    """The size of each target, in masked tokens."""
+    sizes: Counter[str] = Counter()
+    for function in functions:
+        sizes[function.target] += len(function.masked)
+    return sizes
 
-    def __init__(self, words: int) -> None:
+
+class LanguageModel(nn.Module):
+    """The language model in PyTorch. A model's file stores its weights under these names."""
+
+    def __init__(self, vocabulary_size: int) -> None:
         super().__init__()
-        self.word = nn.Embedding(words, _WIDTH)
-        self.piece = nn.Embedding(PIECE_BUCKETS, _WIDTH, padding_idx=0)
-        self.lstm = nn.LSTM(_WIDTH, _STATE, batch_first=True)
-        self.heads = nn.Linear(_STATE, _WIDTH + 2 * _POINTER)
-        self.bias = nn.Parameter(torch.zeros(words))
-        self.distance = nn.Parameter(torch.zeros(SPAN))
+        self.word = nn.Embedding(vocabulary_size, _EMBEDDING_SIZE)
+        self.piece = nn.Embedding(SUBWORD_BUCKETS, _EMBEDDING_SIZE, padding_idx=0)
+        self.lstm = nn.LSTM(_EMBEDDING_SIZE, _HIDDEN_SIZE, batch_first=True)
+        self.heads = nn.Linear(_HIDDEN_SIZE, _EMBEDDING_SIZE + 2 * _KEY_SIZE)
+        self.bias = nn.Parameter(torch.zeros(vocabulary_size))
+        self.distance = nn.Parameter(torch.zeros(_WINDOW))
         with torch.no_grad():
             self.word.weight *= 0.2
             self.piece.weight *= 0.1
-            self.lstm.get_parameter("bias_ih_l0")[_STATE : 2 * _STATE] += 1
+            forget_gate = slice(_HIDDEN_SIZE, 2 * _HIDDEN_SIZE)
+            self.lstm.get_parameter("bias_ih_l0")[forget_gate] += 1
 
-    def forward(self, tokens: Tensor, words: Tensor, pieces: Tensor) -> Tensor:
-        """The mean loss on padded rows. `tokens` numbers every spelling, and 0 pads."""
-        states, _ = self.lstm(self.word(words[:, :-1]) + self.piece(pieces[:, :-1]).sum(2))
-        meaning, query, key = self.heads(states).split([_WIDTH, _POINTER, _POINTER], 2)
+    def forward(self, tokens: Tensor, words: Tensor, subwords: Tensor) -> Tensor:
+        """The mean loss on a batch of sequences.
+
+        `tokens` has an id for every spelling, with 0 for padding. `words` has the same tokens as
+        rows of the vocabulary, with 0 for an unknown word.
+        """
+        states, _ = self.lstm(self.word(words[:, :-1]) + self.piece(subwords[:, :-1]).sum(2))
+        embedding, query, key = self.heads(states).split([_EMBEDDING_SIZE, _KEY_SIZE, _KEY_SIZE], 2)
         places = torch.arange(states.shape[1])
         back = places[:, None] - places
-        pointing = query @ key.transpose(1, 2) + self.distance[back.clamp(0)]
-        pointing = pointing.masked_fill(back < 0, _NEVER)
-        naming = nn.functional.linear(meaning, self.word.weight, self.bias)
+        copying = query @ key.transpose(1, 2) + self.distance[back.clamp(0)]
+        copying = copying.masked_fill(back < 0, _IMPOSSIBLE)
+        generating = nn.functional.linear(embedding, self.word.weight, self.bias)
         wanted = words[:, 1:]
+        wanted_logit = (embedding * self.word(wanted)).sum(2) + self.bias[wanted]
         # Cross-entropy is one fused pass over the vocabulary, and gives the normaliser too.
-        own = (meaning * self.word(wanted)).sum(2) + self.bias[wanted]
-        loss = nn.functional.cross_entropy(naming.flatten(0, 1), wanted.flatten(), reduction="none")
-        total = torch.logaddexp(own + loss.view_as(own), pointing.logsumexp(2))
-        same = (tokens[:, 1:, None] == tokens[:, None, :-1]) & (back >= 0)
-        named = own.masked_fill((wanted == 0) & same.any(2), _NEVER)
-        right = torch.logaddexp(named, pointing.masked_fill(~same, _NEVER).logsumexp(2))
-        return (total - right)[tokens[:, 1:] > 0].mean()
+        cross_entropy = nn.functional.cross_entropy(
+            generating.flatten(0, 1), wanted.flatten(), reduction="none"
+        )
+        generating_total = wanted_logit + cross_entropy.view_as(wanted_logit)
+        total = torch.logaddexp(generating_total, copying.logsumexp(2))
+        # The right token may be generated or copied. An unknown word must be copied if it can be.
+        is_copy = (tokens[:, 1:, None] == tokens[:, None, :-1]) & (back >= 0)
+        generated = wanted_logit.masked_fill((wanted == 0) & is_copy.any(2), _IMPOSSIBLE)
+        copied = copying.masked_fill(~is_copy, _IMPOSSIBLE).logsumexp(2)
+        return (total - torch.logaddexp(generated, copied))[tokens[:, 1:] > 0].mean()
 
 
-class Passages:
-    """Functions in pieces, to be drawn so that small targets and small functions count."""
+class TrainingSequences:
+    """Functions cut into sequences, weighted so that small targets and functions count too."""
 
-    def __init__(self, functions: Sequence[Function], words: list[str]) -> None:
-        numbers: dict[str, int] = defaultdict(lambda: len(numbers))
-        numbers[""], numbers[START] = 0, 1
-        sizes: Counter[str] = Counter()
+    def __init__(self, functions: Sequence[FunctionDefinition], vocabulary: list[str]) -> None:
+        ids = {"": 0, START: 1}
+        sizes = tokens_by_target(functions)
+        self._sequences, self._weights = [], []
         for function in functions:
-            sizes[function.target] += len(function.masked)
-        self._rows, self._weights = [], []
-        for f in functions:
-            weight = min(1, (sizes[f.target] / 1e5) ** -0.4) * min(1, (len(f.masked) / 250) ** -0.3)
-            for piece in _cut(f.masked):
-                self._rows.append(np.array([1, *map(numbers.__getitem__, piece)], np.int32))
-                self._weights.append(weight * (1 if f.compiler == "LLVM" else 0.15))
-        known = {word: number for number, word in enumerate(words)}
-        self._words = torch.tensor([known.get(word, 0) for word in numbers])
-        self._pieces = torch.tensor([piece_numbers(word) for word in numbers])
+            target_weight = min(1, (sizes[function.target] / 1e5) ** -0.4)
+            function_weight = min(1, (len(function.masked) / 250) ** -0.3)
+            compiler_weight = 1 if function.compiler == "LLVM" else 0.15
+            for tokens in _cut_at_statements(function.masked):
+                sequence = [ids.setdefault(token, len(ids)) for token in (START, *tokens)]
+                self._sequences.append(np.array(sequence, np.int32))
+                self._weights.append(target_weight * function_weight * compiler_weight)
+        rows = {word: row for row, word in enumerate(vocabulary)}
+        self._words = torch.tensor([rows.get(word, 0) for word in ids])
+        self._subwords = torch.tensor([subword_ids(word) for word in ids])
 
-    def batches(self, chance: random.Random) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """Rows of like lengths, for ever."""
+    def batches(self, rng: random.Random) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Draw the model's arguments without end. A batch has sequences of similar length."""
         while True:
-            rows = sorted(chance.choices(self._rows, self._weights, k=_PASSAGES_AT_ONCE), key=len)
-            groups = []
-            while rows:
-                count = _TOKENS_IN_A_BATCH // len(rows[-1])
-                groups.append(rows[-count:])
-                del rows[-count:]
-            for group in chance.sample(groups, len(groups)):
-                # Few distinct shapes, since each has its kernels built and kept.
-                tokens = torch.zeros(len(group), -(-len(group[-1]) // 8) * 8, dtype=torch.long)
-                for number, row in enumerate(group):
-                    tokens[number, : len(row)] = torch.from_numpy(row)
-                yield tokens, self._words[tokens], self._pieces[tokens]
+            drawn = rng.choices(self._sequences, self._weights, k=_SEQUENCES_AT_ONCE)
+            drawn.sort(key=len)
+            batches = []
+            while drawn:
+                count = _TOKENS_IN_A_BATCH // len(drawn[-1])
+                batches.append(drawn[-count:])
+                del drawn[-count:]
+            for batch in rng.sample(batches, len(batches)):
+                # PyTorch builds and keeps kernels for each shape, so widths are rounded up.
+                width = 8 * math.ceil(len(batch[-1]) / 8)
+                tokens = torch.zeros(len(batch), width, dtype=torch.long)
+                for row, sequence in enumerate(batch):
+                    tokens[row, : len(sequence)] = torch.from_numpy(sequence)
+                yield tokens, self._words[tokens], self._subwords[tokens]
 
 
-def _cut(tokens: list[str]) -> Iterator[list[str]]:
+def _cut_at_statements(tokens: list[str]) -> Iterator[list[str]]:
+    """Cut a function into parts that fit the window after a START. Truncate long statements."""
     first = last = 0
     for end in [*statement_ends(tokens), len(tokens)]:
-        if end - first >= SPAN and last > first:
-            yield tokens[first:last][: SPAN - 1]
+        if end - first >= _WINDOW and last > first:
+            yield tokens[first:last][: _WINDOW - 1]
             first = last
         last = end
     if last > first:
-        yield tokens[first:][: SPAN - 1]
+        yield tokens[first:][: _WINDOW - 1]
 
 
-def teach(
-    model: Language,
-    passages: Passages,
+def train_language_model(
+    model: LanguageModel,
+    sequences: TrainingSequences,
     seconds: float,
-    rate: float,
+    learning_rate: float,
     seed: int,
     progress: Callable[[float, float], None],
 ) -> None:
-    """Train for some seconds on each thread. `progress` hears the share done, and the loss."""
+    """Train for `seconds` of processor time on each thread.
+
+    `progress` is called with the share of that time that is spent, and the recent mean loss.
+    """
     optimiser = torch.optim.AdamW(
-        model.parameters(), rate, (0.9, 0.98), weight_decay=0.02, fused=True
+        model.parameters(), learning_rate, (0.9, 0.98), weight_decay=0.02, fused=True
     )
-    began, mean = time.process_time(), 0.0
-    for step, batch in enumerate(passages.batches(random.Random(seed)), 1):
+    began, mean_loss = time.process_time(), 0.0
+    for step, batch in enumerate(sequences.batches(random.Random(seed)), 1):
         done = (time.process_time() - began) / torch.get_num_threads() / seconds
         if done >= 1:
             return
-        optimiser.param_groups[0]["lr"] = rate * min(step / 60, 1, (1 - done) / 0.7)
+        warm_up, decay = step / 60, (1 - done) / 0.7
+        optimiser.param_groups[0]["lr"] = learning_rate * min(warm_up, 1, decay)
         loss = model(*batch)
         optimiser.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(model.parameters(), 0.5)
         optimiser.step()
-        mean += (loss.item() - mean) / min(step, 100)
-        progress(done, mean)
+        mean_loss += (loss.item() - mean_loss) / min(step, 100)
+        progress(done, mean_loss)

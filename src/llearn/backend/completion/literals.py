@@ -1,76 +1,100 @@
-"""Put numbers, strings and values back into a statement that was completed with masks."""
+"""Predict the numbers, strings and constants behind the masks of a completed statement."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from llearn.backend.comback.masks import NUMBER, STRING
-from llearn.backend.completion.ballot import new_ballot
-from llearn.backend.completion.corpus import FIXED_WORDS, Corpus
-from llearn.backend.completion.votes import Query, ask_corpus, likenesses
+from llearn.backend.completion.candidates import empty_table
+from llearn.backend.completion.retrieval import Query, retrieve_from_index
+from llearn.backend.completion.similarity import self_similarities
+from llearn.backend.completion.token_index import FIXED_WORDS, TokenIndex
+from llearn.backend.source.masking import NUMBER, STRING
 from llearn.core.kernel import Array
 
 _MASKS = [FIXED_WORDS.index(NUMBER), FIXED_WORDS.index(STRING)]
-_DOUBT, _FILE_BONUS, _MISMATCH = 0.35, 2.0, 2.5
+_UNSEEN_WEIGHT = 0.35
+"""The weight kept for the case that the right value is in none of the similar statements."""
+_SAME_FILE_BONUS, _MISMATCH_PENALTY = 2.0, 2.5
 
 
-class Literals:
-    """What every mask of a corpus stands for."""
+class _SimilarStatements(NamedTuple):
+    """The statements in one text that resemble the completed statement."""
 
-    def __init__(self, corpus: Corpus, literals: pa.ChunkedArray) -> None:
-        self._places = np.flatnonzero(np.isin(corpus.tokens, _MASKS))
+    text: Array
+    mask_places: Array
+    value_of: Callable[[int], str]
+    """Gives the value behind the text's n-th mask."""
+    ends: Array
+    """The place just past each statement."""
+    scores: Array
+
+    def proposals(
+        self, mask: int, from_end: int, values: list[str], compared: int
+    ) -> Iterator[tuple[str, float]]:
+        """Give the value and score of each statement that has `mask` as far from its end.
+
+        A statement scores less for each of the last `compared` of `values` that it does not share.
+        """
+        places = self.ends - from_end
+        fits = self.text[places] == mask
+        numbers = np.searchsorted(self.mask_places, places[fits]).tolist()
+        for number, score in zip(numbers, self.scores[fits].tolist(), strict=True):
+            backs = range(1, min(compared, number, len(values)) + 1)
+            mismatches = sum(self.value_of(number - back) != values[-back] for back in backs)
+            yield self.value_of(number), score - _MISMATCH_PENALTY * mismatches
+
+
+class LiteralPredictor:
+    """Predicts the values behind masks, from similar statements in the index and in the file."""
+
+    def __init__(self, index: TokenIndex, literals: pa.ChunkedArray) -> None:
+        self._index = index
+        self._mask_places = np.flatnonzero(np.isin(index.tokens, _MASKS))
         self._values = literals.combine_chunks().flatten()
 
-    def fill(
-        self,
-        corpus: Corpus,
-        query: Query,
-        history: Array,
-        statement: int,
-        cut: int,
-        known: Sequence[str],
+    def predict(
+        self, query: Query, history: Array, statement_start: int, cut: int, known: Sequence[str]
     ) -> tuple[list[str], float]:
-        """Give the values of the masks from `cut` on, and their chance. `known` has those before.
+        """Give the values of the history's masks from `cut` on, and their joint probability.
 
-        Statements like the last one vote. One counts for less if its values so far are others.
+        `known` ends with the values of the masks before `cut`.
         """
-        own, chance = np.flatnonzero(np.isin(history, _MASKS)), 1.0
-        count = int((own < cut).sum())
-        values = list(known[len(known) - count :])
-        ends, scores = ask_corpus(ballot := new_ballot(), corpus, query, history)
-        corpus.words["slot"][ballot.candidates] = 0
-        ends, first = np.unique(ends, return_index=True)
-        earlier = np.flatnonzero(history[:statement] == history[-1]) + 1
-        voters = [
-            (corpus.tokens, self._places, lambda n: self._values[n].as_py(), ends, scores[first]),
-            (
-                history,
-                own,
-                values.__getitem__,
-                earlier,
-                likenesses(corpus.words, history, earlier) + _FILE_BONUS,
-            ),
-        ]
-        for place in own[count:].tolist():
-            recent, votes = max(int((own[: len(values)] >= statement).sum()), 1), []
-            for text, places, value_of, stops, likeness in voters:
-                theirs = stops - (len(history) - place)
-                fits = text[theirs] == history[place]
-                for number, score in zip(
-                    np.searchsorted(places, theirs[fits]).tolist(),
-                    likeness[fits].tolist(),
-                    strict=True,
-                ):
-                    backs = range(1, min(recent, number, len(values)) + 1)
-                    misses = sum(value_of(number - back) != values[-back] for back in backs)
-                    votes.append((value_of(number), score - _MISMATCH * misses))
-            if not votes:
+        mask_places = np.flatnonzero(np.isin(history, _MASKS))
+        known_count = int((mask_places < cut).sum())
+        values = list(known[len(known) - known_count :])
+        ends = np.flatnonzero(history[:statement_start] == history[-1]) + 1
+        scores = self_similarities(self._index.words, history, ends) + _SAME_FILE_BONUS
+        in_file = _SimilarStatements(history, mask_places, values.__getitem__, ends, scores)
+        in_index = self._similar_in_index(query, history)
+        probability = 1.0
+        for place in mask_places[known_count:].tolist():
+            in_statement = int((mask_places[: len(values)] >= statement_start).sum())
+            question = history[place], len(history) - place, values, max(in_statement, 1)
+            proposals = [*in_index.proposals(*question), *in_file.proposals(*question)]
+            if not proposals:
                 return [], 0
-            top, weights = max(score for _, score in votes), defaultdict[str, float](float)
-            for value, score in votes:
-                weights[value] += np.exp(0.5 * (score - top))
-            values.append(max(weights, key=weights.__getitem__))
-            chance *= weights[values[-1]] / (sum(weights.values()) + _DOUBT)
-        return values[count:], float(chance)
+            value, value_probability = _most_probable(proposals)
+            values.append(value)
+            probability *= value_probability
+        return values[known_count:], float(probability)
+
+    def _similar_in_index(self, query: Query, history: Array) -> _SimilarStatements:
+        index, table = self._index, empty_table()
+        places, scores = retrieve_from_index(table, index, query, history)
+        index.words["slot"][table.tokens] = 0  # Only the places are wanted, not the candidates.
+        ends, firsts = np.unique(places, return_index=True)
+        return _SimilarStatements(
+            index.tokens, self._mask_places, lambda n: self._values[n].as_py(), ends, scores[firsts]
+        )
+
+
+def _most_probable(proposals: list[tuple[str, float]]) -> tuple[str, float]:
+    top = max(score for _, score in proposals)
+    weights: dict[str, float] = defaultdict(float)
+    for value, score in proposals:
+        weights[value] += np.exp(0.5 * (score - top))
+    best = max(weights, key=weights.__getitem__)
+    return best, weights[best] / (sum(weights.values()) + _UNSEEN_WEIGHT)

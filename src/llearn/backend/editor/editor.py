@@ -1,4 +1,4 @@
-"""What an editor asks of the index, on text that is unsaved and half written."""
+"""Complete code for an editor, whose text may be unsaved and half written."""
 
 import re
 from collections.abc import Callable
@@ -6,36 +6,44 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from llearn.backend.comback.context import header_of, in_view
-from llearn.backend.comback.masks import NAME, NUMBER, STRING, masker_for
-from llearn.backend.comback.rows import unfinished
-from llearn.backend.completion.literals import Literals
+from llearn.backend.completion.file_context import header_of, tokens_before
+from llearn.backend.completion.literals import LiteralPredictor
 from llearn.backend.hooks.backend import Backend
 from llearn.backend.index.file import Index
-from llearn.backend.source.lexer import Lexed, lex, lex_file
+from llearn.backend.source.formatting import format_tokens
+from llearn.backend.source.lexer import LexedText, lex, lex_file
+from llearn.backend.source.masking import (
+    NAME,
+    NUMBER,
+    STRING,
+    mask_with_literals,
+    masker_for,
+    unfinished_length,
+)
 from llearn.backend.source.outline import Outline, outline
-from llearn.backend.source.reading import LARGEST_FILE_BYTES, Reading, masked_with_literals
-from llearn.backend.source.spelling import spell
+from llearn.backend.source.reading import LARGEST_FILE_BYTES, ParsedFiles
 from llearn.backend.source.targets import Target, prefix_of, target_around
 from llearn.core import UserError
 from llearn.core.text import read_text
 
 CONFIDENT = 0.75
 """The least confidence at which a completion is offered."""
-_CHARACTERS_IN_VIEW = 32_000
-_IN_NO_CODE = re.compile(r"(//|#)[^\n]*\Z|/\*(?!.*\*/)", re.S)
+_CONTEXT_CHARACTERS = 32_000
+_END_OF_FUNCTION = re.compile(r"\n\}\r?\n")
+_ENDS_IN_COMMENT_OR_DIRECTIVE = re.compile(r"(//|#)[^\n]*\Z|/\*(?!.*\*/)", re.S)
 
 
 class Suggestion(NamedTuple):
-    """Text to put at the cursor, in place of the characters of a word that was begun."""
+    """Text to insert at the cursor."""
 
     text: str
     replaces: int
+    """How many characters before the cursor the text replaces: those of a partly typed word."""
     confidence: float
 
 
 class Editor:
-    """Serves the files of any backends. `unsaved` gives a file's text, if it is open."""
+    """Answers an editor for the files of any backend. `unsaved` gives an open file's text."""
 
     def __init__(
         self,
@@ -48,15 +56,17 @@ class Editor:
         self.target_of = lru_cache(maxsize=256)(target_around)
 
     @cached_property
-    def _literals(self) -> Literals:
-        return Literals(self._completer.corpus, self.index.table("literals")["literals"])
+    def _literals(self) -> LiteralPredictor:
+        literals = self.index.table("literals")["literals"]
+        return LiteralPredictor(self._completer.token_index, literals)
 
     def warm_up(self) -> None:
-        """Do now what the first completion would wait for."""
-        self._completer.fill(self._literals, self._completer.complete(["return", NUMBER]), ["0"])
+        """Load the kernels and the literals, so that the first completion is not slow."""
+        completion = self._completer.complete(["return", NUMBER])
+        self._completer.predict_literals(self._literals, completion, ["0"])
 
     def outline_of(self, path: Path) -> Outline:
-        """A file as the developer sees it. One that cannot be read is empty."""
+        """Parse a file with its unsaved changes. A file that cannot be read counts as empty."""
         try:
             text = self._unsaved(path)
             return self._outline(read_text(path, LARGEST_FILE_BYTES) if text is None else text)
@@ -64,92 +74,104 @@ class Editor:
             return self._outline("")
 
     def backend(self, target: Target) -> Backend:
-        """A target as the developer sees it."""
+        """Read a backend with its unsaved changes."""
         files = {path: self.outline_of(target.folder / path) for path in target.files()}
-        return Backend(target, Reading(files), self.index)
+        return Backend(target, ParsedFiles(files), self.index)
 
     def complete(
         self, path: Path, before: str, after: str = "", least: float = CONFIDENT
     ) -> Suggestion | None:
-        """Finish the statement that the text before the cursor ends in, or write the next."""
+        """Finish the statement at the cursor, or write the next.
+
+        `before` and `after` are the file's text on each side of the cursor. There is no suggestion
+        with a confidence below `least`.
+        """
         before = _recent(before)
-        begun = re.findall(r"\w*\Z", before[-200:])[0]
-        found = self._suggest(path, before, begun, after, least)
-        if found or not begun:
-            return found
-        # A word that is used nearby, and that no other there starts with, is whole.
-        nearby = before.removesuffix(begun) + after[:_CHARACTERS_IN_VIEW]
-        is_whole = set(re.findall(rf"\b{begun}\w*", nearby)) == {begun}
-        return self._suggest(path, before, "", after, least) if is_whole else None
+        typed = last_word(before)
+        suggestion = self._suggest(path, before, typed, after, least)
+        if suggestion or not typed:
+            return suggestion
+        # The word may be complete already, if it is used nearby and no longer one starts with it.
+        nearby = before.removesuffix(typed) + after[:_CONTEXT_CHARACTERS]
+        is_complete = set(re.findall(rf"\b{typed}\w*", nearby)) == {typed}
+        return self._suggest(path, before, "", after, least) if is_complete else None
 
     def _suggest(
-        self, path: Path, before: str, begun: str, after: str, least: float
+        self, path: Path, before: str, typed: str, after: str, least: float
     ) -> Suggestion | None:
+        """Suggest text that starts with `typed`, the unfinished word with which `before` ends."""
+        source = lex(before.removesuffix(typed))
+        if not _ends_in_code(source):
+            return None
         target = self.target_of(path)
         name = target.name if target else ""
-        source = lex(before.removesuffix(begun))
-        on_this_line = source.tokens[
-            len(source.tokens) - len(lex(source.text.rpartition("\n")[2]).tokens) :
-        ]
-        if (
-            not source.tokens
-            or '"' in on_this_line
-            or _IN_NO_CODE.search(source.gap(len(source.tokens)))
-        ):
-            return None
-        first, header = _function_start(source), header_of(path)
-        declared = self.outline_of(Path(header)).source if header else None
-        file, known = masked_with_literals(_later(after) + in_view(declared, source, first), name)
-        function, own = masked_with_literals(source.tokens[first:], name)
-        masker, prefix = masker_for(name), prefix_of(name)
+        first, header_path = _function_start(source), header_of(path)
+        header = self.outline_of(Path(header_path)).source if header_path else None
+        context = _following_functions(after) + tokens_before(header, source, first)
+        file, file_literals = mask_with_literals(context, name)
+        function, function_literals = mask_with_literals(source.tokens[first:], name)
+        prefix = prefix_of(name)
 
         def can_start(word: str) -> bool:
-            return word in (NUMBER, STRING) or word.replace(NAME, prefix).startswith(begun)
+            return word in (NUMBER, STRING) or word.replace(NAME, prefix).startswith(typed)
 
-        found = self._completer.complete(
-            function, file, least_confidence=least, can_start=can_start if begun else None
+        completion = self._completer.complete(
+            function, file, least_confidence=least, can_start=can_start if typed else None
         )
-        values, chance = list[str](), 1.0
-        if NUMBER in found.tokens or STRING in found.tokens:
-            values, chance = self._completer.fill(self._literals, found, [*known, *own])
-        if not found.tokens or found.confidence * chance < max(least, 1e-9):
+        values, confidence = list[str](), completion.confidence
+        if NUMBER in completion.tokens or STRING in completion.tokens:
+            known = file_literals + function_literals
+            values, probability = self._completer.predict_literals(
+                self._literals, completion, known
+            )
+            confidence *= probability
+        if not completion.tokens or confidence < max(least, 1e-9):
             return None
-        tokens = [
-            (values.pop(0) if t in (NUMBER, STRING) else t).replace(NAME, prefix)
-            for t in found.tokens
-        ]
-        given = masker.mask(source.tokens[first:])[1][len(function) - unfinished(function) :]
-        text = spell(tokens, given, gnu=bool(target and target.compiler == "GCC"))
-        text = text.lstrip() if begun or before[-1].isspace() else text
-        return (
-            Suggestion(text, len(begun), found.confidence * chance)
-            if text.startswith(begun)
-            else None
-        )
+
+        filled = (values.pop(0) if t in (NUMBER, STRING) else t for t in completion.tokens)
+        tokens = [token.replace(NAME, prefix) for token in filled]
+        _, originals = masker_for(name).mask(source.tokens[first:])
+        statement = originals[len(function) - unfinished_length(function) :]
+        text = format_tokens(tokens, statement, gnu=bool(target and target.compiler == "GCC"))
+        if typed or before[-1].isspace():
+            text = text.lstrip()
+        return Suggestion(text, len(typed), confidence) if text.startswith(typed) else None
+
+
+def last_word(text: str) -> str:
+    """The identifier or number with which a text ends, if it ends with one."""
+    return str(re.findall(r"\w*\Z", text[-200:])[0])
+
+
+def _ends_in_code(source: LexedText) -> bool:
+    """Whether a text has tokens, and does not end inside a string, a comment or a directive."""
+    count = len(source.tokens)
+    last_line = lex(source.text.rpartition("\n")[2]).tokens
+    # The quote of a string that is not yet closed is a token by itself.
+    in_string = '"' in source.tokens[count - len(last_line) :]
+    in_comment = _ENDS_IN_COMMENT_OR_DIRECTIVE.search(source.trivia(count))
+    return count > 0 and not in_string and not in_comment
 
 
 def _recent(text: str) -> str:
-    """The end of a long text, from between two functions, where no comment is open."""
-    if len(text) <= _CHARACTERS_IN_VIEW:
+    """The end of a long text. It starts after a function or statement, so not inside a comment."""
+    if len(text) <= _CONTEXT_CHARACTERS:
         return text
-    recent = text[-_CHARACTERS_IN_VIEW:]
-    return (
-        recent[found.end() :]
-        if (found := re.search(r"\n\}\r?\n", recent) or re.search(r";\r?\n", recent))
-        else recent
-    )
+    recent = text[-_CONTEXT_CHARACTERS:]
+    boundary = _END_OF_FUNCTION.search(recent) or re.search(r";\r?\n", recent)
+    return recent[boundary.end() :] if boundary else recent
 
 
-def _later(text: str) -> list[str]:
-    """The tokens of some functions that follow the one with the cursor."""
-    following = re.split(r"\n\}\r?\n", text, maxsplit=1)[1:]
-    return lex("".join(following)[: _CHARACTERS_IN_VIEW // 2]).tokens
+def _following_functions(after_cursor: str) -> list[str]:
+    """The tokens of the functions that follow the one with the cursor, up to a limit."""
+    end = _END_OF_FUNCTION.search(after_cursor)
+    return lex(after_cursor[end.end() :][: _CONTEXT_CHARACTERS // 2]).tokens if end else []
 
 
-def _function_start(source: Lexed) -> int:
-    """Where the function that is being written starts, in its body or in its head."""
-    last = outline(source).functions[-1:]
-    if last and last[0].body in source.unmatched:
-        return last[0].first
+def _function_start(source: LexedText) -> int:
+    """The first token of the function that a text ends in, whether in its body or its signature."""
+    functions = outline(source).functions
+    if functions and functions[-1].body in source.unmatched:
+        return functions[-1].first
     tokens = source.tokens
     return next((at for at in range(len(tokens), 0, -1) if tokens[at - 1] in (";", "{", "}")), 0)

@@ -1,1 +1,1 @@
-"""Write a hook for a real target: adapt the siblings' bodies, and have clang judge them."""
+"""Write a hook for a target: adapt other targets' bodies, and keep those that clang accepts."""

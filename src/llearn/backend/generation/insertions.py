@@ -4,12 +4,16 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from llearn.backend.generation.generate import Generated
+from llearn.backend.generation.generate import GeneratedHook
 from llearn.backend.hooks.backend import Backend
+from llearn.backend.source.outline import ClassHead
+
+_ACCESS_LABELS = ("public", "protected", "private")
+_INCLUDE = re.compile(r'^#include ["<].*(?<!\.inc")$', re.M)
 
 
 class Insertion(NamedTuple):
-    """Text to put into a file, at a line and a character from 0."""
+    """Text to put into a file. The line and the column count from 0."""
 
     path: Path
     line: int
@@ -17,58 +21,64 @@ class Insertion(NamedTuple):
     text: str
 
 
-def insertions_for(generated: Generated, backend: Backend) -> list[Insertion]:
-    """Where a hook's declaration, definition and headers go."""
-    files, folder = backend.reading.files, backend.target.folder
-
-    def at(path: str, offset: int, text: str) -> Insertion:
-        before = files[path].source.text[:offset]
-        return Insertion(folder / path, before.count("\n"), len(before.rpartition("\n")[2]), text)
-
+def insertions_for(generated: GeneratedHook, backend: Backend) -> list[Insertion]:
+    """The edits that add a hook's declaration, definition and headers to a backend."""
     if backend.target.compiler == "GCC":
-        path = max(files, key=lambda path: "TARGET_INITIALIZER" in files[path].source.tokens)
-        table = re.search(r"^struct gcc_target targetm|\Z", files[path].source.text, re.M)
-        return [
-            at(
-                path,
-                table.start() if table else 0,
-                f"{generated.code}\n\n{generated.declaration}\n\n",
-            )
-        ]
-    owner, name = generated.owner, generated.hook.rpartition("::")[2]
-    header, path = backend.classes[owner].path, backend.file_for(owner)
-    head = next(each for each in files[header].classes if each.name == owner)
-    source, found = files[header].source, []
-    if all(method.name != name for method in backend.classes[owner].methods):
-        labels = [
-            t
-            for t in source.tokens[source.tokens.index("{", head.first) : head.closing]
-            if t in ("public", "protected", "private")
-        ]
-        declaration = "\npublic:" * (
-            labels[-1:] not in ([], ["public"])
-        ) + f"\n{generated.declaration}".replace("\n", "\n  ")
-        found.append(at(header, source.starts[head.closing], f"{declaration}\n"))
-    ends = [
-        f.stop - 1 for f in files[path].functions if f.owner == owner and f.defined and not f.inline
-    ]
-    last = ends[-1] if ends else min(head.closing + 1, len(source.tokens) - 1)
-    inline = "inline " * path.endswith(".h")
-    found.append(at(path, files[path].source.end(last), f"\n\n{inline}{generated.code}"))
+        return [_gcc_hook(generated, backend)]
+    owner, name = backend.classes[generated.owner], generated.hook.rpartition("::")[2]
+    head = next(c for c in backend.parsed.files[owner.path].classes if c.name == owner.name)
+    insertions = []
+    if all(method.name != name for method in owner.methods):
+        insertions.append(_declaration(generated, backend, head))
+    insertions.append(_definition(generated, backend, head))
     if generated.includes:
-        includes = [
-            m.end()
-            for m in re.finditer(
-                r'^#include ["<].*(?<!\.inc")$',
-                files[path].source.text[: files[path].source.starts[0]],
-                re.M,
-            )
-        ]
-        found.append(
-            at(
-                path,
-                max(includes, default=0),
-                "".join(f'\n#include "{each}"' for each in generated.includes),
-            )
-        )
-    return found
+        insertions.append(_includes(generated, backend))
+    return insertions
+
+
+def _insert(backend: Backend, path: str, offset: int, text: str) -> Insertion:
+    before = backend.parsed.files[path].source.text[:offset]
+    line, column = before.count("\n"), len(before.rpartition("\n")[2])
+    return Insertion(backend.target.folder / path, line, column, text)
+
+
+def _gcc_hook(generated: GeneratedHook, backend: Backend) -> Insertion:
+    """The function and its macro must come before `targetm` is initialised from the macros."""
+    files = backend.parsed.files
+    path = max(files, key=lambda path: "TARGET_INITIALIZER" in files[path].source.tokens)
+    text = files[path].source.text
+    targetm = re.search(r"^struct gcc_target targetm", text, re.M)
+    offset = targetm.start() if targetm else len(text)
+    return _insert(backend, path, offset, f"{generated.code}\n\n{generated.declaration}\n\n")
+
+
+def _declaration(generated: GeneratedHook, backend: Backend, head: ClassHead) -> Insertion:
+    """The declaration goes at the end of the class, in a public section."""
+    header = backend.classes[generated.owner].path
+    source = backend.parsed.files[header].source
+    members = source.tokens[source.tokens.index("{", head.first) : head.closing]
+    labels = [token for token in members if token in _ACCESS_LABELS]
+    text = f"\n{generated.declaration}".replace("\n", "\n  ") + "\n"
+    if labels and labels[-1] != "public":
+        text = f"\npublic:{text}"
+    return _insert(backend, header, source.starts[head.closing], text)
+
+
+def _definition(generated: GeneratedHook, backend: Backend, head: ClassHead) -> Insertion:
+    """The definition goes after the class's last out-of-line method, or else after the class."""
+    path = backend.file_for(generated.owner)
+    file = backend.parsed.files[path]
+    methods = [f for f in file.definitions if f.owner == generated.owner and not f.inline]
+    after_class = min(head.closing + 1, len(file.source.tokens) - 1)
+    last_token = methods[-1].stop - 1 if methods else after_class
+    code = f"inline {generated.code}" if path.endswith(".h") else generated.code
+    return _insert(backend, path, file.source.end(last_token), f"\n\n{code}")
+
+
+def _includes(generated: GeneratedHook, backend: Backend) -> Insertion:
+    """New headers go after those that the file includes before its first token."""
+    path = backend.file_for(generated.owner)
+    source = backend.parsed.files[path].source
+    offset = max((match.end() for match in _INCLUDE.finditer(source.trivia(0))), default=0)
+    text = "".join(f'\n#include "{header}"' for header in generated.includes)
+    return _insert(backend, path, offset, text)

@@ -1,1 +1,1 @@
-"""Questions about a backend's hooks: which it lacks, which have changed, and how others do them."""
+"""Which hooks a backend lacks, which have changed, and how other targets implement one."""

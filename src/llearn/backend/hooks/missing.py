@@ -2,133 +2,161 @@
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
-from llearn.backend.hooks.backend import Backend
-from llearn.backend.source.hooks import Default, Hook
+from llearn.backend.hooks.backend import Backend, set_similarity
+from llearn.backend.source.catalogue import GCC_TARGET, Hook
+from llearn.backend.source.declarations import Default
 from llearn.backend.source.reading import first_sentence
 
-Need = Literal["pure virtual", "aborts", "common"]
+type Need = Literal["pure virtual", "aborts", "common"]
 _NEEDS: tuple[Need, ...] = ("pure virtual", "aborts", "common")
 _USUAL_SHARE = 0.75
-# A logistic regression, on hooks deleted from 14 of LLVM's targets.
-_WEIGHTS = {
-    "odds": 0.55,
-    "count": 7.0,
-    "goes with ours": 4.3,
-    "goes with a gap": -1.2,
-    "called": 2.8,
-}
+_ANY_HOOK = ""
+"""Every target that has a class in some role counts as a user of this name."""
+# The coefficients of a logistic regression, which was fitted to hooks deleted from 14 of LLVM's
+# targets. It orders the hooks that have the same need.
+_WEIGHTED_LOG_ODDS = 0.55
+_PLAIN_SHARE = 7.0
+_OCCURS_WITH_IMPLEMENTED = 4.3
+_OCCURS_WITH_MISSING = -1.2
+_IS_CALLED = 2.8
 
 
 @dataclass(frozen=True)
-class Missing:
+class MissingHook:
     """A hook that a backend does not implement."""
 
     hook: str
     name: str
     owner: str
-    """The backend's class that would."""
+    """The backend's class that would implement the hook."""
     need: Need
     default: Default
     overridden_by: list[str]
-    """The other targets that do, most alike first."""
+    """The other targets that implement the hook, the most similar first."""
     share: float
-    """The same as a share in which alike targets count for more."""
+    """The share of other targets that implement the hook, with similar ones counting for more."""
     description: str
 
+    @property
+    def title(self) -> str:
+        """The hook's name as the backend would write it: `Class::name`, or GCC's macro."""
+        return self.name if self.owner == GCC_TARGET else f"{self.owner}::{self.name}"
 
-def missing_hooks(backend: Backend) -> list[Missing]:
-    """Rank what a backend lacks: pure virtuals, defaults that abort, then what like targets have.
 
-    A default that aborts is a need only if most like targets avoid it. The others belong to
-    features, such as outlining, that a target has to ask for.
+def missing_hooks(backend: Backend) -> list[MissingHook]:
+    """Rank what a backend lacks: pure virtuals, defaults that abort, then common hooks.
+
+    A default that aborts counts as a need only if most similar targets override it. Other such
+    defaults belong to features, such as outlining, that a target has to ask for.
     """
-    usage = _Usage(backend)
-    found: dict[tuple[str, str], tuple[tuple[int, float], Missing]] = {}
-    for owner, hook, default in _gaps(backend):
-        name, role = hook.declarations[0].name, backend.roles[owner]
+    usage = _HookUsage(backend)
+    ranked: dict[tuple[str, str], tuple[tuple[int, float], MissingHook]] = {}
+    for owner, hook, default in _undefined_hooks(backend):
+        name, role = hook.method_name, backend.roles[owner]
         users = usage.users(role, hook.name)
-        # A pure method that others never write is one that TableGen does.
-        is_declared = any(method.name == name for method in backend.classes[owner].methods)
-        peers = len(usage.users(role, "")) * (1 if is_declared else 0.5)
-        is_pure = default == "pure" and len(users) >= peers
-        key = owner if is_pure else role, hook.name
-        if key in found or not (is_pure or (users and key not in backend.implemented)):
+        is_pure = default == "pure" and usage.is_written_by_hand(owner, hook)
+        # Each class needs its pure methods. Any other hook is listed once for its role.
+        key = (owner if is_pure else role, hook.name)
+        is_wanted = is_pure or (users and key not in backend.implemented)
+        if key in ranked or not is_wanted:
             continue
-        share, evidence = usage.share(role, hook.name), usage.evidence(role, hook.name)
+        share = usage.weighted_share(role, hook.name)
         is_usual = 2 * len(users) > len(backend.siblings) and share > _USUAL_SHARE
-        need = _NEEDS[0 if is_pure else 1 if default == "aborts" and is_usual else 2]
-        evidence += _WEIGHTS["called"] * (name in usage.called)
-        ranked = sorted(users, key=lambda target: (-backend.siblings[target], target))
-        missing = Missing(
-            hook.name, name, owner, need, default, ranked, share, first_sentence(hook.doc)
+        need: Need = "common"
+        if is_pure:
+            need = "pure virtual"
+        elif default == "aborts" and is_usual:
+            need = "aborts"
+        similar_first = sorted(users, key=lambda target: (-backend.siblings[target], target))
+        description = first_sentence(hook.doc)
+        rank = (_NEEDS.index(need), -usage.score(role, hook))
+        missing = MissingHook(
+            hook.name, name, owner, need, default, similar_first, share, description
         )
-        found[key] = (_NEEDS.index(need), -evidence), missing
-    return [missing for _, missing in sorted(found.values(), key=lambda pair: pair[0])]
+        ranked[key] = rank, missing
+    return [missing for _, missing in sorted(ranked.values(), key=lambda pair: pair[0])]
 
 
-class _Usage:
-    """Which siblings implement what, in each role that a class can have."""
+class _HookUsage:
+    """Which of a backend's siblings implement each hook, in each role that a class can have."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._users: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-        theirs = backend.index.implemented(backend.target.compiler)
+        implemented = backend.index.implemented(backend.target.compiler)
         for target in backend.siblings:
-            for role, hook in theirs[target]:
+            for role, hook in implemented[target]:
                 self._users[role][hook].add(target)
-        self._likeness = cache(self._likeness_in)
-        declared = Counter(
-            f.name for file in backend.reading.files.values() for f in file.functions
-        )
-        self.called = backend.words - declared
+        self._weights = cache(self._weigh_siblings)
+        files = backend.parsed.files.values()
+        declarations = Counter(function.name for file in files for function in file.functions)
+        self._called = backend.token_counts - declarations
 
     def users(self, role: str, hook: str) -> set[str]:
+        """The siblings that implement a hook in a class of some role."""
         return self._users[role].get(hook, set())
 
-    def _likeness_in(self, role: str) -> dict[str, float]:
-        ours = {hook for own, hook in self._backend.implemented if own == role}
-        hooks = self._users[role].items()
-        theirs = {t: {hook for hook, users in hooks if t in users} for t in self.users(role, "")}
-        return {
-            t: ((len(ours & own) + 1) / (len(ours | own) + 1)) ** 4 for t, own in theirs.items()
-        }
+    def is_written_by_hand(self, owner: str, hook: Hook) -> bool:
+        """Whether siblings define a pure method themselves. If they do not, TableGen does."""
+        role, methods = self._backend.roles[owner], self._backend.classes[owner].methods
+        is_declared = any(method.name == hook.method_name for method in methods)
+        least_users = len(self.users(role, _ANY_HOOK)) * (1 if is_declared else 0.5)
+        return len(self.users(role, hook.name)) >= least_users
 
-    def share(self, role: str, hook: str) -> float:
-        likeness = self._likeness(role)
-        return math.fsum(likeness[t] for t in self.users(role, hook)) / (
-            sum(likeness.values()) or 1
-        )
+    def _weigh_siblings(self, role: str) -> dict[str, float]:
+        """Weigh each sibling by how similar its hooks in one role are to the backend's."""
+        ours = {hook for hook_role, hook in self._backend.implemented if hook_role == role}
+        weights = {}
+        for target in self.users(role, _ANY_HOOK):
+            theirs = {hook for hook, users in self._users[role].items() if target in users}
+            weights[target] = set_similarity(ours, theirs) ** 4
+        return weights
 
-    def evidence(self, role: str, hook: str) -> float:
-        """Hooks go together, as `removeBranch` does with `insertBranch`."""
-        users, share = self.users(role, hook), self.share(role, hook)
-        partners = {"goes with ours": 0.0, "goes with a gap": 0.0}
-        for other, theirs in self._users[role].items():
-            kind = (
-                "goes with ours"
-                if (role, other) in self._backend.implemented
-                else "goes with a gap"
-            )
-            overlap = len(users & theirs) / (len(users | theirs) + 0.5)
-            partners[kind] = max(partners[kind], overlap * (other != hook))
-        odds = math.log((share + 0.02) / (1.02 - share))
-        facts = partners | {"odds": odds, "count": len(users) / max(len(self._backend.siblings), 1)}
-        return sum(_WEIGHTS[name] * value for name, value in facts.items())
+    def weighted_share(self, role: str, hook: str) -> float:
+        """The share of siblings that implement a hook, with similar ones counting for more."""
+        weights = self._weights(role)
+        total = sum(weights.values()) or 1
+        return math.fsum(weights[target] for target in self.users(role, hook)) / total
+
+    def score(self, role: str, hook: Hook) -> float:
+        """The log-odds, up to a constant, that the backend should implement a hook."""
+        users, share = self.users(role, hook.name), self.weighted_share(role, hook.name)
+        # Hooks occur together, as `removeBranch` does with `insertBranch`.
+        with_implemented = with_missing = 0.0
+        for other, other_users in self._users[role].items():
+            if other == hook.name:
+                continue
+            overlap = len(users & other_users) / (len(users | other_users) + 0.5)
+            if (role, other) in self._backend.implemented:
+                with_implemented = max(with_implemented, overlap)
+            else:
+                with_missing = max(with_missing, overlap)
+        terms = [
+            _OCCURS_WITH_IMPLEMENTED * with_implemented,
+            _OCCURS_WITH_MISSING * with_missing,
+            _WEIGHTED_LOG_ODDS * math.log((share + 0.02) / (1.02 - share)),
+            _PLAIN_SHARE * (len(users) / max(len(self._backend.siblings), 1)),
+        ]
+        return sum(terms) + (_IS_CALLED if hook.method_name in self._called else 0)
 
 
-def _gaps(backend: Backend) -> list[tuple[str, Hook, Default]]:
-    """What each class that is no other's base inherits and does not define."""
-    bases = {base for each in backend.classes.values() for base in each.bases}
-    gaps = []
+def _undefined_hooks(backend: Backend) -> Iterator[tuple[str, Hook, Default]]:
+    """The hooks that each of the backend's most derived classes inherits and does not define."""
+    bases = {base for declaration in backend.classes.values() for base in declaration.bases}
     for owner in sorted(backend.classes.keys() - bases):
-        line = [each.name for each in backend.catalogue.ancestors(owner, backend.classes)]
+        ancestors = backend.catalogue.ancestors(owner, backend.classes)
         for name, hook in backend.hooks[owner].items():
-            if not any((each, name) in backend.defined for each in line):
-                defaults = {method.default for method in hook.declarations}
-                default: Default = next((d for d in ("pure", "aborts") if d in defaults), "works")
-                gaps.append((owner, hook, default))
-    return gaps
+            if not any((ancestor.name, name) in backend.defined for ancestor in ancestors):
+                yield owner, hook, _worst_default(hook)
+
+
+def _worst_default(hook: Hook) -> Default:
+    defaults = {method.default for method in hook.declarations}
+    if "pure" in defaults:
+        return "pure"
+    return "aborts" if "aborts" in defaults else "works"

@@ -1,25 +1,28 @@
-"""How the targets implement one hook, with alike implementations grouped."""
+"""How the targets implement one hook, with similar implementations grouped."""
 
 import difflib
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from rapidfuzz.distance import Indel
 
-from llearn.backend.comback.masks import masker_for
 from llearn.backend.index.file import Index
-from llearn.backend.source.hooks import Hook
-from llearn.backend.source.reading import Function
-from llearn.backend.source.spelling import signature_of
-from llearn.backend.source.targets import Compiler, key_of
+from llearn.backend.source.catalogue import Hook
+from llearn.backend.source.formatting import signature_of
+from llearn.backend.source.masking import masker_for
+from llearn.backend.source.reading import FunctionDefinition
+from llearn.backend.source.targets import normalised_name
 from llearn.core import UserError
 
-_ALIKE = 0.75
+_LEAST_SIMILARITY = 0.75
+_SHORT_BODY_TOKENS = 12
 
 
 @dataclass(frozen=True)
 class Implementation:
-    """One target's function."""
+    """One target's implementation of a hook."""
 
     target: str
     path: Path
@@ -29,75 +32,90 @@ class Implementation:
 
 @dataclass(frozen=True)
 class Siblings:
-    """A hook, and what the targets do with it."""
+    """A hook's declaration, and the targets' implementations of it."""
 
     hook: str
     header: str
     signatures: list[str]
     doc: str
     groups: list[list[Implementation]]
-    """The largest first. In each, the first is the most typical."""
+    """Groups of similar implementations, largest first. Each starts with its most typical one."""
 
 
 def hooks_named(name: str, hooks: dict[str, Hook]) -> list[Hook]:
-    """Those that `copyPhysReg`, `TargetInstrInfo::copyPhysReg` or GCC's `lra_p` may mean."""
+    """The hooks that a name may mean, such as `copyPhysReg`, `Class::copyPhysReg` or `lra_p`.
+
+    Case is ignored, unless some hook matches exactly.
+    """
     method = name.removesuffix("()").rpartition("::")[2]
     spellings = (method.lower(), f"target_{method.lower()}")
-    found = [hook for hook in hooks.values() if hook.declarations[0].name.lower() in spellings]
-    exact = [hook for hook in found if hook.declarations[0].name == method]
-    return [hook for hook in found if hook.name == name] or exact or found
+    in_any_case = [hook for hook in hooks.values() if hook.method_name.lower() in spellings]
+    by_full_name = [hook for hook in in_any_case if hook.name == name]
+    by_method_name = [hook for hook in in_any_case if hook.method_name == method]
+    return by_full_name or by_method_name or in_any_case
 
 
 def no_such_hook(name: str, hooks: dict[str, Hook]) -> UserError:
-    """An error that suggests others."""
-    near = difflib.get_close_matches(name, {hook.declarations[0].name for hook in hooks.values()})
-    remedy = (
-        f"Did you mean {' or '.join(near)}?" if near else "`llearn backend missing` lists some."
-    )
+    """The error for an unknown hook, which suggests hooks with similar names."""
+    remedy = "`llearn backend missing` lists some."
+    if similar := difflib.get_close_matches(name, {hook.method_name for hook in hooks.values()}):
+        remedy = f"Did you mean {' or '.join(similar)}?"
     return UserError(f"There is no hook {name}.", remedy)
 
 
 def find_siblings(name: str, index: Index, *, leaving_out: str = "") -> Siblings:
-    """Look up a hook or, failing that, any function that targets have, such as `LowerVASTART`."""
-    meant = hooks_named(name, index.hooks)
-    found = index.functions(hook=[h.name for h in meant]) if meant else index.functions(name=[name])
-    if not (meant or any(function.target for function in found)):
+    """Look up a hook or, failing that, any function that targets have, such as `LowerVASTART`.
+
+    `leaving_out` names a target whose implementation is not wanted.
+    """
+    hooks = hooks_named(name, index.hooks)
+    if hooks:
+        functions = index.functions(hook=[hook.name for hook in hooks])
+    else:
+        functions = index.functions(name=[name])
+    functions = [function for function in functions if function.target]
+    if not (hooks or functions):
         raise no_such_hook(name, index.hooks)
-    found = [f for f in found if f.target and key_of(f.target) != key_of(leaving_out)]
-    folders: dict[tuple[Compiler, str], Path] = {
-        (t.compiler, t.name): t.folder for t in index.targets
-    }
-    hook = max(meant, key=lambda hook: sum(f.hook == hook.name for f in found), default=None)
-    groups = [
-        [
-            Implementation(f.target, folders[f.compiler, f.target] / f.path, f.line, f.text)
-            for f in group
-        ]
-        for group in _grouped([f for f in found if not hook or f.hook == hook.name])
-    ]
-    if not hook:
-        return Siblings(name, "", [], "", groups)
-    return Siblings(
-        hook.name, hook.header, list(map(signature_of, hook.declarations)), hook.doc, groups
-    )
+    functions = [f for f in functions if normalised_name(f.target) != normalised_name(leaving_out)]
+    if not hooks:
+        return Siblings(name, "", [], "", _implementations(functions, index))
+    counts = Counter(function.hook for function in functions)
+    hook = max(hooks, key=lambda hook: counts[hook.name])
+    groups = _implementations([f for f in functions if f.hook == hook.name], index)
+    signatures = [signature_of(method) for method in hook.declarations]
+    return Siblings(hook.name, hook.header, signatures, hook.doc, groups)
 
 
-def _grouped(functions: list[Function]) -> list[list[Function]]:
-    """Take the function with the most alike ones, with those, until none is left."""
-    masked = (masker_for(f.target).mask(f.tokens())[0] for f in functions)
+def _implementations(
+    functions: list[FunctionDefinition], index: Index
+) -> list[list[Implementation]]:
+    folders = {(target.compiler, target.name): target.folder for target in index.targets}
+
+    def locate(function: FunctionDefinition) -> Implementation:
+        path = folders[function.compiler, function.target] / function.path
+        return Implementation(function.target, path, function.line, function.text)
+
+    return [list(map(locate, group)) for group in _clusters(functions)]
+
+
+def _clusters(functions: list[FunctionDefinition]) -> Iterator[list[FunctionDefinition]]:
+    """Cluster greedily: take the function with the most similar ones, with those, and repeat."""
+    masked = (masker_for(function.target).mask(function.tokens())[0] for function in functions)
     bodies = [tokens[tokens.index("{") :] for tokens in masked]
-    # Short bodies share their punctuation, so `return true` must not pass for `return false`.
-    alike = [
-        {
-            n
-            for n, other in enumerate(bodies)
-            if Indel.normalized_similarity(body, other) >= (_ALIKE if len(body) > 12 else 1)
-        }
+    neighbours = [
+        {number for number, other in enumerate(bodies) if _are_similar(body, other)}
         for body in bodies
     ]
-    left, groups = set(range(len(functions))), []
-    while left:
-        centre = min(left, key=lambda n: (-len(alike[n] & left), len(bodies[n]), n))
-        groups.append([functions[n] for n in (centre, *sorted(alike[centre] & left - {centre}))])
-        left -= alike[centre]
-    return groups
+    remaining = set(range(len(functions)))
+    while remaining:
+        centre = min(remaining, key=lambda n: (-len(neighbours[n] & remaining), len(bodies[n]), n))
+        others = sorted((neighbours[centre] & remaining) - {centre})
+        yield [functions[number] for number in (centre, *others)]
+        remaining -= neighbours[centre]
+
+
+def _are_similar(body: list[str], other: list[str]) -> bool:
+    # Short bodies are mostly punctuation, and `return true` must not pass for `return false`.
+    if len(body) <= _SHORT_BODY_TOKENS:
+        return body == other
+    return Indel.normalized_similarity(body, other) >= _LEAST_SIMILARITY

@@ -1,6 +1,6 @@
-"""Split C++ into tokens. Comments and preprocessor lines are the gaps between them.
+"""Split C++ into tokens. White space, comments and preprocessor lines are the trivia between them.
 
-Any text has tokens, also one that is half written or is full of macros.
+The lexer accepts any text, even code that is half written or full of macros.
 """
 
 import bisect
@@ -22,98 +22,109 @@ _TOKEN = "|".join(
         r"\S|\Z",
     ]
 )
-_GAP_AND_TOKEN = re.compile(rf"((?:\s++|{_COMMENT}|{_DIRECTIVE}|\\\n)*+)({_TOKEN})", re.S)
+_TRIVIA_AND_TOKEN = re.compile(rf"((?:\s++|{_COMMENT}|{_DIRECTIVE}|\\\n)*+)({_TOKEN})", re.S)
 _CONDITIONAL = re.compile(r"^[ \t]*#[ \t]*(if|el|endif)(.*)", re.M)
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _BRACKETS = frozenset("()[]{}")
 
 
 @dataclass(frozen=True)
-class Lexed:
-    """A text as tokens."""
+class LexedText:
+    """A text and its tokens. Methods take tokens by their index in `tokens`."""
 
     text: str
     tokens: list[str]
     starts: list[int]
-    """Each token's offset, and then the text's length."""
+    """The offset of each token in the text, followed by the length of the text."""
 
     def end(self, index: int) -> int:
-        """The offset after a token."""
+        """The offset just past a token."""
         return self.starts[index] + len(self.tokens[index])
 
     def span(self, first: int, stop: int) -> str:
-        """Some tokens as they are written, with what lies between them."""
+        """The source text of a range of tokens, with the trivia between them."""
         return self.text[self.starts[first] : self.end(stop - 1)] if first < stop else ""
 
-    def gap(self, index: int) -> str:
-        """What lies before a token."""
+    def trivia(self, index: int) -> str:
+        """The white space, comments and preprocessor lines just before a token."""
         return self.text[self.end(index - 1) if index else 0 : self.starts[index]]
 
     def line(self, index: int) -> int:
-        """A token's line, from 1."""
+        """The number of a token's line, counted from 1."""
         return bisect.bisect(self._line_ends, self.starts[index]) + 1
 
     @cached_property
     def _line_ends(self) -> list[int]:
-        return [found.start() for found in re.finditer("\n", self.text)]
+        return [match.start() for match in re.finditer("\n", self.text)]
 
     @cached_property
     def _brackets(self) -> tuple[dict[int, int], list[int]]:
-        partners, unmatched, waiting = {}, [], list[int]()
+        closing, unmatched, still_open = {}, [], list[int]()
         tokens = self.tokens
         for index in [i for i, token in enumerate(tokens) if token in _BRACKETS]:
-            if (token := tokens[index]) in _CLOSERS:
-                waiting.append(index)
+            token = tokens[index]
+            if token in _CLOSERS:
+                still_open.append(index)
                 continue
-            while token == "}" and waiting and tokens[waiting[-1]] != "{":
-                unmatched.append(waiting.pop())
-                partners[unmatched[-1]] = index - 1
-            if waiting and _CLOSERS[tokens[waiting[-1]]] == token:
-                partners[waiting.pop()] = index
+            # The end of a block also ends every bracket that was left open inside it.
+            while token == "}" and still_open and tokens[still_open[-1]] != "{":
+                unclosed = still_open.pop()
+                unmatched.append(unclosed)
+                closing[unclosed] = index - 1
+            if still_open and _CLOSERS[tokens[still_open[-1]]] == token:
+                closing[still_open.pop()] = index
             else:
                 unmatched.append(index)
-        return partners | dict.fromkeys(waiting, len(tokens) - 1), unmatched + waiting
+        return closing | dict.fromkeys(still_open, len(tokens) - 1), unmatched + still_open
 
     @property
-    def partners(self) -> dict[int, int]:
-        """Where each opening bracket is closed. One that is not ends with its block."""
+    def closing(self) -> dict[int, int]:
+        """Maps each opening bracket to its closing one. An unclosed bracket ends with its block."""
         return self._brackets[0]
 
     @property
     def unmatched(self) -> list[int]:
-        """The brackets that lack a partner."""
+        """The indices of the brackets that have no matching bracket."""
         return self._brackets[1]
 
 
-def lex(text: str) -> Lexed:
-    """Split a text, with every branch of its `#if`s."""
-    pairs = _GAP_AND_TOKEN.findall(text)
+def lex(text: str) -> LexedText:
+    """Split a text into tokens, keeping every branch of each `#if`."""
+    pairs = _TRIVIA_AND_TOKEN.findall(text)
     tokens = [token for _, token in pairs if token]
-    offsets = list(itertools.accumulate(map(len, itertools.chain.from_iterable(pairs))))
-    return Lexed(text, tokens, offsets[: 2 * len(tokens) + 1 : 2])
+    # Trivia and tokens alternate, so every other boundary is the start of a token.
+    boundaries = list(itertools.accumulate(map(len, itertools.chain.from_iterable(pairs))))
+    return LexedText(text, tokens, boundaries[: 2 * len(tokens) + 1 : 2])
 
 
-def lex_file(text: str) -> Lexed:
-    """Split a whole file. If its branches open a bracket twice, only the first ones count."""
+def lex_file(text: str) -> LexedText:
+    """Split a whole file into tokens.
+
+    An `#if` and its `#else` may each open a bracket that is closed only once. If the brackets do
+    not match for that reason, only the first branch of each `#if` is kept.
+    """
     whole = lex(text)
-    if whole.unmatched and not (first := lex(_first_branches(text))).unmatched:
-        return first
-    return whole
+    if not whole.unmatched:
+        return whole
+    first_branches = lex(_only_first_branches(text))
+    return whole if first_branches.unmatched else first_branches
 
 
-def _first_branches(text: str) -> str:
-    pieces, taken, since = [], list[bool](), 0
-    for found in _CONDITIONAL.finditer(text):
-        piece = text[since : found.start()]
-        pieces.append(piece if all(taken) else re.sub(r"[^\n]", " ", piece))
-        since = found.start()
-        if found[1] == "if":
-            taken.append(found[2].strip() != "0")
-        elif found[1] == "el":
-            taken[-1:] = [False]
+def _only_first_branches(text: str) -> str:
+    """Blank out `#else`, `#elif` and `#if 0` branches, keeping offsets and line numbers."""
+    pieces, is_kept, start = [], list[bool](), 0
+    for directive in _CONDITIONAL.finditer(text):
+        piece = text[start : directive.start()]
+        pieces.append(piece if all(is_kept) else re.sub(r"[^\n]", " ", piece))
+        start = directive.start()
+        keyword, condition = directive.groups()
+        if keyword == "if":
+            is_kept.append(condition.strip() != "0")
+        elif keyword == "el":
+            is_kept[-1:] = [False]
         else:
-            del taken[-1:]
-    return "".join(pieces) + text[since:]
+            del is_kept[-1:]
+    return "".join(pieces) + text[start:]
 
 
 def is_word(token: str) -> bool:

@@ -1,8 +1,9 @@
-"""Run TableGen for a backend, as its CMakeLists.txt says."""
+"""Run TableGen for a backend, following the rules in its CMakeLists.txt."""
 
 import hashlib
 import re
 import shlex
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -14,49 +15,47 @@ from llearn.core.process.run import run
 from llearn.core.store.cache import cache_home, cached
 from llearn.core.text import read_text
 
-_COMMAND = re.compile(
+_CMAKE_COMMAND = re.compile(
     r"^\s*(?:set\(LLVM_TARGET_DEFINITIONS\s+([^)\s]+)|tablegen\(LLVM\s+([^)]*))", re.M
 )
-_MEMBER = re.compile(r"^\s+(\w+)\s*= *(?:\d+|ISD::BUILTIN_OP_END)?,|^\s+(\w+),$", re.M)
+_ENUMERATOR = re.compile(r"^\s+(\w+)\s*= *(?:\d+|ISD::BUILTIN_OP_END)?,|^\s+(\w+),$", re.M)
+# Any other option could make TableGen write to a path that the backend's author chose.
+_SAFE_OPTION = re.compile("--?(gen-|combiners|asm|specialize|ignore|sdnode|instr-info)")
 
 
-class Rule(NamedTuple):
-    """How one `.inc` file is made."""
+class TableGenRule(NamedTuple):
+    """How one `.inc` file is generated: from which `.td` file, and with which options."""
 
     definitions: str
     options: list[str]
 
 
-def rules_of(target: Target) -> dict[str, Rule]:
-    """The backend's generated files, by name."""
-    rules, definitions, build = {}, "", target.folder / "CMakeLists.txt"
-    for named, words in _COMMAND.findall(
-        read_text(build, LARGEST_FILE_BYTES) if build.exists() else ""
-    ):
-        definitions = named or definitions
-        if words:
-            output, *options = shlex.split(words)
-            # Any other option could make TableGen write where the backend's author chose.
-            known = [
-                o
-                for o in options
-                if re.match("--?(gen-|combiners|asm|specialize|ignore|sdnode|instr-info)", o)
-            ]
-            rules[Path(output).name] = Rule(definitions, known)
+def rules_of(target: Target) -> dict[str, TableGenRule]:
+    """The rule for each file that a backend generates, by the file's name."""
+    cmake_file = target.folder / "CMakeLists.txt"
+    text = read_text(cmake_file, LARGEST_FILE_BYTES) if cmake_file.exists() else ""
+    rules, definitions = {}, ""
+    for new_definitions, arguments in _CMAKE_COMMAND.findall(text):
+        definitions = new_definitions or definitions
+        if arguments:
+            output, *options = shlex.split(arguments)
+            safe_options = [option for option in options if _SAFE_OPTION.match(option)]
+            rules[Path(output).name] = TableGenRule(definitions, safe_options)
     return rules
 
 
-class Tables:
-    """A backend's generated files, made as they are needed and kept in the cache."""
+class TableGenOutput:
+    """A backend's generated files, made on demand and cached in `folder`."""
 
     def __init__(self, target: Target, toolchain: Toolchain) -> None:
-        self._target, self._toolchain, self.rules = target, toolchain, rules_of(target)
+        self._target, self._toolchain = target, toolchain
+        self.rules = rules_of(target)
         sources = b"".join(map(Path.read_bytes, sorted(target.folder.rglob("*.td"))))
         recipe = sources + repr((self.rules, toolchain.fingerprint)).encode()
         self.folder = cache_home() / "tablegen" / hashlib.sha256(recipe).hexdigest()[:16]
 
     def make(self, name: str) -> Path:
-        """Give one file."""
+        """Give the path of one generated file, running TableGen unless it is cached."""
         definitions, options = self.rules[name]
         folders = (f"-I{self._target.folder}", f"-I{self._toolchain.prefix / 'include'}")
 
@@ -71,22 +70,26 @@ class Tables:
 
         return cached(self.folder / name, generate)
 
-    def _members(self, option: str) -> list[str]:
-        """The members of the first enumeration in what one of TableGen's generators writes."""
-        made = (self.make(name) for name, rule in self.rules.items() if option in rule.options)
-        text = next((path.read_text() for path in made), "")
-        return [a or b for a, b in _MEMBER.findall(text.partition("enum ")[2].partition("};")[0])]
+    def _generated_by(self, option: str) -> Iterator[str]:
+        """The text of each file whose rule has an option, such as `-gen-instr-info`."""
+        for name, rule in self.rules.items():
+            if option in rule.options:
+                yield self.make(name).read_text()
+
+    def _enumerators(self, option: str) -> list[str]:
+        """The members of the first enumeration that TableGen generates for an option."""
+        text = next(self._generated_by(option), "")
+        enumeration = text.partition("enum ")[2].partition("};")[0]
+        return [numbered or plain for numbered, plain in _ENUMERATOR.findall(enumeration)]
 
     @cached_property
     def names(self) -> dict[str, list[str]]:
-        """The names of its registers, register classes and instructions."""
-        made = (
-            self.make(n) for n, rule in self.rules.items() if "-gen-register-info" in rule.options
-        )
-        classes = [c for path in made for c in re.findall(r"(\w+RegClass)ID =", path.read_text())]
-        instructions = [name for name in self._members("-gen-instr-info") if name[:2] != "G_"]
+        """The backend's names of each kind: `register`, register `class` and `instruction`."""
+        register_info = "\n".join(self._generated_by("-gen-register-info"))
+        opcodes = self._enumerators("-gen-instr-info")
         return {
-            "register": self._members("-gen-register-info"),
-            "class": classes,
-            "instruction": instructions,
+            "register": self._enumerators("-gen-register-info"),
+            "class": re.findall(r"(\w+RegClass)ID =", register_info),
+            # GlobalISel's generic opcodes are the same for every target.
+            "instruction": [opcode for opcode in opcodes if not opcode.startswith("G_")],
         }

@@ -10,6 +10,20 @@ from llearn.cli.backend import hooks
 from llearn.cli.options import IndexFile, JobCount, Json, Model, Output, Seed, jobs_with_progress
 from llearn.core import UserError
 from llearn.core.store.outputs import check_replaceable
+lazy from llearn.backend.comback.dataset import build_dataset
+lazy from llearn.backend.comback.predict import indexed_targets_of, predict_rows
+lazy from llearn.backend.comback.rows import (
+    FILE_CONTEXT,
+    ROW_ONLY,
+    functions_in,
+    lines_of,
+    read_rows,
+    write_lines,
+)
+lazy from llearn.backend.comback.scores import score_predictions, setting_of
+lazy from llearn.backend.completion.training import train_model
+lazy from llearn.backend.index.file import Index
+lazy from llearn.backend.index.indexing import build_index
 
 app = App("backend", help="Complete, generate and check the code of LLVM's and GCC's backends.")
 for _command in (
@@ -41,17 +55,13 @@ def index(
     sources
         An LLVM or GCC tree, its lib/Target or gcc/config, or single backends.
     output
-        The index to write. What an earlier one there has read is not read again.
+        The index to write. If one is there already, its unchanged targets are reused.
     exclude_rows
-        Rows whose functions to leave out, such as the test of existing_targets.
+        A file of rows whose functions to leave out, such as the test split of existing_targets.
     add
-        Keep the targets that the index has.
+        Keep the targets that the index already has.
     """
-    from llearn.backend import build_index, read_rows
-
-    keys = ("Target", "File", "Func")
-    rows = [row for path in exclude_rows or () for row in read_rows(path, *keys)]
-    without = {(row["Target"], row["File"], row["Func"]) for row in rows}
+    without = functions_in(exclude_rows or ())
     with jobs_with_progress(jobs) as work:
         summary = build_index(
             sources, output, work, exclude=exclude or (), without=without, add=add
@@ -88,23 +98,29 @@ def dataset(
     types
         A target's Target_Clf, as in Toy=GPU. It may be repeated.
     """
-    from llearn.backend import build_dataset
-
-    if wrong := [each for each in types or () if "=" not in each]:
-        raise UserError(f"--type {wrong[0]} names no type.", "Write it as in --type Toy=GPU.")
-    kinds = dict(each.split("=", 1) for each in types or ())
+    target_types = dict(map(_target_and_type, types or ()))
     with jobs_with_progress(jobs) as work:
-        summary = build_dataset(sources, output, work, test=test or (), types=kinds, seed=seed)
+        summary = build_dataset(
+            sources, output, work, test=test or (), types=target_types, seed=seed
+        )
     out.note_failures(summary.failures, output / "failures.parquet")
     if as_json:
         out.say_json(summary)
     else:
         splits = ("train", "validation", "test")
         rows = [
-            (name, *(f"{own.get(s, 0):,}" for s in splits)) for name, own in summary.rows.items()
+            (name, *(f"{counts.get(split, 0):,}" for split in splits))
+            for name, counts in summary.rows.items()
         ]
         out.say_table([("configuration", *splits), *rows], "<>>>")
     return 0 if summary.functions else 1
+
+
+def _target_and_type(option: str) -> tuple[str, str]:
+    target, equals, target_type = option.partition("=")
+    if not equals:
+        raise UserError(f"--type {option} names no type.", "Write it as in --type Toy=GPU.")
+    return target, target_type
 
 
 @app.command
@@ -124,25 +140,20 @@ def predict(
     Parameters
     ----------
     rows
-        JSON Lines.
+        The rows to answer, as JSON Lines.
     output
         The predictions to write, one for each row.
     context
-        The rows' sources. With them, a completion also sees its file up to the cut.
+        The sources that the rows came from, so that a completion also sees its file so far.
     """
-    from llearn.backend import Index, predict_rows, read_rows
-    from llearn.backend.comback.rows import lines_of, write_lines
-
     check_replaceable(output, "file of predictions", b'"prediction"')
     questions, loaded = read_rows(rows), Index.load(index)
-    if seen := {row["Target"] for row in questions} & {target.name for target in loaded.targets}:
-        out.note(f"The index holds {', '.join(sorted(seen))}, and so perhaps the rows' answers.")
+    if indexed := indexed_targets_of(questions, loaded):
+        out.note(f"The index holds {', '.join(indexed)}, and so perhaps the rows' answers.")
     with jobs_with_progress(jobs) as work:
-        write_lines(
-            output,
-            lines_of(predict_rows(questions, loaded, work, context=context or (), model=model)),
-        )
-    setting = "file context" if context else "row only"
+        answers = predict_rows(questions, loaded, work, context=context or (), model=model)
+        write_lines(output, lines_of(answers))
+    setting = FILE_CONTEXT if context else ROW_ONLY
     if as_json:
         out.say_json({"output": output, "rows": len(questions), "setting": setting})
     else:
@@ -161,25 +172,17 @@ def evaluate(rows: Path, predictions: Path, /, *, seed: Seed = 0, as_json: Json 
     predictions
         JSON Lines with Idx and prediction.
     """
-    from llearn.backend import read_rows, score_predictions
-
     answers = read_rows(predictions, "prediction")
     scores = score_predictions(read_rows(rows, "Target", "ground_truth"), answers, seed)
-    settings = sorted({str(answer.get("setting", "row only")) for answer in answers})
     if as_json:
-        out.say_json({"setting": " and ".join(settings), "scores": scores})
+        out.say_json({"setting": setting_of(answers), "scores": scores})
         return 0
-    table: list[tuple[str, ...]] = [
-        ("task", "target", "rows", "exact match", "edit similarity", "BLEU-4")
-    ]
-    for s in scores:
-        figures = (
-            f"{f.value:.1f} ({f.low:.1f} to {f.high:.1f})"
-            for f in (s.exact_match, s.edit_similarity, s.bleu4)
-        )
-        table.append((s.task, f"{s.compiler} {s.target}", f"{s.rows:,}", *figures))
+    table = [["task", "target", "rows", "exact match", "edit similarity", "BLEU-4"]]
+    for score in scores:
+        measures = map(str, (score.exact_match, score.edit_similarity, score.bleu4))
+        table.append([score.task, f"{score.compiler} {score.target}", f"{score.rows:,}", *measures])
     out.say_table(table, "<<>>>>")
-    out.say(f"Setting: {' and '.join(settings)}.")
+    out.say(f"Setting: {setting_of(answers)}.")
     return 0
 
 
@@ -202,15 +205,16 @@ def train(
     output
         The model to write, for --model.
     minutes
-        The language model's processor time.
+        How much processor time to train the language model for.
     """
     try:
-        from llearn.backend.completion.training import train_model
+        trainer = train_model  # Its first use imports PyTorch.
     except ImportError:
         raise UserError("Training needs PyTorch.", "Install llearn's `train` extra.") from None
     with jobs_with_progress(jobs) as work:
-        model = train_model(
-            sources, output, work, exclude=exclude or (), minutes=minutes, seed=seed
-        )
-    out.say_json({"output": output, **model.provenance}) if as_json else out.say(str(output))
+        model = trainer(sources, output, work, exclude=exclude or (), minutes=minutes, seed=seed)
+    if as_json:
+        out.say_json({"output": output, **model.provenance})
+    else:
+        out.say(str(output))
     return 0

@@ -1,26 +1,30 @@
 """`llearn backend new`, `siblings`, `missing`, `changes`, `generate` and `serve`."""
 
-import contextlib
-import os
 import shlex
 import textwrap
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from cyclopts import Parameter
 
 from llearn.cli import output as out
 from llearn.cli.options import IndexFile, JobCount, Json, Llvm, Model, Output, jobs_with_progress
 from llearn.core import UserError, find_toolchain
-
-if TYPE_CHECKING:
-    from llearn.backend import Backend
+lazy from llearn.backend.editor.server import BackendServer
+lazy from llearn.backend.fork.scaffold import find_parent, new_target
+lazy from llearn.backend.generation.generate import GeneratedHook, checker_for, generate_hook
+lazy from llearn.backend.hooks.backend import Backend
+lazy from llearn.backend.hooks.changes import changed_hooks
+lazy from llearn.backend.hooks.missing import missing_hooks
+lazy from llearn.backend.hooks.siblings import find_siblings
+lazy from llearn.backend.index.file import Index
 
 TargetFolder = Annotated[
     Path, Parameter(name="TARGET_DIR", help="A backend's folder, or its name in the index.")
 ]
 Everything = Annotated[bool, Parameter(name="--all", help="Show them all.")]
-_GROUPS_SHOWN, _HOOKS_SHOWN = 4, 20
+_GROUPS_SHOWN, _HOOKS_SHOWN, _ERRORS_SHOWN = 4, 20, 5
+_VERDICTS = {True: "compiles", False: "does not compile", None: "was not compiled"}
 
 
 def new(
@@ -39,64 +43,51 @@ def new(
     Parameters
     ----------
     name
-        The new target's, such as Toy.
+        The new target's name, such as Toy.
     parent
-        A target in the index, or a target's folder.
+        The target to fork: its name in the index, or its folder.
     output
         A new folder.
     index
         What `llearn backend index` wrote.
     """
-    from llearn.backend import Index, new_target
-    from llearn.backend.source.targets import named, target_at
-
-    if index and "/" not in parent:
-        source = named(parent, Index.load(index).targets)[-1]
-    elif Path(parent).is_dir():
-        source = target_at(parent)
-    else:
-        raise UserError(f"{parent} is not a folder.", "Name a target's folder, or add --index.")
+    source = find_parent(parent, index)
     with jobs_with_progress(jobs) as work:
-        made = new_target(name, source, output, find_toolchain(llvm), work)
+        fork = new_target(name, source, output, find_toolchain(llvm), work)
     if as_json:
-        out.say_json(made)
+        out.say_json(fork)
     else:
         out.note(f"{name} is built in {output}, and its smoke test passes. Run it with:")
-        out.say(shlex.join([*made.llc, str(made.test), "-o", "-"]))
+        out.say(shlex.join([*fork.llc, str(fork.test), "-o", "-"]))
     return 0
 
 
 def siblings(
     hook: str, /, *, index: IndexFile, everything: Everything = False, as_json: Json = False
 ) -> int:
-    """Show how the targets implement a hook, with alike implementations grouped.
+    """Show how the targets implement a hook, with similar implementations grouped.
 
     Parameters
     ----------
     hook
         Such as copyPhysReg, TargetLowering::LowerCall or TARGET_FUNCTION_ARG.
     """
-    from llearn.backend import Index, find_siblings
-
-    found = find_siblings(hook, Index.load(index))
+    result = find_siblings(hook, Index.load(index))
     if as_json:
-        out.say_json(found)
+        out.say_json(result)
         return 0
-    out.say(found.hook + f", in {found.header}" * bool(found.header))
-    out.say(textwrap.indent("\n".join([found.doc, *found.signatures]).strip(), "  "))
-    for number, group in enumerate(found.groups):
-        targets, place = (
-            ", ".join(each.target for each in group),
-            f"{group[0].path}:{group[0].line}",
-        )
+    out.say(f"{result.hook}, in {result.header}" if result.header else result.hook)
+    out.say(textwrap.indent("\n".join([result.doc, *result.signatures]).strip(), "  "))
+    for number, group in enumerate(result.groups):
+        targets = ", ".join(implementation.target for implementation in group)
+        typical = group[0]
         if everything or number < _GROUPS_SHOWN:
-            out.say(f"\n// {targets}\n// {place}\n{group[0].code}")
-        else:
-            out.say(
-                "\nOthers, which --all shows:\n" * (number == _GROUPS_SHOWN)
-                + f"  {targets}: {place}"
-            )
-    if not found.groups:
+            out.say(f"\n// {targets}\n// {typical.path}:{typical.line}\n{typical.code}")
+            continue
+        if number == _GROUPS_SHOWN:
+            out.say("\nOthers, which --all shows:")
+        out.say(f"  {targets}: {typical.path}:{typical.line}")
+    if not result.groups:
         out.say("No target has a function of its own for it.")
     return 0
 
@@ -110,43 +101,34 @@ def missing(
     as_json: Json = False,
 ) -> int:
     """List the hooks that a target lacks, the most needed first."""
-    from llearn.backend import missing_hooks
-
     backend = _open(folder, index)
-    found = missing_hooks(backend)
+    hooks = missing_hooks(backend)
     if as_json:
-        out.say_json({"target": backend.target.name, "missing": found})
+        out.say_json({"target": backend.target.name, "missing": hooks})
         return 0
-    rows = [
-        (
-            m.need,
-            f"{m.owner}::{m.name}".removeprefix("targetm::"),
-            f"{len(m.overridden_by)} of {len(backend.siblings)}",
-            ", ".join(m.overridden_by[:3]),
-        )
-        for m in found[: None if everything else _HOOKS_SHOWN]
-    ]
-    out.say_table([("need", "hook", "targets", "such as"), *rows], "<<><")
-    if len(found) > len(rows):
-        out.say(f"--all shows {len(found) - len(rows):,} more.")
+    shown = hooks if everything else hooks[:_HOOKS_SHOWN]
+    table = [("need", "hook", "targets", "such as")]
+    for hook in shown:
+        count = f"{len(hook.overridden_by)} of {len(backend.siblings)}"
+        table.append((hook.need, hook.title, count, ", ".join(hook.overridden_by[:3])))
+    out.say_table(table, "<<><")
+    if len(hooks) > len(shown):
+        out.say(f"--all shows {len(hooks) - len(shown):,} more.")
     return 0
 
 
 def changes(folder: TargetFolder, /, *, index: IndexFile, as_json: Json = False) -> int:
     """List a target's overrides whose signature no longer matches the indexed LLVM."""
-    from llearn.backend import changed_hooks
-
     backend = _open(folder, index)
-    found = changed_hooks(backend)
+    changed = changed_hooks(backend)
     if as_json:
-        out.say_json({"target": backend.target.name, "changes": found})
+        out.say_json({"target": backend.target.name, "changes": changed})
         return 0
-    for change in found:
-        out.say(
-            f"{backend.target.folder / change.path}:{change.line}: {change.owner}::{change.name}"
-        )
+    for change in changed:
+        path = backend.target.folder / change.path
+        out.say(f"{path}:{change.line}: {change.owner}::{change.name}")
         out.say(f"  - {change.old}\n  + {change.new or '(the hook is gone)'}")
-    out.say(f"{out.counted(len(found), 'override')} to change.")
+    out.say(f"{out.counted(len(changed), 'override')} to change.")
     return 0
 
 
@@ -172,36 +154,31 @@ def generate(
     no_check
         Do not run TableGen or clang.
     """
-    from llearn.backend import checker_for, generate_hook
-
     backend = _open(folder or target or Path(), index)
-    unchecked = no_check or backend.target.compiler == "GCC"
-    with (
-        contextlib.nullcontext()
-        if unchecked
-        else checker_for(backend, find_toolchain(llvm)) as checker
-    ):
-        found = generate_hook(hook, backend, checker)
-    status = 1 if found.compiles is False else 0
-    if as_json:
-        out.say_json(found)
-        return status
-    verdict = {True: "compiles", False: "does not compile", None: "was not compiled"}[
-        found.compiles
-    ]
-    out.note(
-        f"{found.hook}, from {found.origin}. It {verdict}.", *(f"  {e}" for e in found.errors[:5])
-    )
-    out.note(
-        *(f"  {new} is a guess for {found.sibling}'s {old}." for old, new in found.guesses.items())
-    )
-    includes = "".join(f'#include "{header}"\n' for header in found.includes)
-    if backend.target.compiler == "GCC":
-        out.say(f"{found.code}\n\n{found.declaration}")
+    if no_check or backend.target.compiler == "GCC":  # Neither needs LLVM to be installed.
+        generated = generate_hook(hook, backend)
     else:
-        declaration = textwrap.indent(found.declaration, "//   ")
-        out.say(f"// In class {found.owner}:\n{declaration}\n{includes}\n{found.code}")
-    return status
+        with checker_for(backend, find_toolchain(llvm)) as checker:
+            generated = generate_hook(hook, backend, checker)
+    if as_json:
+        out.say_json(generated)
+    else:
+        _say_generated(generated, backend)
+    return 1 if generated.compiles is False else 0
+
+
+def _say_generated(generated: GeneratedHook, backend: Backend) -> None:
+    out.note(f"{generated.hook}, from {generated.origin}. It {_VERDICTS[generated.compiles]}.")
+    for error in generated.errors[:_ERRORS_SHOWN]:
+        out.note(f"  {error}")
+    for old, new in generated.guesses.items():
+        out.note(f"  {new} is a guess for {generated.sibling}'s {old}.")
+    if backend.target.compiler == "GCC":
+        out.say(f"{generated.code}\n\n{generated.declaration}")
+    else:
+        declaration = textwrap.indent(generated.declaration, "//   ")
+        includes = "".join(f'#include "{header}"\n' for header in generated.includes)
+        out.say(f"// In class {generated.owner}:\n{declaration}\n{includes}\n{generated.code}")
 
 
 def serve(
@@ -211,23 +188,17 @@ def serve(
     llvm: Llvm = None,
     stdio: Annotated[bool, Parameter(show=False)] = True,
 ) -> int:
-    """Be a language server on standard input and output, beside clangd."""
-    from llearn.backend import Index
-    from llearn.backend.editor.server import Server
-
+    """Run a language server on standard input and output, beside clangd."""
     try:
         toolchain = find_toolchain(llvm)
     except UserError as error:
         toolchain = None
         out.note(f"Hooks will go unchecked. {error}")
-    server = Server(Index.load(index), toolchain, model)
-    server.lsp.start_io(stdout=os.fdopen(os.dup(1), "wb"))  # It closes what it is given.
+    BackendServer(Index.load(index), toolchain, model).serve()
     return 0
 
 
 def _open(folder: Path, index: Path) -> Backend:
-    from llearn.backend import Backend, Index
-
     backend = Backend.open(folder, Index.load(index))
-    out.note_failures(backend.reading.failures)
+    out.note_failures(backend.parsed.failures)
     return backend

@@ -1,13 +1,13 @@
-"""What a developer has in view beside the function: the file so far, and its own header."""
+"""The context that a completion sees beyond its function: the file so far, and its header."""
 
 import bisect
 from functools import cache
 from pathlib import Path, PurePath
 
-from llearn.backend.comback.masks import masker_for
-from llearn.backend.source.lexer import Lexed
+from llearn.backend.source.lexer import LexedText
+from llearn.backend.source.masking import masker_for
 from llearn.backend.source.outline import Outline
-from llearn.backend.source.reading import Reading
+from llearn.backend.source.reading import ParsedFiles
 from llearn.backend.source.targets import Target
 
 _HEADER_TOKENS, _PRECEDING_TOKENS = 3000, 6000
@@ -18,29 +18,30 @@ def header_of(path: PurePath) -> PurePath | None:
     return None if path.suffix in (".h", ".hpp") else path.with_suffix(".h")
 
 
-def in_view(header: Lexed | None, source: Lexed, first: int) -> list[str]:
-    """The tokens before a function that starts at token `first`, not yet masked."""
+def tokens_before(header: LexedText | None, source: LexedText, first: int) -> list[str]:
+    """The header's first tokens, and then those before token `first` of `source`, unmasked."""
     declared = header.tokens[:_HEADER_TOKENS] if header else []
     return declared + source.tokens[max(first - _PRECEDING_TOKENS, 0) : first]
 
 
-class Files:
-    """Reads a target's files as they are asked for."""
+class FileContext:
+    """Gives the context of a target's functions, parsing each file on first use."""
 
     def __init__(self, target: Target) -> None:
-        self._target, self.outline = target, cache(self._outline)
+        self._target = target
+        self.outline = cache(self._outline)
 
     def _outline(self, path: PurePath | None) -> Outline | None:
-        reading = Reading()
+        parsed = ParsedFiles()
         if path and Path(self._target.folder, path).is_file():
-            reading.add(self._target.folder, str(path), "")
-        return reading.files.get(str(path))
+            parsed.add(self._target.folder, str(path), "")
+        return parsed.files.get(str(path))
 
     def before(self, path: str, line: int) -> list[str]:
-        """The masked tokens in view of the function on a line."""
+        """The masked context of the function that starts on a line of a file."""
         if not (file := self.outline(PurePath(path))):
             return []
         source, header = file.source, self.outline(header_of(PurePath(path)))
         first = bisect.bisect_left(range(len(source.tokens)), line, key=source.line)
-        tokens = in_view(header.source if header else None, source, first)
+        tokens = tokens_before(header.source if header else None, source, first)
         return masker_for(self._target.name).mask(tokens)[0]
