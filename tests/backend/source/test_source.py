@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from llearn.backend.comback.masks import masker_for, statement_ends
+from llearn.backend.source.formatting import format_tokens
 from llearn.backend.source.lexer import lex, lex_file
+from llearn.backend.source.masking import masker_for, statement_ends
 from llearn.backend.source.outline import outline
-from llearn.backend.source.spelling import spell
 
 SCRAPS = st.sampled_from(
     [
@@ -115,4 +115,4 @@ def test_a_statement_ends_at_a_cases_colon_and_no_other():
     ],
 )
 def test_tokens_are_spaced_as_llvm_does(code):
-    assert spell(lex(code).tokens) == code
+    assert format_tokens(lex(code).tokens) == code
