@@ -155,5 +155,5 @@ def _build(folder: Path, parent: Target, toolchain: Toolchain, jobs: Jobs) -> No
                 f"The fork in {folder} failed to {step}:\n"
                 + ("\n".join(errors[:8]) or finished.stderr[-2000:]),
                 f"{parent.name} has to be of LLVM {LLVM_MAJOR}, and to need only the headers that"
-                " LLVM installs. Mend the fork, or start from ARC, Lanai or MSP430.",
+                " LLVM installs. Fix the fork, or start from ARC, Lanai or MSP430.",
             )

@@ -59,7 +59,7 @@ class HookChecker:
         if not header.exists() or "fatal error" in done.stderr:
             header.unlink(missing_ok=True)
             raise UserError(
-                f"clang cannot read {path}:\n{done.stderr[-2000:]}", "Mend it, or pass --no-check."
+                f"clang cannot read {path}:\n{done.stderr[-2000:]}", "Fix it, or pass --no-check."
             )
         return header
 

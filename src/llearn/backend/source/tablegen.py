@@ -65,7 +65,7 @@ class TableGenOutput:
             if not done.ok:
                 raise UserError(
                     f"TableGen cannot make {name}:\n{done.stderr[:2000]}",
-                    f"Mend {definitions} for this LLVM, or pass --no-check.",
+                    f"Fix {definitions} for this LLVM, or pass --no-check.",
                 )
 
         return cached(self.folder / name, generate)
