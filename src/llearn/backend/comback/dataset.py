@@ -38,7 +38,7 @@ _FOLDER = FolderKind("backend data set", 1)
 _NEW_TARGETS = ("riscv", "arc", "nvptx")
 _SPLITS = ("test", "validation", "train")
 _CARD = """\
-# CompilerName backends
+# Compiler backends
 
 Functions of {targets}, as rows of the three tasks of ComBack (Zhong et al., NeurIPS 2024).
 The code keeps the licence of the sources that it came from.
