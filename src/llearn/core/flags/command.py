@@ -30,6 +30,13 @@ class Driver:
     is_for_cxx: bool = False
     target: str | None = None
     """The target that a name such as `arm-none-eabi-gcc` implies, or None for the host."""
+    word: str = ""
+    """The program as the command spells it, which may be a path."""
+
+
+def is_compiler(name: str) -> bool:
+    """Whether a file's name is one that GCC or clang goes by."""
+    return bool(_COMPILER.fullmatch(name))
 
 
 def split_command(words: Sequence[str], folder: Path) -> tuple[Driver, Sequence[str]]:
@@ -41,8 +48,7 @@ def split_command(words: Sequence[str], folder: Path) -> tuple[Driver, Sequence[
             if not launcher_has_options:
                 break
         elif "=" not in word and (known := _COMPILER.fullmatch(name)):
-            program = folder / word if "/" in word else None
-            return _known_driver(known, program), words[index + 1 :]
+            return _known_driver(known, word, folder), words[index + 1 :]
         elif _LAUNCHER_WITH_OPTIONS.fullmatch(name):
             launcher_has_options = True
         elif "=" not in word and not Path(word).suffix and not launcher_has_options:
@@ -51,15 +57,15 @@ def split_command(words: Sequence[str], folder: Path) -> tuple[Driver, Sequence[
     return Driver(name, is_for_cxx=name.endswith(("++", "cxx"))), words[last_program + 1 :]
 
 
-def _known_driver(name: re.Match[str], program: Path | None) -> Driver:
+def _known_driver(name: re.Match[str], word: str, folder: Path) -> Driver:
     prefix = name["prefix"]
     # A cross compiler may be installed as a link called `cc`.
-    if not prefix and program and (real := _COMPILER.fullmatch(program.resolve().name)):
+    if not prefix and "/" in word and (real := _COMPILER.fullmatch((folder / word).resolve().name)):
         prefix = real["prefix"]
     target = _TARGET_OF_PREFIX.get(prefix, prefix)
     if target and _HOST_TRIPLE.fullmatch(target):
         target = None
-    return Driver(name[0], True, "++" in name["driver"], target)
+    return Driver(name[0], True, "++" in name["driver"], target, word)
 
 
 def language_of(source: Path, driver: Driver, arguments: Sequence[Argument]) -> str | None:

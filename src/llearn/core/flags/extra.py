@@ -6,12 +6,20 @@ from pathlib import Path
 from typing import Self
 
 from llearn.core.errors import Refusal, UserError
-from llearn.core.flags.options import INPUT, Argument
-from llearn.core.flags.reduce import Flags, is_for_the_preprocessor, named_paths, reduce_flags
+from llearn.core.flags.gcc import gcc_flags
+from llearn.core.flags.options import INPUT, Argument, parse
+from llearn.core.flags.reduce import (
+    Flags,
+    is_for_the_preprocessor,
+    lto_of,
+    named_paths,
+    reduce_flags,
+)
 from llearn.core.flags.response_files import read_arguments
 from llearn.core.project.database_modules import UNKNOWN_COMPILER
 from llearn.core.project.languages import LLVM_LANGUAGES
 from llearn.core.project.module import Module
+from llearn.core.project.own_command import OwnCommand
 from llearn.core.project.reach import Reach
 
 _EXAMPLE = "Give clang's options, as in --flags='-DNDEBUG -I include'."
@@ -57,7 +65,20 @@ class ExtraFlags:
         names_target = any(argument.name == "--target=" for argument in self.arguments)
         if names_target and module.refusal and module.refusal.reason == UNKNOWN_COMPILER:
             module = replace(module, refusal=None)
-        return replace(module, flags=module.flags + flags.kept, reach=module.reach + reach)
+        return replace(
+            module,
+            flags=module.flags + flags.kept,
+            reach=module.reach + reach,
+            lto=lto_of(self.arguments, module.lto),
+            own=module.own and _with_preprocessor_flags(module.own, flags.kept, module.root),
+        )
+
+
+def _with_preprocessor_flags(own: OwnCommand, flags: tuple[str, ...], root: Path) -> OwnCommand:
+    """Give the build's own compiler the flags that decide which source text it sees."""
+    words = [w for flag in flags if is_for_the_preprocessor(flag) for w in flag.split("\n", 1)]
+    added = gcc_flags(parse(words), root, root)
+    return replace(own, gcc_flags=own.gcc_flags + added, clang_flags=own.clang_flags + added)
 
 
 def _for_another_compiler(module: Module, flags: tuple[str, ...]) -> Module:

@@ -11,8 +11,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from llearn.core.flags.options import INPUT, UNKNOWN, Argument, parse
+
+type Lto = Literal["full", "thin"]
 
 # What to produce, diagnostics and linking have no effect on a file's code.
 _NO_EFFECT_GROUPS = frozenset({"Action", "M", "Diag", "pedantic", "Link"})
@@ -74,25 +77,36 @@ def reduce_flags(arguments: Iterable[Argument], folder: Path, root: Path | None)
     Without a root, paths become absolute. A malformed argument raises a `ValueError`.
     """
     kept, dropped = [], []
-    for argument, wrapper in _unwrapped(arguments):
+    for argument, wrapper in unwrapped(arguments):
         is_unusable = _UNUSABLE.match(argument.name) or loads_code(argument)
-        if not is_unusable and _has_no_effect(argument):
+        if not is_unusable and has_no_effect(argument):
             continue
         if argument.name == "--target=" and "/" in argument.value:
             # clang loads TARGET.cfg, which would then be one of the project's files.
             raise ValueError(f"{argument.value} is a path, and no target")
-        rebased = _rebased(argument, folder, root)
-        words = _spelled(rebased)
+        moved = rebased(argument, folder, root)
+        words = _spelled(moved)
         # A flag is at most an option and a value. Only options for Apple's linker take several.
         fits_a_flag = len(words) <= 2 and "\n" not in words[0]
         is_unknown_to_cc1 = wrapper and argument.option in (UNKNOWN, INPUT)
-        if is_unusable or is_unknown_to_cc1 or not fits_a_flag or _names_response_file(rebased):
+        if is_unusable or is_unknown_to_cc1 or not fits_a_flag or _names_response_file(moved):
             dropped.append(" ".join(argument.words))
         elif wrapper:
             kept += [f"{wrapper}\n{word}" for word in words]
         else:
             kept.append("\n".join(words))
     return Flags(tuple(kept), tuple(dict.fromkeys(dropped)))
+
+
+def lto_of(arguments: Iterable[Argument], default: Lto | None = None) -> Lto | None:
+    """The kind of link-time optimisation that a command asks for, or `default` if it is silent."""
+    lto = default
+    for argument in arguments:
+        if argument.name == "-fno-lto":
+            lto = None
+        elif argument.name in ("-flto", "-flto="):
+            lto = "thin" if argument.value == "thin" else "full"
+    return lto
 
 
 def loads_code(argument: Argument) -> bool:
@@ -151,7 +165,7 @@ def _names_response_file(argument: Argument) -> bool:
     return any(value.startswith("@") for value in argument.values)
 
 
-def _unwrapped(arguments: Iterable[Argument]) -> Iterator[tuple[Argument, str]]:
+def unwrapped(arguments: Iterable[Argument]) -> Iterator[tuple[Argument, str]]:
     """Each argument, with the option that passes it to `clang -cc1`, if one does."""
     passed_on: dict[str, list[str]] = defaultdict(list)
     for argument in arguments:
@@ -160,7 +174,7 @@ def _unwrapped(arguments: Iterable[Argument]) -> Iterator[tuple[Argument, str]]:
         if wrapper := _CC1_WRAPPERS.get(argument.name):
             passed_on[wrapper] += argument.values
         elif argument.name == "-Xarch_host":
-            yield from _unwrapped(parse(argument.values))
+            yield from unwrapped(parse(argument.values))
         elif argument.option is not INPUT:
             yield argument, ""
     for wrapper, words in passed_on.items():
@@ -169,7 +183,8 @@ def _unwrapped(arguments: Iterable[Argument]) -> Iterator[tuple[Argument, str]]:
             yield argument, "" if argument.name == "-include" else wrapper
 
 
-def _has_no_effect(argument: Argument) -> bool:
+def has_no_effect(argument: Argument) -> bool:
+    """Whether an argument only concerns outputs, diagnostics or linking."""
     if argument.words[0].startswith("-Wno-"):
         return False  # Some warnings are errors by default.
     if argument.option.groups & _NO_EFFECT_GROUPS:
@@ -216,7 +231,8 @@ def _path_in(argument: Argument) -> tuple[str, bool] | None:
     return (ending, False) if "." in ending or "/" in ending or _takes_path(argument) else None
 
 
-def _rebased(argument: Argument, folder: Path, root: Path | None) -> Argument:
+def rebased(argument: Argument, folder: Path, root: Path | None) -> Argument:
+    """An argument with its path, if it has one, relative to `root` in place of `folder`."""
     if argument.name == "-fprofile-instr-use":
         (argument,) = parse(["-fprofile-instr-use=default.profdata"])
     match _path_in(argument):
@@ -232,5 +248,5 @@ def _rebased(argument: Argument, folder: Path, root: Path | None) -> Argument:
 def _possible_paths(flags: tuple[str, ...]) -> list[tuple[str, bool]]:
     words = (word for flag in flags for word in flag.split("\n", 1))
     arguments = parse(words, "cc1" if flags[:1] == ("-cc1",) else "driver")
-    paths = (_path_in(argument) for argument, _ in _unwrapped(arguments))
+    paths = (_path_in(argument) for argument, _ in unwrapped(arguments))
     return [path for path in paths if path]

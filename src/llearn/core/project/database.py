@@ -35,6 +35,8 @@ class Entry:
     """C or C++, or None for any other language."""
     out_of_reach: Path | None
     """The entry's source or response file, if that is hidden or outside the `Boundary`."""
+    output: Path | None
+    """The file that the command wrote, if that is known."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class _JsonEntry:
     file: str
     arguments: list[str] | None = None
     command: str | None = None
+    output: object = None
 
 
 class _OutOfReachError(Exception):
@@ -92,7 +95,19 @@ def _read_entry(entry: _JsonEntry, database_folder: Path, boundary: Boundary) ->
         if argument.name == "-working-directory":
             folder = (folder / argument.value).resolve()
     language = language_of(source, driver, arguments)
-    return Entry(source, folder, driver, arguments, language, out_of_reach)
+    output = _output_of(entry, arguments)
+    written = (folder / output).resolve() if output else None
+    return Entry(source, folder, driver, arguments, language, out_of_reach, written)
+
+
+def _output_of(entry: _JsonEntry, arguments: list[Argument]) -> str | None:
+    # The command comes first, since CMake's `output` does not always start from `directory`.
+    if named := [argument.value for argument in arguments if argument.name == "-o"]:
+        return named[-1]
+    if entry.output and isinstance(entry.output, str):
+        return entry.output
+    makes_an_object = any(argument.name == "-c" for argument in arguments)
+    return f"{Path(entry.file).stem}.o" if makes_an_object else None
 
 
 def _command_of(entry: _JsonEntry) -> Sequence[str]:

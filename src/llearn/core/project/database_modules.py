@@ -2,16 +2,18 @@
 
 import functools
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from llearn.core.errors import OUTSIDE, Refusal, UserError
+from llearn.core.flags.gcc import gcc_flags
 from llearn.core.flags.options import parse
-from llearn.core.flags.reduce import named_paths, reduce_flags
+from llearn.core.flags.reduce import lto_of, named_paths, reduce_flags
 from llearn.core.project.database import Entry, read_database
 from llearn.core.project.module import COMPILER_PROPER, Module
-from llearn.core.project.reach import Boundary, Reach
+from llearn.core.project.own_command import CompilerSearch, OwnCommand
+from llearn.core.project.reach import Boundary, Reach, repository_of
 from llearn.core.project.roots import is_shared, roots_of
 
 UNKNOWN_COMPILER = "unknown compiler"
@@ -37,13 +39,32 @@ def database_modules(database: Path, given: Path | None) -> tuple[list[Module], 
     sizes = Counter(roots[folder] for folder in source_folders)
     ranks = {root: rank for rank, (root, _) in enumerate(sizes.most_common())}
     reach_of = functools.cache(lambda path, root: Reach.of([path], root, boundary))
+    search = CompilerSearch(_input_folders(database, roots.values()), is_trusted=given is None)
+    find_compiler = functools.cache(search.find)
     modules = []
     for entry in entries:
         root = roots.get(entry.source.parent, next(iter(ranks)))
-        modules.append(_as_module(entry, root, boundary, reach_of))
+        module = _as_module(entry, root, boundary, reach_of)
+        if not (module.refusal or entry.driver.name.startswith("llearn-")):
+            program = find_compiler(entry.driver.word, entry.folder)
+            module = replace(module, own=_own_command(program, entry, module))
+        modules.append(replace(module, lto=lto_of(entry.arguments), output=entry.output))
     others = len(everything) - len(entries)
     notes = [f"Entries left out as neither C nor C++: {others}."] if others else []
     return sorted(modules, key=lambda module: ranks[module.root]), notes
+
+
+def _input_folders(database: Path, roots: Iterable[Path]) -> tuple[Path, ...]:
+    """The folders of a database and its sources, and the working copies that they are in."""
+    folders = {database.parent.resolve(), *roots}
+    repositories = filter(None, map(repository_of, folders))
+    return (*folders, *(folder for folder in repositories if not is_shared(folder)))
+
+
+def _own_command(program: Path | Refusal, entry: Entry, module: Module) -> OwnCommand:
+    lto = lto_of(entry.arguments)
+    for_clang = (*module.arguments, f"-flto={lto}") if lto else tuple(module.arguments)
+    return OwnCommand(program, gcc_flags(entry.arguments, entry.folder, module.root), for_clang)
 
 
 def _check_usable(entries: list[Entry], database: Path, boundary: Boundary) -> None:

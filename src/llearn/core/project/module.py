@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from llearn.core.errors import Failure, Refusal
+from llearn.core.flags.reduce import Lto
 from llearn.core.process.run import DEFAULT_LIMITS, Limits
+from llearn.core.project.own_command import OwnCommand
 from llearn.core.project.reach import Reach
 from llearn.core.project.tree import SourceTree
 
@@ -15,6 +17,7 @@ MAX_SOURCE_BYTES = 64 << 20
 COMPILER_PROPER = "-cc1"
 """The first flag of a module whose flags are for `clang -cc1`, and not for the driver."""
 DEFAULT_LEVEL = "-O2"
+_LTO_REPAIRS = ("drop -flto", "drop -ffat-lto")
 _LEVEL = re.compile(r"-O(\d*|[gsz]|fast)")
 
 
@@ -46,6 +49,17 @@ class Module:
     refusal: Refusal | None = None
     listing: str = field(default="", compare=False, repr=False)
     """A key that the modules of one run share, under which folder listings are cached."""
+    lto: Lto | None = field(default=None, repr=False)
+    """The link-time optimisation that the build asks for. The flags leave it out."""
+    output: Path | None = field(default=None, compare=False, repr=False)
+    """The object that the build makes of it, as an absolute path with its links resolved."""
+    own: OwnCommand | None = field(default=None, compare=False, repr=False)
+    """The build's own compiler and flags, if a database names one other than `llearn-cc`."""
+
+    @property
+    def repairs_beside_lto(self) -> tuple[str, ...]:
+        """The repairs that remain for a stage which does the link-time optimisation itself."""
+        return tuple(repair for repair in self.repairs if not repair.startswith(_LTO_REPAIRS))
 
     @property
     def is_loose(self) -> bool:
