@@ -1,0 +1,100 @@
+"""The programs and targets of the size benchmark. `firmware.py` builds and runs them.
+
+A program is a library that `get-sources libraries projects` unpacks, with the driver and the
+configuration headers in `firmware/NAME/`.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Target:
+    """A CPU with its C library, from Debian's packages. Flags are separated by spaces."""
+
+    triple: str
+    gcc: str
+    emulator: str
+    cpu_flags: str = ""
+    """The CPU and ABI, for both compilers."""
+    headers: str = ""
+    """The C library's include folders, for clang."""
+    gcc_flags: str = ""
+    """What makes GCC use that C library."""
+    bare_metal_libraries: str = ""
+    """The archives to link, for a target that has no operating system."""
+
+
+TARGETS = {
+    "cortex-m4": Target(
+        triple="thumbv7em-none-eabi",
+        gcc="arm-none-eabi-gcc",
+        # QEMU 7.2's user mode aborts on any M-profile CPU. The R5 has the M4's Thumb-2 and DSP.
+        emulator="qemu-arm -cpu cortex-r5",
+        cpu_flags="-mcpu=cortex-m4 -mthumb -mfloat-abi=soft -fshort-enums",
+        headers="/usr/include/newlib/nano /usr/include/newlib",
+        gcc_flags="--specs=nano.specs",
+        bare_metal_libraries="-L/usr/lib/arm-none-eabi/newlib/thumb/v7e-m/nofp"
+        " -lm -lc_nano -lnosys",
+    ),
+    "rv32": Target(
+        triple="riscv32-unknown-elf",
+        gcc="riscv64-unknown-elf-gcc",
+        emulator="qemu-riscv32",
+        cpu_flags="-march=rv32imac -mabi=ilp32",
+        headers="/usr/lib/picolibc/riscv64-unknown-elf/include",
+        gcc_flags="--specs=picolibc.specs",
+        bare_metal_libraries="-L/usr/lib/picolibc/riscv64-unknown-elf/lib/rv32imac/ilp32"
+        " -lc -ldummyhost",
+    ),
+    "aarch64": Target(
+        triple="aarch64-linux-gnu",
+        gcc="aarch64-linux-gnu-gcc",
+        emulator="qemu-aarch64 -cpu cortex-a72 -L /usr/aarch64-linux-gnu",
+        headers="/usr/aarch64-linux-gnu/include",
+    ),
+    "x86-64": Target(triple="x86_64-linux-gnu", gcc="gcc", emulator="qemu-x86_64"),
+}
+
+
+@dataclass(frozen=True)
+class Library:
+    """What a program takes from its library. Paths and flags are separated by spaces."""
+
+    folder: str
+    files: str
+    """The sources that the link needs, as patterns inside the folder."""
+    includes: str = "."
+    flags: str = ""
+    linux_libraries: str = ""
+    targets: tuple[str, ...] = tuple(TARGETS)
+
+
+JUDGED = {
+    "expat": Library("libraries/expat/expat/lib", "xmlparse.c xmlrole.c xmltok.c"),
+    "lz4": Library("libraries/lz4/lib", "lz4.c lz4hc.c", flags="-DLZ4_MEMORY_USAGE=12"),
+    "nanopb": Library("libraries/nanopb", "pb_*.c", flags="-DPB_NO_ERRMSG"),
+    "lwip": Library(
+        "libraries/lwip/src",
+        "core/def.c core/inet_chksum.c core/init.c core/ip.c core/mem*.c core/netif.c core/pbuf.c"
+        " core/tcp*.c core/timeouts.c core/udp.c core/ipv4/icmp.c core/ipv4/ip4*.c",
+        includes="include",
+    ),
+    "mbedtls": Library(
+        "libraries/mbedtls/library",
+        "aes.c bignum.c cipher*.c constant_time.c ecdh.c ecp*.c gcm.c hkdf.c hmac_drbg.c md.c"
+        " platform_util.c sha256.c",
+        includes=". ../include",
+        flags="-DMBEDTLS_CONFIG_FILE=<device_config.h>",
+    ),
+    "zlib": Library(
+        "projects/zlib",
+        "adler32.c compress.c deflate.c inffast.c inflate.c inftrees.c trees.c uncompr.c zutil.c",
+        flags="-DNO_GZIP",
+    ),
+}
+"""No model or shipped policy is trained on these."""
+
+TRAINING: dict[str, Library] = {}
+"""These are for training, and are never judged."""
+
+PROGRAMS = JUDGED | TRAINING
