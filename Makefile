@@ -49,7 +49,7 @@ completion-model: .venv/.train ## Train the backend's model, without the targets
 
 size-policy speed-policy: %-policy: setup ## Train a policy on Debian's source packages.
 	$(BIN)/python benchmarks/train_policies.py $* "$(call folder,SOURCES)" \
-		-o $(PACKAGE)/policy/trained/$*.json
+		-o $(PACKAGE)/policy/shipped/$*.json
 
 clang-options: .venv/.installed ## Copy clang's table of options from its header.
 	$(BIN)/python benchmarks/clang_options.py "$(OPTIONS_INC)" $(PACKAGE)/core/flags/clang_options.tsv
