@@ -62,10 +62,7 @@ def test_clang_takes_the_same_words_for_inputs(toolchain, tmp_path):
         ("clang -mthread-model posix -DX", "-mthread-model posix -DX"),
         ("cc --include x --define-macro A=1 --include-directory=.. --optimize=2", "-include build/x -DA=1 -I. -O2"),
         ("env LANG=C ccache /usr/bin/x86_64-linux-gnu-gcc-12 -O", "-O1"),
-        ("avr-gcc -mmcu=atmega328p", "--target=avr -mmcu=atmega328p"),
-        ("x86_64-w64-mingw32-gcc-posix", "--target=x86_64-w64-mingw32"),
         ("x86_64-linux-android21-clang", "--target=x86_64-linux-android21"),
-        ("riscv64-unknown-elf-gcc-13.2.0.exe", "--target=riscv64-unknown-elf"),
         ("cc -Wp,-U_FORTIFY_SOURCE,-DX=3 -Wp,-MD,x.d", "-Xpreprocessor -U_FORTIFY_SOURCE -Xpreprocessor -DX=3"),
         ("cc -fprofile-use", "-fprofile-instr-use=build/default.profdata"),
         ("gcc -aux-info a.txt -dumpbase a.c -DX", "-DX"),
@@ -75,6 +72,19 @@ def test_clang_takes_the_same_words_for_inputs(toolchain, tmp_path):
 def test_options_and_targets_are_read_as_clang_reads_them(module_of, command, arguments):
     module = module_of(command)
     assert (module.arguments, module.repairs, module.refusal) == (shlex.split(arguments), (), None)
+
+
+@pytest.mark.parametrize(
+    ("command", "target"),
+    [
+        ("avr-gcc -mmcu=atmega328p", "avr"),
+        ("x86_64-w64-mingw32-gcc-posix", "x86_64-w64-mingw32"),
+        ("riscv64-unknown-elf-gcc-13.2.0.exe", "riscv64-unknown-elf"),
+    ],
+)
+def test_a_cross_gccs_name_gives_the_target(module_of, command, target):
+    module = module_of(command)
+    assert (module.arguments[0], module.repairs) == (f"--target={target}", ())
 
 
 def test_a_configuration_file_goes_before_the_command(module_of):

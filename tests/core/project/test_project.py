@@ -30,7 +30,7 @@ def only_module(tree, command, **files):
             "cc -Wall -Werror -Wno-int-conversion -flto=thin -lm -L . ../src/a.c",
             "-Wno-int-conversion",
         ),
-        ("arm-none-eabi-gcc -mthumb ../src/a.c", "--target=arm-none-eabi -mthumb"),
+        ("arm-none-eabi-clang -mthumb ../src/a.c", "--target=arm-none-eabi -mthumb"),
         (
             "clang -mllvm -inline-threshold=9 -Xclang -include-pch -Xclang p.pch",
             "-mllvm -inline-threshold=9",

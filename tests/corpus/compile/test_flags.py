@@ -24,7 +24,8 @@ def database(command):
     ("command", "triple"),
     [
         ("avr-gcc -mmcu=atmega328p", "avr"),
-        ("x86_64-w64-mingw32-gcc-posix", "x86_64-w64-windows-gnu"),
+        ("x86_64-w64-mingw32-clang", "x86_64-w64-windows-gnu"),
+        ("arm-none-eabi-gcc -mcpu=cortex-m4", "thumbv7em-unknown-none-eabi"),
     ],
 )
 def test_a_cross_compiler_gives_its_targets_ir(tree, build, command, triple):
@@ -34,7 +35,8 @@ def test_a_cross_compiler_gives_its_targets_ir(tree, build, command, triple):
 @pytest.mark.parametrize(
     ("command", "reason"),
     [
-        ("nios2-elf-gcc", "unknown target"),
+        ("nios2-elf-gcc", "missing compiler"),
+        ("nios2-elf-clang", "unknown target"),
         ("cc -mcpu=cortex-m4 -mthumb", "unknown target"),
         ("cc -march=armv8-a", "unknown target"),
         ("xc8 -O2", "unknown compiler"),

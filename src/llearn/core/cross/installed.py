@@ -4,13 +4,15 @@ import functools
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from llearn.core.errors import UserError
+from llearn.core.flags.gcc import SPECS
 from llearn.core.process.confine import Access, installed_parts
 from llearn.core.process.run import DEFAULT_LIMITS, Finished, Limits, run, scratch_folder
+from llearn.core.store.cache import cache_home
 
 _HELPERS = ("as", "ld", "ld.bfd", "ld.gold", "ld.lld", "nm")
 
@@ -37,10 +39,24 @@ class InstalledCompiler:
         return _ask(self.program, words, self.access, self.limits)
 
     def has_specs(self, name: str) -> bool:
-        """Whether GCC finds a specs file of this name among its own files."""
-        if "/" in name:
-            return False
-        return Path(os.fsdecode(self.ask(f"-print-file-name={name}").stdout.strip())).is_absolute()
+        """Whether a name, or an absolute path, is that of one of GCC's own specs files."""
+        answer = self.ask(f"-print-file-name={Path(name).name}")
+        found = Path(os.fsdecode(answer.stdout.strip()))
+        is_same = "/" not in name or os.path.normpath(found) == name
+        return found.is_absolute() and is_same
+
+    def without_foreign_specs(self, flags: Iterable[str]) -> tuple[str, ...]:
+        """Leave out each specs file that is not GCC's own, as it could make GCC run any program."""
+        return tuple(
+            flag
+            for flag in flags
+            if not flag.startswith(SPECS) or self.has_specs(flag.removeprefix(SPECS))
+        )
+
+
+def scripts_folder() -> Path:
+    """Where the copies of compilers' linker scripts for lld are kept."""
+    return cache_home() / "linker-scripts"
 
 
 @functools.cache
@@ -56,7 +72,7 @@ def installed_compiler(program: Path, limits: Limits = DEFAULT_LIMITS) -> Instal
     answers = (_ask(program, (f"-print-prog-name={name}",), access, limits) for name in _HELPERS)
     helpers = (shutil.which(os.fsdecode(a.stdout.strip()), path=os.defpath) for a in answers)
     own_files = (prefix / target[1], prefix / "picolibc", *map(Path, filter(None, helpers)))
-    access = Access(execute=access.execute + own_files)
+    access = Access(execute=(*access.execute, *own_files, scripts_folder()))
     return InstalledCompiler(program, version[2], target[1], version[1] == "gcc", access, limits)
 
 

@@ -5,11 +5,10 @@ from dataclasses import replace
 
 from llearn.core.cross.installed import InstalledCompiler, installed_compiler
 from llearn.core.errors import Failure, Refusal, UserError
-from llearn.core.flags.gcc import SPECS
-from llearn.core.llvm.compiler import X_OF_LANGUAGE
 from llearn.core.llvm.reasons import failure_of
 from llearn.core.llvm.toolchain import LLVM_MAJOR
 from llearn.core.process.run import Limits, run, scratch_folder
+from llearn.core.project.languages import X_OF_LANGUAGE
 from llearn.core.project.module import Module
 from llearn.core.project.own_command import MISSING_COMPILER
 
@@ -67,8 +66,4 @@ def _checked_gcc_flags(compiler: InstalledCompiler, module: Module) -> tuple[str
     assert module.own
     # avr-gcc reads a specs file for its -mmcu, from the working folder if it has none of its own.
     compiler.ask(*module.own.machine_flags, "-E", "-xc", "-")
-    return tuple(
-        flag
-        for flag in module.own.gcc_flags
-        if not flag.startswith(SPECS) or compiler.has_specs(flag.removeprefix(SPECS))
-    )
+    return compiler.without_foreign_specs(module.own.gcc_flags)

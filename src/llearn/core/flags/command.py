@@ -33,6 +33,11 @@ class Driver:
     word: str = ""
     """The program as the command spells it, which may be a path."""
 
+    @property
+    def is_cross_gcc(self) -> bool:
+        """Whether the name is that of a GCC for another target. musl-gcc wraps the host's."""
+        return bool(self.target) and "clang" not in self.name and not self.name.startswith("musl-")
+
 
 def is_compiler(name: str) -> bool:
     """Whether a file's name is one that GCC or clang goes by."""
@@ -57,13 +62,18 @@ def split_command(words: Sequence[str], folder: Path) -> tuple[Driver, Sequence[
     return Driver(name, is_for_cxx=name.endswith(("++", "cxx"))), words[last_program + 1 :]
 
 
+def is_host(triple: str) -> bool:
+    """Whether a target triple is one of the spellings of this machine's."""
+    return bool(_HOST_TRIPLE.fullmatch(triple))
+
+
 def _known_driver(name: re.Match[str], word: str, folder: Path) -> Driver:
     prefix = name["prefix"]
     # A cross compiler may be installed as a link called `cc`.
     if not prefix and "/" in word and (real := _COMPILER.fullmatch((folder / word).resolve().name)):
         prefix = real["prefix"]
     target = _TARGET_OF_PREFIX.get(prefix, prefix)
-    if target and _HOST_TRIPLE.fullmatch(target):
+    if target and is_host(target):
         target = None
     return Driver(name[0], True, "++" in name["driver"], target, word)
 

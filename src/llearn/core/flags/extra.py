@@ -14,6 +14,7 @@ from llearn.core.flags.reduce import (
     lto_of,
     named_paths,
     reduce_flags,
+    selects_target,
 )
 from llearn.core.flags.response_files import read_arguments
 from llearn.core.project.database_modules import UNKNOWN_COMPILER
@@ -65,19 +66,27 @@ class ExtraFlags:
         names_target = any(argument.name == "--target=" for argument in self.arguments)
         if names_target and module.refusal and module.refusal.reason == UNKNOWN_COMPILER:
             module = replace(module, refusal=None)
+        if module.own:
+            module = replace(module, own=_shared_with(module.own, flags.kept, module.root))
         return replace(
             module,
             flags=module.flags + flags.kept,
             reach=module.reach + reach,
             lto=lto_of(self.arguments, module.lto),
-            own=module.own and _with_preprocessor_flags(module.own, flags.kept, module.root),
         )
 
 
-def _with_preprocessor_flags(own: OwnCommand, flags: tuple[str, ...], root: Path) -> OwnCommand:
-    """Give the build's own compiler the flags that decide which source text it sees."""
-    words = [w for flag in flags if is_for_the_preprocessor(flag) for w in flag.split("\n", 1)]
-    added = gcc_flags(parse(words), root, root)
+def _shared_with(own: OwnCommand, flags: tuple[str, ...], root: Path) -> OwnCommand:
+    """Give the build's own compiler the flags that decide the source text and the CPU.
+
+    Flags that name a target take the place of what a cross compiler would say of its own.
+    """
+    shared = [flag for flag in flags if is_for_the_preprocessor(flag)]
+    if any(flag.startswith("--target=") for flag in flags):
+        own = replace(own, is_cross=False)
+    else:
+        shared += filter(selects_target, flags)
+    added = gcc_flags(parse(word for flag in shared for word in flag.split("\n", 1)), root, root)
     return replace(own, gcc_flags=own.gcc_flags + added, clang_flags=own.clang_flags + added)
 
 

@@ -24,13 +24,12 @@ _RUNS_OR_WRITES = re.compile(
     r"-f(plugin|module|compare-debug|offload|self-test|opt-info|test-coverage|profile-arcs|deps)"
     r"|-mllvm"
 )
-_BARE_NAME = re.compile(r"\w[\w.+-]*")
 
 
 def gcc_flags(arguments: Iterable[Argument], folder: Path, root: Path) -> tuple[str, ...]:
     """The words that give GCC the same code, with paths rebased from `folder` to `root`.
 
-    A specs file stays only if it has no folder. Whether it is GCC's own is for the caller to check.
+    Specs files are among them, and the caller must leave out those that are not GCC's own.
     """
     return tuple(
         word
@@ -53,7 +52,6 @@ def _words_for_gcc(argument: Argument, folder: Path, root: Path) -> Iterator[str
         if value and not value.startswith("@"):
             yield name + value
     elif specs := specs_name(argument):
-        if _BARE_NAME.fullmatch(specs):
-            yield SPECS + specs
+        yield SPECS + specs
     elif _PLAIN.fullmatch(text) and not (_RUNS_OR_WRITES.match(text) or has_no_effect(argument)):
         yield text.replace(" ", "=")

@@ -17,6 +17,7 @@ from llearn.core.flags.options import INPUT, UNKNOWN, Argument, parse
 
 type Lto = Literal["full", "thin"]
 
+PCH_SUFFIXES = (".pch", ".gch")
 # What to produce, diagnostics and linking have no effect on a file's code.
 _NO_EFFECT_GROUPS = frozenset({"Action", "M", "Diag", "pedantic", "Link"})
 _NO_EFFECT_OPTIONS = re.compile(
@@ -77,7 +78,7 @@ def reduce_flags(arguments: Iterable[Argument], folder: Path, root: Path | None)
     Without a root, paths become absolute. A malformed argument raises a `ValueError`.
     """
     kept, dropped = [], []
-    for argument, wrapper in unwrapped(arguments):
+    for argument, wrapper in _around_precompiled_headers(list(unwrapped(arguments)), folder):
         is_unusable = _UNUSABLE.match(argument.name) or loads_code(argument)
         if not is_unusable and has_no_effect(argument):
             continue
@@ -158,6 +159,21 @@ def path_from(root: Path, path: Path) -> str:
     if shared != root and (shared == shared.parent or enters_home):
         return str(path)
     return os.path.relpath(path, root)
+
+
+def _around_precompiled_headers(
+    arguments: list[tuple[Argument, str]], folder: Path
+) -> list[tuple[Argument, str]]:
+    """Pass forced includes straight to `clang -cc1`, if the build has precompiled one of them.
+
+    The driver would load that file in the header's place, though it is of use only to the compiler
+    and the flags that made it.
+    """
+    headers = [argument.value for argument, _ in arguments if argument.name == "-include"]
+    precompiled = (folder / f"{header}{suffix}" for header in headers for suffix in PCH_SUFFIXES)
+    if not any(map(os.path.exists, precompiled)):
+        return arguments
+    return [(a, "-Xclang" if a.name == "-include" else wrapper) for a, wrapper in arguments]
 
 
 def _names_response_file(argument: Argument) -> bool:

@@ -10,18 +10,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from llearn.core.errors import OUTSIDE, Failure
-from llearn.core.llvm.llc import llc_flags
+from llearn.core.llvm.llc import clang_target_flags, llc_flags
 from llearn.core.llvm.reasons import failure_of, reason_of
 from llearn.core.llvm.repairs import guessed_repairs, sure_repairs
 from llearn.core.llvm.toolchain import Toolchain
 from llearn.core.process.confine import SYSTEM_HEADERS, SYSTEM_LIBRARIES, Access
 from llearn.core.process.run import Finished, run
-from llearn.core.project.languages import CXX, LLVM_IR, OBJECTIVE_C, C
+from llearn.core.project.languages import LLVM_IR, X_OF_LANGUAGE
 from llearn.core.project.module import COMPILER_PROPER, Module
 
 _MAX_REPAIR_ROUNDS = 24
 ELF_MAGIC, ARCHIVE_MAGIC, THIN_ARCHIVE_MAGIC = b"\x7fELF", b"!<arch>\n", b"!<thin>\n"
-X_OF_LANGUAGE = {C: "c", CXX: "c++", OBJECTIVE_C: "objective-c"}
 _DRIVER_ONLY_FLAGS = ("-Xclang", "-fno-crash-diagnostics", "-g0", "-funique-section-names")
 _CC1_SPELLINGS = {"-c": "-emit-obj", "-emit-llvm": "-emit-llvm-bc"}
 
@@ -173,6 +172,8 @@ def _attempt(
     elif module.language == LLVM_IR and not action.optimises:
         tool, host, flags = "llc", (), [*llc_flags(module, toolchain), module.argument]
         stage_flags = ["-filetype=obj", *action.llc_flags]
+    elif module.language == LLVM_IR:
+        flags = [*clang_target_flags(module, toolchain), *flags]
     elif not is_ir:
         stage_flags += ["-MD", "-MT", "x", "-MF", str(dependencies)]
     command: list[str | Path] = [toolchain.tool(tool), *host, *flags, *stage_flags, "-o", output]
@@ -224,7 +225,7 @@ def _split_dependencies(
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Split a compile's files into the project's and the system's, leaving out scratch files."""
     folders = (*SYSTEM_HEADERS, *SYSTEM_LIBRARIES, *toolchain.folders, "/usr/bin/..")
-    system_folders = tuple(f"{folder}/" for folder in folders)
+    system_folders = tuple(f"{folder}/" for folder in (*folders, *module.system_folders))
     includes, system_headers = [], []
     for file in files:
         if file.startswith(f"{scratch}/"):

@@ -20,7 +20,9 @@ from typing import NamedTuple
 from llearn.core.errors import UserError
 
 SYSTEM_LIBRARIES = tuple(map(Path, ("/usr/lib", "/usr/lib64", "/lib", "/lib64")))
-SYSTEM_HEADERS = (Path("/usr/include"), Path("/usr/local/include"))
+# Debian keeps the headers for other targets in folders such as /usr/aarch64-linux-gnu.
+_CROSS_HEADERS = sorted(Path("/usr").glob("*-*-*/include"))
+SYSTEM_HEADERS = (Path("/usr/include"), Path("/usr/local/include"), *_CROSS_HEADERS)
 _SYSTEM_FILES = (*SYSTEM_HEADERS, Path("/etc/ld.so.cache"), Path("/dev/urandom"))
 
 # From linux/landlock.h, linux/prctl.h, linux/seccomp.h and linux/filter.h.

@@ -13,6 +13,7 @@ from llearn.core.flags.reduce import lto_of, named_paths, reduce_flags
 from llearn.core.project.database import Entry, read_database
 from llearn.core.project.module import COMPILER_PROPER, Module
 from llearn.core.project.own_command import CompilerSearch, OwnCommand
+from llearn.core.project.precompiled import with_headers_for_pch
 from llearn.core.project.reach import Boundary, Reach, repository_of
 from llearn.core.project.roots import is_shared, roots_of
 
@@ -28,7 +29,7 @@ def database_modules(database: Path, given: Path | None) -> tuple[list[Module], 
     """
     boundary = Boundary(given)
     everything = read_database(database, boundary)
-    entries = [entry for entry in everything if entry.language]
+    entries = [entry for entry in with_headers_for_pch(everything) if entry.language]
     _check_usable(entries, database, boundary)
     source_folders = [entry.source.parent for entry in entries if not entry.out_of_reach]
     roots = roots_of(set(source_folders), database.resolve().parent)
@@ -64,7 +65,8 @@ def _input_folders(database: Path, roots: Iterable[Path]) -> tuple[Path, ...]:
 def _own_command(program: Path | Refusal, entry: Entry, module: Module) -> OwnCommand:
     lto = lto_of(entry.arguments)
     for_clang = (*module.arguments, f"-flto={lto}") if lto else tuple(module.arguments)
-    return OwnCommand(program, gcc_flags(entry.arguments, entry.folder, module.root), for_clang)
+    for_gcc = gcc_flags(entry.arguments, entry.folder, module.root)
+    return OwnCommand(program, for_gcc, for_clang, entry.driver.is_cross_gcc)
 
 
 def _check_usable(entries: list[Entry], database: Path, boundary: Boundary) -> None:

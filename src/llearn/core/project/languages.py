@@ -25,6 +25,8 @@ SOURCE_LANGUAGES = tuple(name for name in SUFFIXES if name != LLVM_IR)
 CLANG_LANGUAGES = (C, CXX, OBJECTIVE_C)
 LLVM_LANGUAGES = (*CLANG_LANGUAGES, LLVM_IR)
 """The languages that clang or llc compiles to machine code."""
+X_OF_LANGUAGE = {C: "c", CXX: "c++", OBJECTIVE_C: "objective-c"}
+"""What a compiler's option `-x` calls each language."""
 _SPELLINGS = {"cpp": CXX, "cxx": CXX, "objc": OBJECTIVE_C, "golang": "Go"} | {
     name.lower().replace("-", ""): name for name in SOURCE_LANGUAGES
 }

@@ -49,6 +49,8 @@ class Module:
     refusal: Refusal | None = None
     listing: str = field(default="", compare=False, repr=False)
     """A key that the modules of one run share, under which folder listings are cached."""
+    system_folders: tuple[Path, ...] = field(default=(), compare=False, repr=False)
+    """A cross compiler's header folders, whose files count as the system's."""
     lto: Lto | None = field(default=None, repr=False)
     """The link-time optimisation that the build asks for. The flags leave it out."""
     output: Path | None = field(default=None, compare=False, repr=False)

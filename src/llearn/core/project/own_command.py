@@ -25,6 +25,8 @@ class OwnCommand:
     """The entry's flags that are safe to give to GCC, with paths relative to the module's root."""
     clang_flags: tuple[str, ...]
     """The same for a clang. Both are words of a command."""
+    is_cross: bool = False
+    """Whether the compiler is to be asked for the target, as its name is a cross GCC's."""
 
     @property
     def machine_flags(self) -> tuple[str, ...]:

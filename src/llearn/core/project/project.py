@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from llearn.core.cross.modules import as_its_gcc_builds
 from llearn.core.errors import UserError
 from llearn.core.flags.extra import ExtraFlags
 from llearn.core.process.confine import require_confinement
@@ -132,12 +133,12 @@ class Project:
                     yield self._completed(self.flags.added_to(module), printable(name), listing)
 
     def _completed(self, module: Module, name: str, listing: str) -> Module:
-        """Give a module its unique name and its limits."""
+        """Give a module its unique name, its limits, and any cross compiler's defaults."""
         seconds = Limits.seconds if self.timeout is None else self.timeout
         if self.timeout is None and module.is_loose:
             seconds = _SECONDS_FOR_A_LOOSE_FILE + _MORE_SECONDS_PER_MEGABYTE * module.size() / 1e6
         limits = Limits(seconds, confined=self.confined)
-        return replace(module, name=name, limits=limits, listing=listing)
+        return as_its_gcc_builds(replace(module, name=name, limits=limits, listing=listing))
 
     def llvm_modules(self) -> list[Module]:
         """The modules that clang or llc turns into machine code."""

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from llearn.core import Failure, Module, Toolchain
-from llearn.core.llvm.compiler import X_OF_LANGUAGE, Action, Compiled, compile_module
+from llearn.core.llvm.compiler import Action, Compiled, compile_module
 from llearn.core.process.run import scratch_folder
+from llearn.core.project.languages import X_OF_LANGUAGE
 from llearn.corpus.compile import headers
 from llearn.corpus.compile.language import (
     KEEP,
