@@ -234,6 +234,18 @@ def test_clang_links_with_the_gccs_libraries(compiled, toolchain, tmp_path, comm
         assert subprocess.check_output([*emulator.split(), tmp_path / "ours"]) == b"1000 141\n"
 
 
+def test_lld_leaves_room_for_picolibcs_thread_local_data(compiled, toolchain, tmp_path):
+    source = "#include <errno.h>\n__thread long long t = 7;\nint main(void) { return errno + t; }"
+    name, *flags = RV32.split()
+    words = [*flags, str(compiled(RV32, source).output), "-o", str(tmp_path / "program")]
+    toolchain.ask("clang", *lld_arguments(installed_compiler(Path(shutil.which(name))), words))
+    listing = toolchain.ask("llvm-objdump", "-h", tmp_path / "program")
+    rows = re.findall(r"\.(\w+) +(\w{8}) (\w{8}) (\w{8})", listing)
+    size, ram, flash = ({row[0]: int(row[n], 16) for row in rows} for n in (1, 2, 3))
+    assert ram["tdata"] - ram["data"] == flash["tdata"] - flash["data"]
+    assert ram["bss"] >= ram["tbss"] + size["tbss"] > ram["tbss"]
+
+
 @pytest.mark.parametrize(
     ("name", "flag", "cause"),
     [("arm-none-eabi-gcc", "-specs=mine.specs", "own specs"), ("avr-gcc", "-flto", "scripts")],

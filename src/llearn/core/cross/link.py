@@ -30,6 +30,12 @@ _SMALLER_IN_NANO = ("c", "g", "rdimon", "stdc++", "supc++")
 # newlib's start files for Arm use these symbols of GNU ld's built-in script.
 _ARM_SYMBOLS = ("__bss_start__=__bss_start", "__bss_end__=_end", "__end__=_end")
 _LARGEST_EMPTY_LIBRARY_BYTES = 4096
+_ROOM_FOR_TBSS = re.compile(rb"\. = ADDR\(\.tbss\);\s*\. = \. \+ SIZEOF\(\.tbss\);")
+# picolibc's start file copies both sections from flash at once.
+_SAME_LAYOUT_IN_FLASH = b"""
+ASSERT(SIZEOF(.tdata) == 0 || LOADADDR(.tdata) - LOADADDR(.data) == ADDR(.tdata) - ADDR(.data),
+       "lld cannot place thread-local data that is aligned to more than 8 bytes")
+"""
 
 
 @dataclass
@@ -157,7 +163,11 @@ def _first_in_folders(name: str, linker_words: Sequence[str]) -> Path | None:
 
 
 def _picolibc_script_for_lld(script: Path) -> Path:
-    """Copy picolibc's script without the one keyword in it that lld lacks."""
-    text = script.read_bytes().replace(b"ALIGN_WITH_INPUT", b"")
+    """Copy picolibc's script with what only GNU ld can do said in lld's terms."""
+    text = script.read_bytes()
+    if b"ALIGN_WITH_INPUT" in text:
+        text = text.replace(b"ALIGN_WITH_INPUT", b"ALIGN(8)") + _SAME_LAYOUT_IN_FLASH
+    # lld may have passed the end of .tbss already, and does not go back.
+    text = _ROOM_FOR_TBSS.sub(b". = MAX(., ADDR(.tbss) + SIZEOF(.tbss));", text)
     folder = scripts_folder() / hashlib.sha256(text).hexdigest()[:16]
     return cached(folder / script.name, lambda file: file.write_bytes(text))

@@ -65,6 +65,7 @@ def clang_words(gcc: InstalledCompiler, words: Sequence[str], *, for_cxx: bool) 
     if links:
         translate = lld_arguments if _needs_lld(arguments) else gnu_ld_arguments
         own = translate(gcc, [word for argument in arguments for word in argument.words])
+        own = [*_stack_flags(gcc), *own]
     else:
         own = [word for argument in arguments for word in words_for_clang(argument, gcc) or ()]
     if not language:
@@ -73,6 +74,19 @@ def clang_words(gcc: InstalledCompiler, words: Sequence[str], *, for_cxx: bool) 
     imitation = imitate(gcc, flags, X_OF_LANGUAGE[language], Path.cwd())
     headers = [f"{option}{folder}" for option, folder in imitation.headers]
     return [*imitation.before, *own, *headers, *_WARNINGS]
+
+
+def gcc_command(gcc: InstalledCompiler, words: Sequence[str]) -> list[str]:
+    """The command with which the GCC does a job that is its own."""
+    has_objects = any(word.endswith((".o", ".obj")) for word in words)
+    links = has_objects and _STOPS_BEFORE_LINKING.isdisjoint(words)
+    return [str(gcc.program), *(_stack_flags(gcc) if links else ()), *words]
+
+
+def _stack_flags(gcc: InstalledCompiler) -> tuple[str, ...]:
+    """Keep GNU ld from warning that only clang's objects say whether their stack is executable."""
+    is_bare_arm = gcc.target.startswith("arm") and "linux" not in gcc.target
+    return ("-Wl,-z,noexecstack",) if is_bare_arm else ()
 
 
 def _source_language(arguments: Sequence[Argument], driver: Driver) -> str | None:
