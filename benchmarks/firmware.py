@@ -79,7 +79,7 @@ class Firmware:
     def compile_flags(self) -> list[str]:
         """Clang's flags, without the level and `-flto`."""
         headers = [word for path in self.target.headers.split() for word in ("-isystem", path)]
-        return [*self._clang_flags, *headers, *self._preprocessor_flags]
+        return [*self._clang_flags, *headers, *self._source_flags]
 
     def write_database(self, flags: Sequence[str], name: str = "compile_commands.json") -> Path:
         """Write a compilation database for clang into the scratch folder."""
@@ -119,7 +119,7 @@ class Firmware:
     ) -> Built:
         """Build with the target's GCC and its own linker."""
         gcc = [self.target.gcc, *self.target.gcc_flags.split(), *self._code_flags, *flags]
-        return self._build([*gcc, *self._preprocessor_flags], [*gcc, *self._link_flags], env)
+        return self._build([*gcc, *self._source_flags], [*gcc, *self._link_flags], env)
 
     def run(self, program: Path) -> bytes:
         """Run a built program and return its output. A failed check ends the benchmark."""
@@ -152,7 +152,7 @@ class Firmware:
         return [f"--target={self.target.triple}", *self._code_flags]
 
     @property
-    def _preprocessor_flags(self) -> list[str]:
+    def _source_flags(self) -> list[str]:
         folders = [DRIVERS / self.name, RUNTIME]
         folders += [(self.root / folder).resolve() for folder in self.library.includes.split()]
         return ["-DNDEBUG", *self.library.flags.split(), *(f"-I{folder}" for folder in folders)]

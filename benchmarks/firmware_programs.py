@@ -94,7 +94,55 @@ JUDGED = {
 }
 """No model or shipped policy is trained on these."""
 
-TRAINING: dict[str, Library] = {}
+TRAINING = {
+    "libyaml": Library("libraries/libyaml", "src/*.c", "include", flags="-DHAVE_CONFIG_H"),
+    "xz": Library(
+        "libraries/xz/src/liblzma",
+        "check/crc32_small.c common/common.c common/filter_buffer_encoder.c common/filter_common.c"
+        " common/filter_??coder.c delta/*.c lz/*.c lzma/lzma*.c rangecoder/price_table.c"
+        " simple/armthumb.c simple/simple_*.c",
+        includes="api check common delta lz lzma rangecoder simple ../common",
+        flags="-DHAVE_CONFIG_H",
+    ),
+    "libwebp": Library(
+        "libraries/libwebp",
+        "src/dec/*.c src/dsp/alpha_processing.c src/dsp/cpu.c src/dsp/dec.c"
+        " src/dsp/dec_clip_tables.c src/dsp/filters.c src/dsp/lossless.c src/dsp/upsampling.c"
+        " src/dsp/rescaler.c src/dsp/yuv.c src/utils/bit_reader_utils.c"
+        " src/utils/color_cache_utils.c src/utils/huffman_utils.c src/utils/random_utils.c"
+        " src/utils/quant_levels_dec_utils.c src/utils/rescaler_utils.c src/utils/thread_utils.c"
+        " src/utils/utils.c",
+        flags="-DHAVE_CONFIG_H -DWEBP_REDUCE_CSP -DWEBP_REDUCE_SIZE",
+    ),
+    "lua": Library(
+        "projects/lua/src",
+        "lapi.c lauxlib.c lbaselib.c lc*.c ldebug.c ldo.c ldump.c lfunc.c lgc.c llex.c lmem.c"
+        " lobject.c lopcodes.c lparser.c ls*.c lt*.c lundump.c lvm.c lzio.c",
+        # C89's integers are long, which newlib-nano can print. Fixed seeds make runs repeat.
+        flags="-DLUA_USE_C89 -Dluai_makeseed(L)=0 -Dl_randomizePivot()=0",
+        linux_libraries="-lm",
+    ),
+    "zstd": Library(
+        "projects/zstd/lib",
+        "common/e*.c common/fse_decompress.c common/xxhash.c common/zstd_common.c decompress/*.c",
+        # The options of its own ZSTD_LIB_MINIFY, without assembly or tracing.
+        flags="-DHUF_FORCE_DECOMPRESS_X1 -DZSTD_FORCE_DECOMPRESS_SEQUENCES_SHORT -DZSTD_NO_INLINE"
+        " -DZSTD_STRIP_ERROR_STRINGS -DZSTD_DISABLE_ASM -DDYNAMIC_BMI2=0 -DZSTD_TRACE=0",
+    ),
+    "brotli": Library(
+        "libraries/brotli/c",
+        "common/*.c dec/*.c",
+        includes="include",
+        flags="-DBROTLI_EXTERNAL_DICTIONARY_DATA",
+    ),
+    "tinyxml2": Library(
+        "projects/tinyxml2",
+        "tinyxml2.cpp",
+        flags="-fno-exceptions -fno-rtti",
+        linux_libraries="-lstdc++",
+        targets=("aarch64", "x86-64"),
+    ),
+}
 """These are for training, and are never judged."""
 
 PROGRAMS = JUDGED | TRAINING

@@ -53,7 +53,8 @@ static void send_records(const uint8_t *key, unsigned bits) {
         OK(mbedtls_hmac_drbg_random(&generator, nonce, 12));
         OK(mbedtls_gcm_crypt_and_tag(&gcm, MBEDTLS_GCM_ENCRYPT, size, nonce, 12, BYTES("header"),
                                      text, sealed, 16, tag));
-        OK(mbedtls_gcm_auth_decrypt(&gcm, size, nonce, 12, BYTES("header"), tag, 16, sealed, opened));
+        OK(mbedtls_gcm_auth_decrypt(&gcm, size, nonce, 12, BYTES("header"), tag, 16, sealed,
+                                    opened));
         OK(memcmp(text, opened, size));
         CHECK(mbedtls_gcm_auth_decrypt(&gcm, size, nonce, 12, BYTES("other"), tag, 16, sealed,
                                        opened) == MBEDTLS_ERR_GCM_AUTH_FAILED);

@@ -49,7 +49,14 @@ int gettimeofday(struct timeval *now, void *zone) {
     return 0;
 }
 
-pid_t getpid(void) { return 1; }
+int open(const char *path, int flags, ...) { return -1; }
+int close(int file) { return -1; }
+ssize_t read(int file, void *bytes, size_t size) { return -1; }
+off_t lseek(int file, off_t offset, int origin) { return -1; }
+
+/* abort needs these, and GCC links abort only after its LTO has dropped what seems unused. */
+__attribute__((used)) pid_t getpid(void) { return 1; }
+__attribute__((used)) int kill(pid_t process, int signal) { return -1; }
 #endif
 
 ssize_t write(int file, const void *bytes, size_t size) {

@@ -1,4 +1,4 @@
-/* An STM32-like memory map, with RAM enough for the compressors. */
+/* An STM32-like memory map, with RAM enough for the compressors. .bss ends with the heap. */
 ENTRY(_start)
 
 MEMORY {
@@ -13,8 +13,7 @@ SECTIONS {
     .text : { *(.text .text.*) } > FLASH :flash
     .rodata : { *(.rodata .rodata.*) } > FLASH
     .data : { *(.data .data.*) } > RAM AT > FLASH :ram
-    .bss (NOLOAD) : { *(.bss .bss.* COMMON) } > RAM :ram
-    .heap (NOLOAD) : ALIGN(8) { end = .; . += 8M; } > RAM :ram
+    .bss (NOLOAD) : { *(.bss .bss.* COMMON) . = ALIGN(8); end = .; . += 8M; } > RAM :ram
 
     /* Nothing unwinds, but libgcc has tables, and clang marks each function as having none. */
     /DISCARD/ : { *(.ARM.exidx .ARM.exidx.* .ARM.extab .ARM.extab.* .eh_frame) }

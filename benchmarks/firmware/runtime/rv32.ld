@@ -1,4 +1,4 @@
-/* A GD32V-like memory map, with RAM enough for the compressors. */
+/* A GD32V-like memory map, with RAM enough for the compressors. .bss ends with the heap. */
 ENTRY(_start)
 
 MEMORY {
@@ -20,8 +20,14 @@ SECTIONS {
     .tdata : ALIGN(8) { __tls_base = .; *(.tdata .tdata.*) } > RAM AT > FLASH :ram :tls
     .tbss (NOLOAD) : { *(.tbss .tbss.*) } > RAM :ram :tls
     /* A linker gives .tbss no room of its own, and the one thread needs some. */
-    .bss (NOLOAD) : { . += SIZEOF(.tbss) + 8; *(.sbss .sbss.* .bss .bss.* COMMON) } > RAM :ram
-    .heap (NOLOAD) : ALIGN(8) { __heap_start = .; . += 8M; __heap_end = .; } > RAM :ram
+    .bss (NOLOAD) : {
+        . += SIZEOF(.tbss) + 8;
+        *(.sbss .sbss.* .bss .bss.* COMMON)
+        . = ALIGN(8);
+        __heap_start = .;
+        . += 8M;
+        __heap_end = .;
+    } > RAM :ram
 
     /* Nothing unwinds, but libgcc has tables. */
     /DISCARD/ : { *(.eh_frame) }

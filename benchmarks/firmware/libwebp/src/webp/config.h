@@ -1,0 +1,1 @@
+/* Empty, so that libwebp uses no threads and no SIMD. */
