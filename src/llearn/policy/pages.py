@@ -18,7 +18,9 @@ def write_comparisons(
 ) -> None:
     """Write a page with each project's totals, the functions that changed most, and any curve."""
     parts = [(comparison, _most_changed(comparison)) for comparison in comparisons]
-    names = toolchain.demangle([function.name for _, shown in parts for function in shown])
+    symbols = [function.name for _, shown in parts for function in shown]
+    symbols += [frame.function for each in comparisons for frame in each.worst_frames or ()]
+    names = toolchain.demangle(symbols)
     values = {"parts": parts, "names": names, "captions": CAPTIONS}
     write_page(path, "llearn.policy", "comparison.html", plot=curve_plot(curve, "round"), **values)
 

@@ -148,7 +148,8 @@ def test_a_recorded_link_loads_runs_and_reads_nothing_more(record, toolchain, tm
         ("llearn-cc -flto=thin -fuse-ld=lld", "thin", True),
         ("env llearn-c++ -flto -fuse-ld=lld", "full", True),
         ("llearn-cc -flto -fno-lto -fuse-ld=bfd", None, False),
-        ("gcc -flto=auto", "full", False),
+        ("gcc -flto=auto", "full", True),
+        ("gcc", None, False),
     ],
 )
 def test_a_linker_knows_its_kind(command, lto, uses_lld, toolchain):

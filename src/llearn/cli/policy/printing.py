@@ -1,7 +1,7 @@
 """Show comparisons of builds on the screen, and as JSON."""
 
 from llearn.cli import output as out
-lazy from llearn.policy.evaluate.comparison import CAPTIONS, Comparison, Mean, ModuleChange
+lazy from llearn.policy.evaluate.comparison import CAPTIONS, Comparison, Mean, Pair
 lazy from llearn.policy.evaluate.running import Runs
 
 _MODULES_SHOWN = 12
@@ -13,32 +13,67 @@ _OUTPUTS = {
 
 
 def described(comparison: Comparison) -> dict[str, object]:
-    """A comparison's fields for JSON, with its totals if it has any modules."""
-    if not comparison.modules:
-        return vars(comparison)
-    totals = {"total": comparison.total, "grown": comparison.grown, "means": comparison.means()}
-    return vars(comparison) | totals
+    """A comparison's fields for JSON, with its totals if anything was built."""
+    fields = {key: value for key, value in vars(comparison).items() if not key.startswith("frames")}
+    if not comparison.has_results:
+        return fields
+    return fields | {
+        "total": comparison.total,
+        "grown": comparison.grown,
+        "means": comparison.means(),
+        "better_baselines": comparison.better_baselines,
+        "worst_frames": comparison.worst_frames,
+    }
 
 
 def say_comparison(comparison: Comparison) -> None:
-    """Print the modules that shrank most or, for speed, the mean savings."""
+    """Print where the bytes went or, for speed, the mean savings."""
     if comparison.goal == "size":
-        ranked = sorted(comparison.modules, key=lambda m: m.allocated.after - m.allocated.before)
-        heading = ("module", "allocated", "after", "change", ".text", "after", "change")
-        rows = map(_sizes_row, (*ranked[:_MODULES_SHOWN], comparison.total))
-        out.say_table([heading, *rows], "<>>>>>>")
-        out.say(f"{comparison.grown} of {out.counted(len(comparison.modules), 'module')} grew.")
+        _say_sizes(comparison)
     elif means := comparison.means():
         say_means(means)
     else:
         out.say("No function spills, so there is nothing to gain.")
+    if frames := comparison.worst_frames:
+        before, after = (f"{frame.size:,} bytes in {frame.function}" for frame in frames)
+        out.say(f"Worst stack frame: {before} before, and {after} after.")
 
 
-def _sizes_row(module: ModuleChange) -> list[str]:
-    cells = [module.name]
-    for pair in (module.allocated, module.text):
-        cells += [f"{pair.before:,}", f"{pair.after:,}", f"{-pair.saving:+z.1%}"]
+def _say_sizes(comparison: Comparison) -> None:
+    if comparison.modules:
+        heading = ("module", "allocated", "after", "change", ".text", "after", "change")
+        modules = (*comparison.module_rows(_MODULES_SHOWN), comparison.total)
+        out.say_table([heading, *(_row(m.name, m.allocated, m.text) for m in modules)], "<>>>>>>")
+        out.say(f"{comparison.grown} of {out.counted(len(comparison.modules), 'module')} grew.")
+    if image := comparison.image:
+        if comparison.modules:
+            out.say()
+        heading = ("content", "flash", "after", "change", "RAM", "after", "change")
+        rows = (_row(part.name, part.flash, part.ram) for part in (*image.parts, image.total))
+        out.say_table([heading, *rows], "<>>>>>>")
+    if comparison.baselines:
+        out.say()
+        _say_baselines(comparison)
+
+
+def _row(name: str, *pairs: Pair) -> list[str]:
+    cells = [name]
+    for pair in pairs:
+        # The linker's share is negative where it drops more than the libraries add.
+        change = f"{-pair.saving:+z.1%}" if pair.before > 0 and pair.after >= 0 else ""
+        cells += [f"{pair.before:,}", f"{pair.after:,}", change]
     return cells
+
+
+def _say_baselines(comparison: Comparison) -> None:
+    sizes = ("flash", "RAM") if comparison.image else ("allocated",)
+    rows = [("stock build", *sizes, "policy", "flags")]
+    for each in comparison.baselines:
+        figures = (f"{size or 0:,}" for size in (each.flash, each.ram)[: len(sizes)])
+        change = f"{-comparison.against(each).saving:+z.1%}"
+        rows.append((each.compiler, *figures, change, each.flags))
+    out.say_table(rows, f"<{'>' * len(sizes)}><")
+    out.say(comparison.verdict())
 
 
 def say_means(means: dict[str, Mean]) -> None:

@@ -1,23 +1,31 @@
-"""Run a recorded link again, confined, on new objects."""
+"""Run a link that the user did not give, such as a recorded one, confined and on new objects."""
 
 import functools
 import os
 import re
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from llearn.core import Limits, UserError
+from llearn.core.cross.installed import InstalledCompiler
+from llearn.core.cross.link import require_own_specs
+from llearn.core.flags.options import parse
 from llearn.core.process.confine import SYSTEM_LIBRARIES, Access
 from llearn.core.process.run import Finished, run
-from llearn.policy.compile.link import OBJECTS, OUTPUT, Linker, LinkError
+from llearn.policy.compile.link import OUTPUT, Linker, LinkError
 from llearn.policy.compile.link_arguments import LinkWord
 from llearn.policy.compile.link_inputs import Archive, LinkInput, ObjectFile, module_numbers
+from llearn.policy.compile.link_job import USE_LLD, LinkJob
 
 REMEDY = "Build again with LLEARN_RECORD and keep the build's files, or give the link with --link."
 _LINKER_NAME = re.compile(r"([\w.]+-)*ld(\.(bfd|gold|lld|mold))?(-[\d.]+)?")
 _SYSTEM_FOLDERS = (Path("/usr/bin"), Path("/usr/local/bin"), Path("/bin"), *SYSTEM_LIBRARIES)
+
+
+def _place_of_input(number: int) -> str:
+    return f"{{input{number}}}"
 
 
 @functools.cache
@@ -27,8 +35,8 @@ def _more_system_libraries() -> list[Path]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RecordedLinker(Linker):
-    """A link from a recording. It takes one object for each of the modules that it links.
+class ConfinedLinker(Linker):
+    """A link with reduced arguments. It takes one object for each of the modules that it links.
 
     `command` is the link with its inputs by their names in the build.
     """
@@ -39,6 +47,22 @@ class RecordedLinker(Linker):
     """The folder that the link ran in."""
     readable: tuple[Path, ...]
     limits: Limits
+    compiler: InstalledCompiler | None = None
+    """The GCC that the arguments are for, if they are not for clang."""
+    runs_gcc: bool = False
+    """Whether that GCC links. Otherwise clang does, with its libraries."""
+
+    @functools.cached_property
+    def gcc(self) -> InstalledCompiler | None:
+        return self.compiler
+
+    @property
+    def makes_archives(self) -> bool:
+        return any(isinstance(item, Archive) for item in self.inputs)
+
+    def with_lld(self) -> ConfinedLinker:
+        inputs = (*self.inputs, LinkWord(USE_LLD, "driver"))
+        return replace(self, command=f"{self.command} {USE_LLD}", inputs=inputs)
 
     @property
     def _remedy(self) -> str:
@@ -46,10 +70,32 @@ class RecordedLinker(Linker):
 
     @functools.cached_property
     def _words(self) -> list[str]:
-        stand_in = self.command.partition(" ")[0]
-        # clang is asked for its linker with the options alone, as the inputs may not exist.
-        options = (w for w in self.inputs if isinstance(w, LinkWord) and w.kind == "driver")
-        return [stand_in, OBJECTS, *(word.text for word in options), "-o", OUTPUT]
+        is_for_cxx = self.command.startswith("llearn-c++ ") and not self.compiler
+        words = ["llearn-c++" if is_for_cxx else "llearn-cc"]
+        for number, item in enumerate(self.inputs):
+            words += (
+                item.spelled()
+                if isinstance(item, LinkWord)
+                else ["-Xlinker", _place_of_input(number)]
+            )
+        return [*words, "-o", OUTPUT]
+
+    @functools.cached_property
+    def _plan(self) -> tuple[list[str], LinkJob | None]:
+        if not (self.runs_gcc and self.compiler):
+            return super()._plan
+        require_own_specs(self.compiler, list(parse(self.arguments)))
+        # avr-gcc would read the specs for an -mmcu that it does not know from the working folder.
+        options = (w.text for w in self.inputs if isinstance(w, LinkWord) and w.kind == "driver")
+        self.compiler.ask(
+            *(word for word in options if word.startswith("-mmcu=")), "-E", "-xc", "-"
+        )
+        return [str(self.compiler.program), *self.arguments], None
+
+    @property
+    def _programs(self) -> tuple[Path, ...]:
+        """The files and folders of the compilers that take part."""
+        return (*self.toolchain.folders, *(self.compiler.access.execute if self.compiler else ()))
 
     @functools.cached_property
     def _linker(self) -> Path:
@@ -63,7 +109,7 @@ class RecordedLinker(Linker):
         linker = self.directory / (found or job.linker)
         # A link in the project could give any of the system's programs a linker's name.
         places = (linker.parent.resolve(), linker.resolve())
-        trusted = [folder.resolve() for folder in (*self.toolchain.folders, *_SYSTEM_FOLDERS)]
+        trusted = [folder.resolve() for folder in (*self._programs, *_SYSTEM_FOLDERS)]
         is_installed = all(any(map(place.is_relative_to, trusted)) for place in places)
         if not (is_installed and _LINKER_NAME.fullmatch(linker.name)):
             raise UserError(
@@ -78,16 +124,15 @@ class RecordedLinker(Linker):
             cause = f"The recorded link takes {count:,} objects, and there are {len(objects):,}."
             raise LinkError(cause, "Make every file compile, or give the link with --link.")
         shutil.rmtree(folder / "inputs", ignore_errors=True)
+        # An archive that the command names twice is written once.
         paths: dict[LinkInput, Path] = {}
-        command = words[: words.index(OBJECTS)]
-        for item in self.inputs:
-            if isinstance(item, LinkWord):
-                command += item.spelled()
-                continue
-            if item not in paths:
-                paths[item] = self._write(item, objects, folder / "inputs" / str(len(paths)))
-            command += ["-Xlinker", str(paths[item])]
-        return [*command, "-o", OUTPUT]
+        places = {}
+        for number, item in enumerate(self.inputs):
+            if not isinstance(item, LinkWord):
+                if item not in paths:
+                    paths[item] = self._write(item, objects, folder / "inputs" / str(number))
+                places[_place_of_input(number)] = str(paths[item])
+        return [places.get(word, word) for word in words]
 
     def _write(self, item: ObjectFile | Archive, objects: Sequence[bytes], folder: Path) -> Path:
         """Write an input under its name in the build, by which a linker script may select it."""
@@ -116,9 +161,8 @@ class RecordedLinker(Linker):
             return self._confined(command, writable)
         named = (Path(flag.partition("=")[2] or flag) for flag in flags)
         files = [path for path in named if path.is_absolute() and path.is_file()]
-        return self._confined(
-            command, writable, [*files, *_more_system_libraries()], [self._linker]
-        )
+        linker = [] if self.runs_gcc else [self._linker]
+        return self._confined(command, writable, [*files, *_more_system_libraries()], linker)
 
     def _confined(
         self,
@@ -127,9 +171,7 @@ class RecordedLinker(Linker):
         files: Sequence[Path] = (),
         programs: Sequence[Path] = (),
     ) -> Finished:
-        access = Access(
-            (*self.readable, *files), (*self.toolchain.folders, *programs), tuple(writable)
-        )
+        access = Access((*self.readable, *files), (*self._programs, *programs), tuple(writable))
         env = dict.fromkeys(("TMPDIR", "HOME"), str(writable[0]))
         try:
             return run(command, cwd=self.directory, env=env, limits=self.limits, access=access)

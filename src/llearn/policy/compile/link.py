@@ -1,19 +1,23 @@
 """Link objects as the project does, to see what the program keeps."""
 
+import contextlib
 import functools
 import os
 import shlex
 import sysconfig
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 from llearn.core import Toolchain, UserError, find_toolchain
+from llearn.core.cross.installed import InstalledCompiler
+from llearn.core.cross.link import gnu_ld_arguments, lld_arguments
 from llearn.core.flags.command import split_command
 from llearn.core.process.run import Finished, run, scratch_folder
 from llearn.policy.compile.launch import quietly
-from llearn.policy.compile.link_job import LinkJob, plan_link
+from llearn.policy.compile.like import find_gcc
+from llearn.policy.compile.link_job import USE_LLD, LinkJob, plan_link
 
 OBJECTS, OUTPUT = "{objects}", "{output}"
 _EXAMPLE = "Give a command such as --link 'clang++ -Wl,--gc-sections {objects} -lm -o {output}'."
@@ -27,7 +31,10 @@ class LinkError(UserError):
 
 @dataclass(frozen=True)
 class Linker:
-    """A link command of the user's. Where it lacks `{objects}` or `{output}`, they are added."""
+    """A link command of the user's. Where it lacks `{objects}` or `{output}`, they are added.
+
+    A command for GCC that asks for LTO or for lld is given to clang and lld, with GCC's libraries.
+    """
 
     command: str
     toolchain: Toolchain = field(default_factory=find_toolchain)
@@ -48,6 +55,37 @@ class Linker:
             if word == "-flto" or word.startswith("-flto="):
                 return "thin" if word == "-flto=thin" else "full"
         return None
+
+    @property
+    def arguments(self) -> list[str]:
+        """The words after the compiler's name, with `{objects}` and `{output}` among them."""
+        return list(split_command(self._words, Path.cwd())[1])
+
+    @property
+    def runs_a_compiler(self) -> bool:
+        """Whether the command is for GCC or clang, and not for a script or a linker itself."""
+        return split_command(self._words, Path.cwd())[0].is_known
+
+    @functools.cached_property
+    def gcc(self) -> InstalledCompiler | None:
+        """The GCC that the command is for, if it is for one."""
+        driver = split_command(self._words, Path.cwd())[0]
+        name = driver.word if driver.is_known else None
+        if driver.name in _MODE_OF_STAND_IN:
+            name = os.environ.get("LLEARN_LIKE")
+        if name and "clang" not in driver.name:
+            with contextlib.suppress(UserError):
+                return find_gcc(name, for_cxx=driver.is_for_cxx)
+        return None
+
+    @property
+    def makes_archives(self) -> bool:
+        """Whether some objects go into an archive, whose index needs their symbols."""
+        return False
+
+    def with_lld(self) -> Linker:
+        """The same link, by lld."""
+        return replace(self, command=f"{self.command} {USE_LLD}")
 
     @property
     def uses_lld(self) -> bool:
@@ -99,10 +137,15 @@ class Linker:
     def _plan(self) -> tuple[list[str], LinkJob | None]:
         """The words to run, with clang in place of `llearn-cc`, and the job that they make."""
         program, *words = self._words
+        clang = [str(self.toolchain.tool("clang")), *quietly(self.toolchain.host_flags)]
+        if self.gcc and (self.lto or USE_LLD in words):
+            # GCC cannot link clang's bitcode.
+            return plan_link([*clang, *lld_arguments(self.gcc, self.arguments)], self._list_jobs)
         if (mode := _MODE_OF_STAND_IN.get(Path(program).name)) is not None:
-            clang = [str(self.toolchain.tool("clang")), *mode, *quietly(self.toolchain.host_flags)]
-            return plan_link([*clang, *words], self._list_jobs)
-        if not split_command(self._words, Path.cwd())[0].is_known:
+            if self.gcc:
+                words = gnu_ld_arguments(self.gcc, words)
+            return plan_link([clang[0], *mode, *clang[1:], *words], self._list_jobs)
+        if not self.runs_a_compiler:
             return self._words, None
         return self._words, LinkJob.parse(self._list_jobs([*self._words, "-###"]))
 

@@ -4,16 +4,23 @@ A recorded link is input, so the result loads no plugin, runs no program but the
 no file but the output, which it does not name. It also keeps the symbol table, and makes ELF.
 """
 
+import contextlib
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from llearn.core.flags.gcc import gcc_flags
 from llearn.core.flags.options import INPUT, UNKNOWN, Argument
-from llearn.core.flags.reduce import reduce_flags
+from llearn.core.flags.reduce import loads_code, reduce_flags
 from llearn.core.flags.response_files import Guard, expand_response_files
 from llearn.policy.compile.recording import LINKER_WRAPPERS
 
+FOR_GCCS_LINK = re.compile(
+    r"-no(defaultlibs|libc|devicelib|stdlib\+\+)|-pthread|-static-lib(gcc|stdc\+\+)"
+    r"|--(oslib|crt0|printf|scanf)=[\w-]+"
+)
+"""The options that choose GCC's libraries, and that clang's table does not list for a link."""
 _KEPT_AS_WRITTEN = frozenset({
     "--ld-path=", "-fuse-ld=", "-flto=", "-fno-lto", "-ffat-lto-objects", "-fwhole-program-vtables",
     "-flto-jobs=", "-L", "-T", "-e", "-u", "-z", "-r", "-rpath", "-X", "--no-undefined", "-pie",
@@ -39,6 +46,7 @@ _LEFT_OUT_ALONE = (
 _LEFT_OUT_LETTERS = ("-M", "-s", "-S", "-x", "-t")
 # Each of these is an option in its own right, and not short for one that is left out.
 _NO_ABBREVIATIONS = re.compile(r"\w|d[cnpy]")
+_ATTACHED_PATH = re.compile(r"-[LTR](.+)|-[\w-]+=(.+)", re.S)
 _PASSES_TO_LLVM = ("mllvm", "plugin-opt")
 _LEFT_OUT_OF_LLVM = re.compile(
     r"-*(load|llearn-|pass-plugin|save-temps|obj-path|cache-|dwo_dir|stats-file|opt-remarks"
@@ -66,8 +74,17 @@ class LinkWord(NamedTuple):
         return [self.text]
 
 
-def reduce_link(arguments: Iterable[Argument], folder: Path, guard: Guard) -> list[LinkWord]:
-    """Reduce the arguments of a link that ran in `folder`. A bad one raises a `ValueError`."""
+def reduce_link(
+    arguments: Iterable[Argument],
+    folder: Path,
+    guard: Guard = lambda _: None,
+    *,
+    for_gcc: bool = False,
+) -> list[LinkWord]:
+    """Reduce the arguments of a link that ran in `folder`. A bad one raises a `ValueError`.
+
+    `for_gcc` keeps GCC's specs files, which the caller must check to be that GCC's own.
+    """
     ordered: list[LinkWord] = []
     others: list[Argument] = []
     language = None
@@ -87,11 +104,26 @@ def reduce_link(arguments: Iterable[Argument], folder: Path, guard: Guard) -> li
             if argument.value.startswith(("-", "@")):
                 raise ValueError(f"{argument.value} is no value for {argument.name}")
             ordered += (LinkWord(word, "driver") for word in argument.words)
-        elif argument.option is not UNKNOWN and not _LEFT_OUT_OF_THE_DRIVER.match(argument.name):
+        elif for_gcc and FOR_GCCS_LINK.fullmatch(argument.words[0]):
+            ordered.append(LinkWord(argument.words[0], "driver"))
+        elif not (_LEFT_OUT_OF_THE_DRIVER.match(argument.name) or loads_code(argument)):
             others.append(argument)
-    flags = reduce_flags(others, folder, None).kept
-    words = [LinkWord(word, "driver") for flag in flags for word in flag.split("\n", 1)]
-    return words + list(_without_side_effects(ordered))
+    if for_gcc:
+        flags = gcc_flags(others, folder, folder)
+    else:
+        kept = reduce_flags((each for each in others if each.option is not UNKNOWN), folder, None)
+        flags = tuple(word for flag in kept.kept for word in flag.split("\n", 1))
+    return [*(LinkWord(flag, "driver") for flag in flags), *_without_side_effects(ordered)]
+
+
+def existing_paths(word: str, folder: Path) -> Iterator[Path]:
+    """The files and folders that a word of a link names, with their links resolved."""
+    attached = _ATTACHED_PATH.fullmatch(word)
+    value = (attached[1] or attached[2]) if attached else word
+    # -rpath and -rpath-link take lists.
+    for name in filter(None, dict.fromkeys([value, *value.split(":")])):
+        with contextlib.suppress(OSError):
+            yield (folder / name).resolve(strict=True)
 
 
 def _without_side_effects(words: list[LinkWord]) -> Iterator[LinkWord]:

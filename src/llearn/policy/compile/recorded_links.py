@@ -1,8 +1,6 @@
 """Choose how a project is linked: by the user's command, or by a link that `llearn-cc` recorded."""
 
-import contextlib
 import itertools
-import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,13 +9,16 @@ from pathlib import Path
 import msgspec
 
 from llearn.core import Module, Project, Toolchain, UserError
+from llearn.core.cross.installed import InstalledCompiler, installed_compiler
+from llearn.core.cross.own import own_compiler
+from llearn.core.flags.command import split_command
 from llearn.core.flags.response_files import read_arguments
 from llearn.core.project.reach import Boundary, Reach
 from llearn.core.project.roots import is_shared
 from llearn.core.text import read_text
-from llearn.policy.compile.confined_link import REMEDY, RecordedLinker
+from llearn.policy.compile.confined_link import REMEDY, ConfinedLinker
 from llearn.policy.compile.link import Linker
-from llearn.policy.compile.link_arguments import LinkWord, reduce_link
+from llearn.policy.compile.link_arguments import LinkWord, existing_paths, reduce_link
 from llearn.policy.compile.link_inputs import (
     LinkInput,
     ModuleFinder,
@@ -28,7 +29,6 @@ from llearn.policy.compile.recording import links_file
 
 _LARGEST_BYTES = 256 << 20
 _MOST_NAMES_SHOWN = 20
-_ATTACHED_PATH = re.compile(r"-[LTR](.+)|-[\w-]+=(.+)", re.S)
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,8 @@ class _Link:
     """The output's path from the database's folder."""
     directory: Path
     is_for_cxx: bool
+    gcc: str | None
+    """The name of the GCC that the command is for, if it is for one."""
     inputs: list[LinkInput]
     boundary: Boundary
 
@@ -132,9 +134,12 @@ def _read_links(file: Path, modules: Sequence[Module]) -> Iterator[_Link]:
             arguments = read_arguments(words, directory, guard)
             modes = [each.value for each in arguments if each.name == "--driver-mode="]
             is_for_cxx = modes[-1] == "g++" if modes else compiler.endswith("++")
-            inputs = finder.inputs_of(reduce_link(arguments, directory, guard), directory, output)
+            driver = split_command([compiler], directory)[0]
+            gcc = driver.name if driver.is_known and "clang" not in driver.name else None
+            reduced = reduce_link(arguments, directory, guard, for_gcc=bool(gcc))
+            inputs = finder.inputs_of(reduced, directory, output)
             name = str(output.relative_to(folder, walk_up=True))
-            yield _Link(name, directory, is_for_cxx, inputs, boundary)
+            yield _Link(name, directory, is_for_cxx, gcc, inputs, boundary)
     except (ValueError, OSError, msgspec.DecodeError) as error:
         raise UserError(f"Cannot read the links in {file}: {error}.", REMEDY) from None
 
@@ -149,27 +154,38 @@ def _cut_down(project: Project, numbers: list[int], note: str) -> Project:
     return replace(project, inputs=(replace(first, notes=[*first.notes, note]), *others))
 
 
-def _linker(link: _Link, all_modules: Sequence[Module], toolchain: Toolchain) -> RecordedLinker:
+def _linker(link: _Link, all_modules: Sequence[Module], toolchain: Toolchain) -> ConfinedLinker:
     modules = [all_modules[number] for number in link.modules]
     new_numbers = {old: new for new, old in enumerate(link.modules)}
     words = ["llearn-c++" if link.is_for_cxx else "llearn-cc"]
     for item in link.inputs:
         words += item.spelled() if isinstance(item, LinkWord) else [item.name]
-    return RecordedLinker(
+    linker = ConfinedLinker(
         shlex.join(words),
         toolchain,
         inputs=tuple(renumbered(item, new_numbers) for item in link.inputs),
         directory=link.directory,
         readable=_readable(link, modules) if modules[0].limits.confined else (),
         limits=modules[0].limits,
+        compiler=_gcc_beside(modules[0], link.gcc) if link.gcc else None,
     )
+    # With LLEARN_LIKE, llearn-cc gives any link of bitcode to lld.
+    return linker.with_lld() if link.gcc and any(module.lto for module in modules) else linker
+
+
+def _gcc_beside(module: Module, name: str) -> InstalledCompiler:
+    """The GCC of a name, from the folder of a module's own, as a link may not choose a program."""
+    own = own_compiler(module)
+    if not (isinstance(own, InstalledCompiler) and own.program.with_name(name).is_file()):
+        raise UserError(f"The recorded link is for {name}, which is not the compiles' GCC.", REMEDY)
+    return installed_compiler(own.program.with_name(name), own.limits)
 
 
 def _readable(link: _Link, modules: list[Module]) -> tuple[Path, ...]:
     """What the modules' compiles may read, and within the boundary, what the link names."""
     root = modules[0].root
     named = (word.text for word in link.inputs if isinstance(word, LinkWord))
-    paths = [path for text in named for path in _existing_paths(text, link.directory)]
+    paths = [path for text in named for path in existing_paths(text, link.directory)]
     reach = Reach.of(paths, root, link.boundary)
     # A linker script may include its neighbours, and a shared library need its own.
     nearby = [link.directory, *(path.parent for path in paths if path.is_file())]
@@ -178,12 +194,3 @@ def _readable(link: _Link, modules: list[Module]) -> tuple[Path, ...]:
     for each in {module.reach for module in modules}:
         reach += each
     return tuple(dict.fromkeys(reach.rules(root, modules[0].listing)[0]))
-
-
-def _existing_paths(word: str, folder: Path) -> Iterator[Path]:
-    attached = _ATTACHED_PATH.fullmatch(word)
-    value = (attached[1] or attached[2]) if attached else word
-    # -rpath and -rpath-link take lists.
-    for name in filter(None, dict.fromkeys([value, *value.split(":")])):
-        with contextlib.suppress(OSError):
-            yield (folder / name).resolve(strict=True)

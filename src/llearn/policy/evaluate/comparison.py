@@ -1,19 +1,26 @@
 """Set builds under a policy beside stock clang's."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from llearn.core.llvm.elf import STT_FUNC
 from llearn.core.statistics.bootstrap import interval_of, resampled_means
 from llearn.policy.compile.builder import Build
 from llearn.policy.compile.objects import Elf
+from llearn.policy.evaluate.memory import KINDS, Memory
 from llearn.policy.file import Goal
 from llearn.policy.plugin.report import AllocationCost
 from llearn.policy.search.objectives.spill_cost import log_ratio
 
 _RESAMPLES = 2000
+_PROGRAM, _LINKERS_SHARE = "linked program", "libraries, less what the linker drops"
+# ThinLTO gives a static function that other modules import a suffix, which changes with the code.
+_THIN_LTO_SUFFIX = re.compile(r"\.llvm\.\d+$")
 
 
 class Pair(NamedTuple):
@@ -26,6 +33,15 @@ class Pair(NamedTuple):
     def saving(self) -> float:
         """The share of the figure that the policy saves."""
         return 1 - self.after / self.before if self.before else 0
+
+    @classmethod
+    def sum_of(cls, pairs: Sequence[Pair]) -> Pair:
+        """Add up the figures before, and the figures after."""
+        return cls(sum(pair.before for pair in pairs), sum(pair.after for pair in pairs))
+
+    def less(self, other: Pair) -> Pair:
+        """What is left of both figures without another pair's."""
+        return Pair(self.before - other.before, self.after - other.after)
 
 
 @dataclass(frozen=True)
@@ -55,6 +71,66 @@ class ModuleChange:
         """Weigh two ELF files."""
         old, new = Elf(before).size(), Elf(after).size()
         return cls(name, Pair(old.allocated, new.allocated), Pair(old.text, new.text))
+
+    @classmethod
+    def sum_of(cls, name: str, modules: Sequence[ModuleChange]) -> ModuleChange:
+        """Add up several objects."""
+        allocated, text = [m.allocated for m in modules], [m.text for m in modules]
+        return cls(name, Pair.sum_of(allocated), Pair.sum_of(text))
+
+
+@dataclass(frozen=True)
+class MemoryChange:
+    """The bytes that one kind of content takes in a linked program, or that all kinds take."""
+
+    name: str
+    flash: Pair
+    ram: Pair
+
+
+@dataclass(frozen=True)
+class Image:
+    """A linked program's flash and RAM. The parts add up to the total."""
+
+    parts: list[MemoryChange]
+    total: MemoryChange
+
+    @classmethod
+    def of(cls, before: bytes, after: bytes) -> Image:
+        """Weigh two linked ELF files."""
+        old, new = Memory.of(before), Memory.of(after)
+        parts = []
+        for kind, caption in KINDS.items():
+            flash, ram = Pair(old.flash[kind], new.flash[kind]), Pair(old.ram[kind], new.ram[kind])
+            if any(flash + ram):
+                parts.append(MemoryChange(caption, flash, ram))
+        flash, ram = Pair.sum_of([p.flash for p in parts]), Pair.sum_of([p.ram for p in parts])
+        return cls(parts, MemoryChange(_PROGRAM, flash, ram))
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The same program from a stock compiler."""
+
+    compiler: str
+    flags: str
+    flash: int = 0
+    """Without a link, the allocated bytes of the objects."""
+    ram: int | None = None
+
+
+class Frame(NamedTuple):
+    """A function's stack frame."""
+
+    function: str
+    size: int
+
+
+class WorstFrames(NamedTuple):
+    """The largest stack frame by default, and under the policy."""
+
+    before: Frame
+    after: Frame
 
 
 @dataclass(frozen=True)
@@ -98,10 +174,16 @@ class Comparison:
     project: str
     goal: Goal
     modules: list[ModuleChange] = field(default_factory=list)
+    """Under LTO there are none, since only the link makes machine code."""
     functions: list[FunctionChange] = field(default_factory=list)
     linked: ModuleChange | None = None
     lost: list[str] = field(default_factory=list)
     """Exported symbols that are not weak, and unwind tables, that the policy's objects lack."""
+    image: Image | None = None
+    baselines: list[Baseline] = field(default_factory=list)
+    frames_before: dict[str, int] = field(default_factory=dict)
+    """The bytes of each function's stack frame."""
+    frames_after: dict[str, int] = field(default_factory=dict)
 
     def add(self, name: str, before: Build, after: Build) -> None:
         """Take in both builds of one module."""
@@ -113,11 +195,76 @@ class Comparison:
             scores = (before.report.scores.get(function), after.report.scores.get(function))
             self.functions.append(_function_change(name, function, text, *scores))
 
+    def add_program(self, before: bytes, after: bytes) -> None:
+        """Take in both linked programs, after any modules. With none, take their functions too."""
+        self.linked = ModuleChange.of(_PROGRAM, before, after)
+        old, new = _linked_functions(before), _linked_functions(after)
+        self.image = Image.of(before, after)
+        if not self.modules:
+            self.functions = [
+                FunctionChange(_PROGRAM, name, Pair(old[name], new[name]))
+                for name in {**old, **new}
+            ]
+
+    @property
+    def has_results(self) -> bool:
+        """Whether anything was built both ways."""
+        return bool(self.modules or self.linked)
+
     @property
     def total(self) -> ModuleChange:
         """The linked program if there is one, or else the sum of the objects."""
-        sums = np.array([[*m.allocated, *m.text] for m in self.modules]).sum(axis=0).tolist()
-        return self.linked or ModuleChange("all objects", Pair(*sums[:2]), Pair(*sums[2:]))
+        return self.linked or ModuleChange.sum_of("all objects", self.modules)
+
+    def module_rows(self, most: int | None = None) -> list[ModuleChange]:
+        """The modules that shrank most, and then rows with which they add up to the total."""
+        rows = sorted(self.modules, key=lambda m: m.allocated.after - m.allocated.before)
+        # A row for one other module would take the room of that module's own.
+        if most is not None and len(rows) > most + 1:
+            rows[most:] = [ModuleChange.sum_of(f"{len(rows) - most:,} other modules", rows[most:])]
+        if self.linked and rows:
+            objects = ModuleChange.sum_of("", self.modules)
+            allocated = self.linked.allocated.less(objects.allocated)
+            rows.append(
+                ModuleChange(_LINKERS_SHARE, allocated, self.linked.text.less(objects.text))
+            )
+        return rows
+
+    @property
+    def flash(self) -> Pair:
+        """The figure that baselines are set against: flash bytes, or those of all the objects."""
+        return self.image.total.flash if self.image else self.total.allocated
+
+    def against(self, baseline: Baseline) -> Pair:
+        """A stock build's bytes, and the policy's."""
+        return Pair(baseline.flash, self.flash.after)
+
+    @property
+    def better_baselines(self) -> list[Baseline]:
+        """The stock builds that are smaller than the policy's, from the smallest."""
+        smaller = (each for each in self.baselines if each.flash < self.flash.after)
+        return sorted(smaller, key=lambda each: each.flash)
+
+    def verdict(self) -> str:
+        """A sentence on how the policy's build stands against the best stock build, if any."""
+        if not self.baselines:
+            return ""
+        best = min(self.baselines, key=lambda each: each.flash)
+        build, ours = f"{best.compiler} with {best.flags}", self.flash.after
+        if best.flash < ours:
+            margin = f"{ours - best.flash:,} bytes ({Pair(ours, best.flash).saving:.1%})"
+            return f"A stock build beats the policy, by {margin}: {build}."
+        if best.flash == ours:
+            return f"The policy only equals the best stock build: {build}."
+        margin = f"{best.flash - ours:,} bytes ({self.against(best).saving:.1%})"
+        return f"The policy beats the best stock build, by {margin}."
+
+    @property
+    def worst_frames(self) -> WorstFrames | None:
+        """The largest stack frame of each build, if frames are known for both."""
+        if not (self.frames_before and self.frames_after):
+            return None
+        return WorstFrames(_worst_frame(self.frames_before), _worst_frame(self.frames_after))
 
     @property
     def grown(self) -> int:
@@ -127,7 +274,8 @@ class Comparison:
     def pairs(self, measure: str) -> list[Pair]:
         """Modules' `allocated` or `text`, or the `score` or `spill_cost` of spilling functions."""
         if measure in ("allocated", "text"):
-            return [getattr(module, measure) for module in self.modules]
+            modules = self.modules or filter(None, [self.linked])
+            return [getattr(module, measure) for module in modules]
         return [getattr(function, measure) for function in self.functions if function.spills]
 
     def means(self) -> dict[str, Mean]:
@@ -149,6 +297,20 @@ def means_of(comparisons: Sequence[Comparison], seed: int = 0) -> dict[str, Mean
     measures = MEASURES[comparisons[0].goal] if comparisons else ()
     means = {name: Mean.of([c.pairs(name) for c in comparisons], seed) for name in measures}
     return {name: mean for name, mean in means.items() if mean}
+
+
+def _worst_frame(frames: dict[str, int]) -> Frame:
+    # Sorted, so that of equal frames both builds name the same one.
+    return Frame(*max(sorted(frames.items()), key=lambda item: item[1]))
+
+
+def _linked_functions(program: bytes) -> Counter[str]:
+    """The code bytes under each name. Static functions of one name are added together."""
+    sizes: Counter[str] = Counter()
+    for symbol in Elf(program).symbols():
+        if symbol.type == STT_FUNC and symbol.section:
+            sizes[_THIN_LTO_SUFFIX.sub("", symbol.name)] += symbol.size
+    return sizes
 
 
 def _function_change(
