@@ -20,6 +20,7 @@ lazy from llearn.core.llvm.toolchain import own_prefix
 lazy from llearn.core.store.files import write_atomically
 lazy from llearn.core.text import harmless
 lazy from llearn.policy.compile.launch import lld_flags, policy_flags, quietly
+lazy from llearn.policy.compile.like import clang_words, find_gcc, gcc_command
 lazy from llearn.policy.compile.link_job import USE_LLD, plan_link
 lazy from llearn.policy.compile.recording import record_command
 lazy from llearn.policy.file import find_policy
@@ -45,20 +46,42 @@ def _become(name: str, mode: list[str]) -> None:
     words = sys.argv[1:]
     try:
         (clang, *flags), flags_for_lld = _command()
+        like = os.environ.get("LLEARN_LIKE")
+        gcc = find_gcc(like, for_cxx=bool(mode)) if like else None
         if ccache := _calling_ccache():
-            flags += _flags_under_ccache(ccache, words, [clang, *flags])
+            imitated = [str(gcc.program), gcc.version] if gcc else []
+            flags += _flags_under_ccache(ccache, words, [clang, *flags, *imitated])
         if database := os.environ.get("LLEARN_RECORD"):
-            record_command(Path(database), name, words)
-        command = [clang, *mode, *flags, *words]
-        if _may_link_bitcode(words, has_policy=bool(flags_for_lld)):
-            command = _for_a_link(command, flags_for_lld)
+            record_command(Path(database), str(gcc.program) if gcc else name, words)
+        for_clang = clang_words(gcc, words, for_cxx=bool(mode)) if gcc else words
+        if for_clang is None:
+            assert gcc
+            command = gcc_command(gcc, words)
+        else:
+            command = [clang, *mode, *_for_the_target(flags, for_clang), *for_clang]
+            if _may_link_bitcode(for_clang, has_policy=bool(flags_for_lld)):
+                command = _for_a_link(command, flags_for_lld)
         # Python ignores these, and clang would inherit that.
         for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
             _signal.signal(number, _signal.SIG_DFL)
-        os.execv(clang, command)
+        os.execv(command[0], command)
     except (OSError, UserError) as error:
         sys.stderr.write(f"llearn: {harmless(str(error))}\n")
         sys.exit(2)
+
+
+def _for_the_target(flags: list[str], words: list[str]) -> list[str]:
+    """Leave out the flags that find this machine's libraries, unless the target is a Linux.
+
+    With them, clang would take a bare-metal GCC's libraries without regard to the CPU.
+    """
+    pairs = zip(["", *words], words, strict=False)
+    targets = [
+        word for before, word in pairs if before == "-target" or word.startswith("--target=")
+    ]
+    if not targets or "linux" in targets[-1]:
+        return flags
+    return [flag for flag in flags if not flag.startswith(("--sysroot=", "--gcc-"))]
 
 
 def _may_link_bitcode(words: list[str], *, has_policy: bool) -> bool:
