@@ -47,9 +47,12 @@ completion-model: .venv/.train ## Train the backend's model, without the targets
 	$(BIN)/llearn backend train "$(call folder,LLVM_TREE)" "$(call folder,GCC_TREE)" \
 		--exclude riscv --exclude arc --exclude nvptx -o $(PACKAGE)/backend/completion/model.safetensors
 
-size-policy speed-policy: %-policy: setup ## Train a policy on Debian's source packages.
-	$(BIN)/python benchmarks/train_policies.py $* "$(call folder,SOURCES)" \
-		-o $(PACKAGE)/policy/shipped/$*.json
+size-policy: setup ## Train the size policy, and the model that proposes moves to `tune`.
+	$(BIN)/python benchmarks/train_size_policy.py "$(call folder,SOURCES)" -o $(PACKAGE)/policy/shipped
+
+speed-policy: setup ## Train the speed policy on Debian's source packages.
+	$(BIN)/python benchmarks/train_speed_policy.py "$(call folder,SOURCES)" \
+		-o $(PACKAGE)/policy/shipped/speed.json
 
 clang-options: .venv/.installed ## Copy clang's table of options from its header.
 	$(BIN)/python benchmarks/clang_options.py "$(OPTIONS_INC)" $(PACKAGE)/core/flags/clang_options.tsv

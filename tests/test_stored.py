@@ -1,6 +1,6 @@
 """What an earlier llearn stored still opens. stored/ has an archive for each format version.
 
-An archive is never changed. A new format gets a new one, beside a migration from the old.
+An archive is never changed. A later one holds only the files whose format has changed.
 """
 
 import json
@@ -27,8 +27,10 @@ from llearn.workflows import study
 )
 def stored(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("stored")
-    with tarfile.open(request.param) as archive:
-        archive.extractall(folder, filter="data")
+    for path in sorted(request.param.parent.iterdir()):
+        if path <= request.param:
+            with tarfile.open(path) as archive:
+                archive.extractall(folder, filter="data")
     return folder
 
 

@@ -7,6 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from llearn.policy.choices import DEFER, OMISSIONS, module_options
+from llearn.policy.plan import Plan, Recipe
+from llearn.policy.search.knobs.recipes import after_move, recipe_moves
+
 FREESTANDING = "".join(
     f"""
     static int pick{n}(int kind, int a, int b) {{ return kind ? a * {n + 3} + b : sink(a, b, {n}); }}
@@ -74,3 +78,30 @@ def shell():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def random_plan():
+    """Make a plan with random decisions of every kind for some functions."""
+
+    def recipe(family, chance):
+        made = Recipe()
+        if chance.random() < 0.5:
+            made = Recipe(eviction=tuple(chance.gauss() for _ in range(21)), eviction_noise=1)
+        for move in chance.choices(recipe_moves(family), k=16):
+            made = after_move(made, move, chance)
+        return made
+
+    def make(names, family, chance, link=None):
+        options = module_options(family, is_full_link=link == "full") + ((DEFER,) if link else ())
+        return Plan(
+            link=link,
+            options=tuple(option for option in options if chance.random() < 0.5),
+            inline={
+                n: {"*": "".join(chance.choices("01-", k=chance.randint(1, 3)))} for n in names
+            },
+            omit={name: (chance.choice(OMISSIONS),) for name in names},
+            allocate={name: recipe(family, chance) for name in names},
+        )
+
+    return make

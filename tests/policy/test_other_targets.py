@@ -1,11 +1,12 @@
 """Code that a policy makes for other CPUs gives the same results, when QEMU runs it."""
 
+import random
 import shutil
 
 import pytest
 
 from llearn.core import Project
-from llearn.policy import Budget, tune_policy
+from llearn.policy import Budget, Policy, tune_policy
 
 TARGETS = {
     "aarch64": "--target=aarch64-linux-gnu",
@@ -67,5 +68,22 @@ def test_the_shipped_speed_policy_keeps_results(tangled, shell, target):
 def test_a_policy_tuned_for_size_keeps_results(tangled, shell, toolchain, target, tmp_path):
     flags = [*TARGETS[target].split(), "-fno-pic", "-Oz"]
     project, policy = Project.open(tangled / "tangle.c", flags=flags), tmp_path / "p.json"
-    tune_policy(project, "size", policy, toolchain, budget=Budget(compiles=20))
+    tune_policy(project, "size", policy, toolchain, budget=Budget(compiles=40))
     check_against_plain(shell, tangled, target, "-Oz", policy)
+
+
+def test_random_choices_keep_results(tangled, shell, toolchain, target, random_plan, tmp_path):
+    family, chance = target.removesuffix("32").replace("riscv64", "riscv"), random.Random(target)
+    for _ in range(3):
+        plan = random_plan([f"tangle{n}" for n in range(6)], family, chance)
+        Policy("size", toolchain.version, [plan]).save(tmp_path / "p.json")
+        check_against_plain(shell, tangled, target, "-Oz", tmp_path / "p.json")
+
+
+@pytest.mark.parametrize("target", ["riscv32", "riscv64"], indirect=True)
+def test_shared_saves_need_no_runtime_library(tangled, shell, toolchain, target, tmp_path):
+    plan = {"allocate": {"*": {"choices": ["share saves"]}}}
+    Policy("size", toolchain.version, [plan]).save(tmp_path / "p.json")
+    check_against_plain(shell, tangled, target, "-Oz", tmp_path / "p.json")
+    calls = shell(f"{toolchain.tool('llvm-objdump')} -r other.o", tangled).stdout
+    assert calls.count("__riscv_save_12") == 6

@@ -1,6 +1,7 @@
 """The compiler's decisions on stock LLVM: trace them, drive them, and find better ones."""
 
 lazy from llearn.policy.compile.launch import policy_flags
+lazy from llearn.policy.evaluate.coverage import check_policy
 lazy from llearn.policy.evaluate.evaluation import evaluate_policy
 lazy from llearn.policy.file import Policy
 lazy from llearn.policy.observe.channel import Observation, Session, drive
@@ -18,6 +19,7 @@ __all__ = [
     "Observation",
     "Policy",
     "Session",
+    "check_policy",
     "drive",
     "evaluate_policy",
     "policy_flags",

@@ -1,13 +1,16 @@
 """A policy, and its file: JSON with one line for each plan, which `plan` describes.
 
-    {"format": 1, "goal": "size", "llvm": "22.1.0", "provenance": {...}, "features": {...},
+    {"format": 2, "goal": "size", "llvm": "22.1.0", "provenance": {...}, "features": {...},
      "plans": [PLAN...]}
 
-A tuned policy has a plan for each module. A trained one has one plan, which names no file.
+A tuned policy has a plan for each module or, under LTO, one for the link. A trained one has a plan
+for each family of targets. Format 1 is the same, with fewer keys.
 """
 
 import hashlib
+import itertools
 import json
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
@@ -18,12 +21,14 @@ from llearn.core import Module, UserError
 from llearn.core.llvm.toolchain import LLVM_MAJOR
 from llearn.core.store.files import write_atomically
 from llearn.core.text import read_text
+from llearn.policy.choices import OMISSIONS, is_known
 from llearn.policy.plan import Plan
+from llearn.policy.plugin.report import ModuleContents
 from llearn.policy.plugin.schema import FEATURES
 
 Goal = Literal["size", "speed"]
 
-FORMAT = 1
+FORMAT = 2
 SHIPPED = Path(__file__).with_name("shipped")
 LEVELS = frozendict(size="-Oz", speed="-O2")
 """For each goal, the level of a file whose flags name none."""
@@ -59,7 +64,7 @@ class Policy(msgspec.Struct, frozen=True):
         path = find_policy(name)
         text = read_text(path, _LARGEST_BYTES)
         try:
-            if (version := msgspec.json.decode(text, type=_Version).format) != FORMAT:
+            if not 1 <= (version := msgspec.json.decode(text, type=_Version).format) <= FORMAT:
                 raise UserError(f"{path} is in format {version}.", "Upgrade llearn.")
             policy = msgspec.json.decode(text, type=cls)
         except (msgspec.DecodeError, RecursionError) as error:
@@ -69,6 +74,10 @@ class Policy(msgspec.Struct, frozen=True):
         for kind, names in policy.features.items():
             if unknown := set(names) - set(FEATURES.get(kind, ())):
                 raise UserError(f"{path} needs the feature {min(unknown)}.", "Upgrade llearn.")
+        for plan in policy.plans:
+            omitted = {name for names in plan.omit.values() for name in names} - set(OMISSIONS)
+            for choice in (*omitted, *itertools.filterfalse(is_known, plan.choices())):
+                raise UserError(f"{path} makes the unknown choice {choice!r}.", "Upgrade llearn.")
         return policy
 
 
@@ -85,3 +94,12 @@ def source_digests(modules: Iterable[Module]) -> list[str]:
     """Short hashes of source files, by which `eval` knows the code that a policy has seen."""
     sources = (module.read() for module in modules if module.can_read(module.path))
     return sorted({hashlib.sha256(source).hexdigest()[:8] for source in sources})
+
+
+def function_digests(modules: Iterable[ModuleContents]) -> dict[str, str]:
+    """A hash of each function's unoptimised IR, by which `check` knows what has been edited."""
+    hashes = defaultdict(set)
+    for module in modules:
+        for name, digest in module.hashes.items():
+            hashes[name].add(digest)
+    return {name: " ".join(sorted(hashes[name])) for name in sorted(hashes)}

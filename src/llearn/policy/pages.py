@@ -27,7 +27,7 @@ def write_comparisons(
 
 def write_training(summary: TrainSummary, path: Path) -> None:
     """Write a page with the learning curve."""
-    plot = curve_plot(summary.curve, "round" if summary.goal == "size" else "generation")
+    plot = curve_plot(summary.curve, "project" if summary.goal == "size" else "generation")
     write_page(path, "llearn.policy", "training.html", summary=summary, plot=plot)
 
 

@@ -4,12 +4,15 @@ These types are the schema of a policy's file. Each is stored as a JSON object w
 that have their default values, and the plugin reads that JSON for itself.
 """
 
-from typing import Annotated
+from collections.abc import Iterator
+from typing import Annotated, Literal
 
 import msgspec
 
 from llearn.core.statistics.boosting import Split, Tree
+from llearn.policy.choices import Family
 
+type LtoKind = Literal["full", "thin"]
 type Number = int | float
 type Rule = Annotated[str, msgspec.Meta(pattern=r"\A[01-]+\Z")]
 """What to do with each call in turn: `1` inline it, `0` keep it, `-` as LLVM would.
@@ -29,7 +32,7 @@ class _Stored(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
 
 
 class Recipe(_Stored, frozen=True):
-    """How to allocate one function's registers. plugin/cpp/schema.def has the models' features."""
+    """How to generate one function's code. plugin/cpp/schema.def has the models' features."""
 
     priority: tuple[Number, ...] = ()
     """A linear model of a live range's rank in the queue, in place of LLVM's priority."""
@@ -43,11 +46,15 @@ class Recipe(_Stored, frozen=True):
     eviction_noise: Number = 0
     """How much pseudo-random noise from `seed` to add to each of the three models."""
     mutations: tuple[int, ...] = msgspec.field(default=(), name="kicks")
-    """Seeds, each of which changes the rank and weight of a few values by a large amount."""
+    """Seeds, each of which changes the rank and weight of some of the values by a large amount."""
+    nudges: tuple[int, ...] = ()
+    """Seeds, each of which does the same to about two values."""
     frame_pointer: int = 0
     """1 to keep a frame pointer, which on x86-64 shortens addresses and unwind tables."""
     plain_code: int = 0
     """1 to select instructions as at -Os in a build at -Oz, which shortens unwind tables."""
+    choices: tuple[str, ...] = ()
+    """Passes to add or skip, and settings of the code generator, from `llearn.policy.choices`."""
 
 
 LLVMS_OWN = Recipe()
@@ -74,8 +81,14 @@ class RecipeOption(_Option, frozen=True):
     recipe: Recipe
 
 
+class ChoiceOption(_Option, frozen=True):
+    """One of a recipe's choices, with the model that says when to make it."""
+
+    choice: str
+
+
 class Plan(_Stored, frozen=True):
-    """Decisions for the module that it names or, if it names none, models for any module."""
+    """Decisions for the file that it names or for a link, or else models for any module."""
 
     file: str = ""
     """The source's name, without its folder."""
@@ -83,12 +96,29 @@ class Plan(_Stored, frozen=True):
     """A hash of the module's unoptimised IR, which tells files of one name apart."""
     mode: str = ""
     """The architecture and level that it was tuned for, as in `x86_64 -Oz`."""
+    link: LtoKind | None = None
+    """The kind of LTO, in a plan for the link of a whole program."""
+    target: Family | None = None
+    """In a trained plan, the targets that it is for, if not all."""
+    options: tuple[str, ...] = ()
+    """Choices for the whole module, from `llearn.policy.choices`."""
     inline: Rules = {}
+    omit: dict[str, tuple[str, ...]] = {}
+    """By function, the passes of the optimiser to leave out."""
     allocate: dict[str, Recipe] = {}
     """By function, or `EVERY`."""
     choose_inlining: list[InliningOption] = []
     choose_recipe: list[RecipeOption] = []
     """Each callee, and each function, gets the option that is predicted to save most, if any."""
+    add_choices: list[ChoiceOption] = []
+    """A function without a recipe of its own gets each choice that is predicted to save bytes."""
+
+    def choices(self) -> Iterator[str]:
+        """Every choice that the plan makes or may make."""
+        yield from self.options
+        yield from (option.choice for option in self.add_choices)
+        for recipe in (*self.allocate.values(), *(option.recipe for option in self.choose_recipe)):
+            yield from recipe.choices
 
 
 class Experiment(Plan, frozen=True):
@@ -96,6 +126,10 @@ class Experiment(Plan, frozen=True):
 
     trials: dict[str, list[Recipe]] = {}
     """Recipes to score for some functions. The other functions get no code."""
+    only_listed: bool = False
+    """Whether only the functions in `allocate` get code."""
+    identify_only: bool = False
+    """Whether to make no code, once the module has been identified."""
     report_features: bool = False
 
 

@@ -7,19 +7,21 @@ from llearn.core import Failure, Jobs, Project, Toolchain, UserError
 from llearn.core.jobs import ALL_CORES
 from llearn.core.store.outputs import check_outputs
 from llearn.policy.compile.builder import Builder
-from llearn.policy.compile.link import Linker, LinkError
+from llearn.policy.compile.link import LinkError
+from llearn.policy.compile.recorded_links import choose_link
 from llearn.policy.compile.units import prepare_units
+from llearn.policy.evaluate.baselines import stock_baselines
 from llearn.policy.evaluate.comparison import Comparison
 from llearn.policy.file import Goal
 from llearn.policy.plugin import load_plugin
 from llearn.policy.search.budget import Budget, Spending
 from llearn.policy.search.checkpoint import Checkpoint, search_folder
 from llearn.policy.search.objectives.rescoring import Objective
-from llearn.policy.search.size import tune_for_size
+from llearn.policy.search.size_tuning import tune_link_for_size, tune_modules_for_size
 from llearn.policy.search.speed import tune_for_speed
 from llearn.policy.search.tuning import Tuning
 
-_DEFAULT_BUDGETS = frozendict(size=Budget(builds=25), speed=Budget(builds=7))
+_DEFAULT_BUDGETS = frozendict(size=Budget(builds=100), speed=Budget(builds=7))
 
 
 @dataclass
@@ -48,30 +50,42 @@ def tune_policy(
     *,
     budget: Budget | None = None,
     link: str | None = None,
+    program: str | None = None,
     objective: Objective | None = None,
     seed: int = 0,
 ) -> TuneSummary:
     """Write a policy that keeps LLVM's decisions but where others are better.
 
-    An interrupted search carries on from its last round.
+    For size, `link` is the command that links the program. Without it, a link that `llearn-cc`
+    recorded is used, and `program` says which. An interrupted search carries on from its last
+    round.
     """
-    if (link and goal != "size") or (objective and goal != "speed"):
+    if ((link or program) and goal != "size") or (objective and goal != "speed"):
         raise UserError(
-            "--link is for size, and --objective for speed.", "Drop one, or change --goal."
+            "--link and --program are for size, and --objective for speed.",
+            "Drop one, or change --goal.",
         )
-    linker = Linker(link) if link else None
+    inputs_of_the_build, linker = list(project.files()), None
+    if goal == "size":
+        project, linker = choose_link(project, link, program, toolchain)
     summary = TuneSummary(Path(output), Comparison(project.name, goal))
     builder = Builder(toolchain, load_plugin(toolchain))
     spending = Spending(budget or _DEFAULT_BUDGETS[goal])
-    check_outputs(project.files(), summary.policy)
+    check_outputs(inputs_of_the_build, summary.policy)
     with search_folder(summary.policy) as folder:
-        prepared = prepare_units(project, goal, builder, folder, jobs)
+        prepared = prepare_units(project, goal, builder, folder, jobs, linker)
         units, summary.failures, summary.notes = prepared.units, prepared.failures, prepared.notes
         # Without most of its files, a link is of another program, if it works at all.
         if not units or (linker and len(summary.failures) > len(units)):
             return summary
         spending.add([unit.seconds for unit in units])
-        inputs = (goal, link, objective is None, seed, [unit.fingerprint for unit in units])
+        inputs = (
+            goal,
+            linker and linker.command,
+            objective is None,
+            seed,
+            [unit.fingerprint for unit in units],
+        )
         checkpoint = Checkpoint(folder, inputs)
         with jobs.in_rounds() as workers:
             tuning = Tuning(
@@ -85,17 +99,21 @@ def tune_policy(
                 summary.comparison,
             )
             try:
-                plans = (
-                    tune_for_size(tuning, linker)
-                    if goal == "size"
-                    else tune_for_speed(tuning, objective)
-                )
+                if goal == "speed":
+                    plans = tune_for_speed(tuning, objective)
+                elif prepared.link:
+                    plans = tune_link_for_size(tuning, prepared.link)
+                else:
+                    plans = tune_modules_for_size(tuning, linker)
             except LinkError as error:
                 if not summary.failures:
                     raise
                 summary.notes += (f"Some files did not compile. {error.cause}",)
                 return summary
         tuning.policy_of(plans).save(summary.policy)
+    if goal == "size":
+        modules = [unit.module for unit in units]
+        summary.comparison.baselines = stock_baselines(modules, linker, toolchain, jobs)
     summary.builds, summary.compiles, summary.curve = (
         spending.builds,
         spending.compiles,

@@ -72,10 +72,10 @@ def test_cxx_and_assembly_build_under_a_policy(tree, shell):
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        ("-Oz -flto", "link-time"),
-        ("-Oz -flto=thin", "link-time"),
+        ("-O2 -flto", "-Oz or -Os"),
         ("-O2", "-Oz or -Os"),
         ("", "-O0"),
+        ("-Oz --target=powerpc64le-linux-gnu", "not trained for powerpc64le"),
     ],
 )
 def test_a_mode_in_which_a_policy_does_nothing_is_reported(small, shell, flags, words):

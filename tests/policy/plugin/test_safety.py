@@ -5,32 +5,15 @@ import re
 import subprocess
 from pathlib import Path
 
-import msgspec
 import pytest
 
 from llearn.policy import Policy, policy_flags
-from llearn.policy.search.knobs.recipes import random_order
+from llearn.policy.search.size import trained_plan
 
 PROGRAMS = sorted(Path(__file__).with_name("programs").iterdir())
 # At other levels, LLVM itself inlines what breaks these.
 ONLY_AT_OZ = ("asm-label.c", "deep-stack.c", "frames.c")
 KNOWN_OUTPUTS = {"asm-clobbers-rbp.c": "872\n", "deep-stack.c": "depth 0\ndepth 1\n"}
-
-
-def random_plan(names, chance):
-    def rule():
-        return "".join(chance.choices("01-", k=chance.randint(1, 3)))
-
-    def recipe():
-        switches = {name: 1 for name in ("frame_pointer", "plain_code") if chance.random() < 0.6}
-        eviction = {"eviction": [chance.gauss() for _ in range(21)], "eviction_noise": 1}
-        return (
-            switches
-            | msgspec.to_builtins(random_order(chance))
-            | (eviction if chance.random() < 0.5 else {})
-        )
-
-    return {"inline": {n: {"*": rule()} for n in names}, "allocate": {n: recipe() for n in names}}
 
 
 @pytest.fixture
@@ -50,7 +33,9 @@ def outcome(toolchain, tmp_path):
 
 @pytest.mark.parametrize("goal", ["size", "speed"])
 @pytest.mark.parametrize("source", PROGRAMS, ids=lambda path: path.name)
-def test_random_policies_change_nothing_but_the_code(source, goal, outcome, toolchain, tmp_path):
+def test_random_policies_change_nothing_but_the_code(
+    source, goal, outcome, random_plan, toolchain, tmp_path
+):
     level = "-Oz" if goal == "size" or source.name in ONLY_AT_OZ else "-O2"
     printed, frames = outcome(source, level)
     assert printed == KNOWN_OUTPUTS.get(source.name, printed)
@@ -61,7 +46,11 @@ def test_random_policies_change_nothing_but_the_code(source, goal, outcome, tool
         {"inline": {name: {"*": rule} for name in names}, "allocate": {"*": {"frame_pointer": 1}}}
         for rule in "01"
     ]
-    plans = [*Policy.load(goal).plans, *every, *(random_plan(names, chance) for _ in range(5))]
+    plans = [
+        trained_plan("x86") if goal == "size" else Policy.load(goal).plans[0],
+        *every,
+        *(random_plan(names, "x86", chance) for _ in range(5)),
+    ]
     for plan in plans:
         Policy(goal, toolchain.version, [plan]).save(tmp_path / "policy.json")
         found, own_frames = outcome(
@@ -96,3 +85,44 @@ def test_a_loop_pragma_is_met_or_not_as_with_plain_clang(tree, shell, tmp_path, 
     for env in ({}, {"LLEARN_POLICY": str(tmp_path / "p.json")}):
         done = shell("llearn-cc -O2 -Werror -c a.c", root, status, **env)
         assert ("not vectorized" in done.stderr) == bool(status)
+
+
+@pytest.mark.parametrize("kind", ["full", "thin"])
+@pytest.mark.parametrize("source", PROGRAMS, ids=lambda path: path.name)
+def test_random_policies_change_nothing_under_lto(
+    source, kind, random_plan, shell, toolchain, tmp_path
+):
+    compiler = "llearn-c++" if source.suffix == ".cpp" else "llearn-cc"
+    command = f"{compiler} -Oz -fno-pie -no-pie -flto={kind} -fuse-ld=lld {source} -o x && ./x"
+    printed = shell(command, tmp_path).stdout
+    ir = toolchain.ask("clang", *toolchain.host_flags, "-S", "-emit-llvm", source, "-o-")
+    names = re.findall(r"^(?:define|declare) [^@]*@(\w+)", ir, re.M)
+    chance, policy = random.Random(source.name + kind), tmp_path / "policy.json"
+    for plan in (random_plan(names, "x86", chance, kind) for _ in range(2)):
+        Policy("size", toolchain.version, [plan]).save(policy)
+        done = shell(command, tmp_path, LLEARN_POLICY=str(policy))
+        assert (done.stdout, done.stderr) == (printed, ""), plan
+
+
+def test_assembly_in_one_function_does_not_fix_the_inlining_of_a_whole_program(
+    tree, shell, tmp_path
+):
+    source = """static volatile int sink;
+        static void trap(void) { asm volatile("xorl %%eax, %%eax" ::: "eax"); }
+        static void work(void) { sink = 1; sink = 2; }
+        int main(void) { work(); trap(); return 0; }"""
+    root = tree({"a.c": source})
+    rules = {name: {"*": "0"} for name in ("work", "trap")}
+    Policy("size", "22.1.0", [{"inline": rules}]).save(tmp_path / "p.json")
+    symbols = shell(
+        "llearn-cc -Oz -c a.c && nm -j a.o", root, LLEARN_POLICY=str(tmp_path / "p.json")
+    )
+    assert symbols.stdout.split() == ["main", "sink", "work"]
+
+
+def test_a_policy_cannot_set_any_option_of_llvms(tree, shell, tmp_path):
+    plan = {"allocate": {"*": {"choices": ["set info-output-file=written"]}}}
+    Policy("size", "22.1.0", [plan]).save(tmp_path / "p.json")
+    root = tree({"a.c": "int f(void) { return 0; }"})
+    done = shell("llearn-cc -Oz -c a.c", root, 2, LLEARN_POLICY=str(tmp_path / "p.json"))
+    assert "unknown choice" in done.stderr

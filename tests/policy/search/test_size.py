@@ -8,7 +8,7 @@ from llearn.core import Jobs, Project, UserError
 from llearn.policy import Budget, Policy, evaluate_policy, train_policy, tune_policy
 from llearn.policy.compile.objects import Elf
 
-FEW = Budget(compiles=30)
+FEW = Budget(compiles=60)
 
 
 def allocated(path):
@@ -21,7 +21,7 @@ def allocated(path):
 
 def test_a_tuned_program_is_smaller_by_what_is_reported_and_does_the_same(llearn, shell, small):
     policy, page = small.parent / "policy.json", small.parent / "page.html"
-    tune = ("policy", "tune", small, "--goal=size", "-o", policy, "--compiles=30", "--html", page)
+    tune = ("policy", "tune", small, "--goal=size", "-o", policy, "--compiles=60", "--html", page)
     found = json.loads(llearn(*tune, "--link", "cc", "--json").stdout)["comparison"]
     for name, env in (("plain", {}), ("tuned", {"LLEARN_POLICY": str(policy)})):
         shell(f"llearn-cc -Oz -c library.c main.c && cc library.o main.o -o {name}", small, **env)

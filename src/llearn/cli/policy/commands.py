@@ -22,6 +22,7 @@ app = App("policy", help="Record the compiler's decisions, and find or learn bet
 app.command(tuning.tune)
 app.command(tuning.train)
 app.command(tuning.evaluate, name="eval")
+app.command(tuning.check)
 app.command(tuning.flags)
 _FUNCTIONS_SHOWN = 30
 
@@ -35,6 +36,8 @@ def trace(
     advisor: Literal["priority", "eviction", "inlining"] = "priority",
     policy: str | None = None,
     keep_objects: bool = False,
+    link: tuning.Link = None,
+    program: tuning.Program = None,
     as_json: Json = False,
     compiling: Compiling = DEFAULT_COMPILING,
 ) -> int:
@@ -65,6 +68,8 @@ def trace(
             advisor=advisor,
             policy=policy,
             keep_objects=keep_objects,
+            link=link,
+            program=program,
         )
     out.note(*summary.notes)
     out.note_failures(summary.failures, output / "failures.parquet")

@@ -2,9 +2,10 @@
 
 from llearn.cli import output as out
 lazy from llearn.policy.evaluate.comparison import CAPTIONS, Comparison, Mean, Pair
+lazy from llearn.policy.evaluate.coverage import CheckSummary
 lazy from llearn.policy.evaluate.running import Runs
 
-_MODULES_SHOWN = 12
+_MODULES_SHOWN, _NAMES_SHOWN = 12, 8
 _OUTPUTS = {
     True: "The two programs print the same.",
     False: "The two programs print DIFFERENT things, or end differently.",
@@ -99,3 +100,15 @@ def say_runs(runs: Runs) -> None:
     }.items():
         change = f"{-pair.saving:+z.2%}" if pair else f"not counted. {runs.why_not_counted}"
         out.say(f"{name}: {change}")
+
+
+def say_check(summary: CheckSummary) -> None:
+    """Print how many of a policy's functions are as they were, and name some of the others."""
+    total = len(summary.unchanged) + len(summary.edited) + len(summary.gone)
+    unchanged = f"{len(summary.unchanged):,} of its {out.counted(total, 'function')}"
+    out.say(f"{summary.share:.0%} of the policy still applies: {unchanged} are unchanged.")
+    for label, names in (("Edited", summary.edited), ("Gone", summary.gone), ("New", summary.new)):
+        if names:
+            more = len(names) - _NAMES_SHOWN
+            rest = f" and {more:,} more" if more > 0 else ""
+            out.say(f"{label}: {', '.join(names[:_NAMES_SHOWN])}{rest}")

@@ -1,4 +1,4 @@
-"""`llearn policy tune`, `train`, `eval` and `flags`."""
+"""`llearn policy tune`, `train`, `eval`, `check` and `flags`."""
 
 import os
 import shlex
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
+from cyclopts.validators import Number
 
 from llearn.cli import output as out
 from llearn.cli.options import (
@@ -26,13 +27,14 @@ from llearn.core.project.languages import CXX, LLVM_IR, C
 lazy from llearn.blocks import Predictor, find_model
 lazy from llearn.policy import (
     Budget,
+    check_policy,
     evaluate_policy,
     train_policy,
     tune_policy,
     write_comparisons,
     write_training,
 )
-lazy from llearn.policy.compile.launch import policy_flags, quietly
+lazy from llearn.policy.compile.launch import policy_flags, policy_link_flags, quietly
 lazy from llearn.workflows.cycles import Cycles
 
 LANGUAGES = (C, CXX, LLVM_IR)
@@ -42,6 +44,9 @@ Link = Annotated[
     str | None,
     Parameter(help="The command that links the program, as in 'cc {objects} -lm -o {output}'."),
 ]
+Program = Annotated[
+    str | None, Parameter(help="Which of the links that llearn-cc recorded, by its output's name.")
+]
 
 
 @Parameter(name="*", group="Budget")
@@ -50,7 +55,7 @@ class Limit:
     """When to stop."""
 
     builds: float | None = None
-    """Stop after the processor time of so many plain builds. For tune: 25, or 7 for speed."""
+    """Stop after the processor time of so many plain builds. For tune: 100, or 7 for speed."""
     minutes: float | None = None
     """Stop after so long. For train: 30, or 10 for speed."""
     compiles: int | None = None
@@ -71,6 +76,7 @@ def tune(
     goal: Goal,
     output: Output,
     link: Link = None,
+    program: Program = None,
     objective: Literal["score", "cycles"] = "score",
     cpu: Cpu = None,
     html: Page = None,
@@ -105,17 +111,18 @@ def tune(
             jobs,
             budget=limit.budget(),
             link=link,
+            program=program,
             objective=judge,
             seed=seed,
         )
     out.note(*summary.notes)
     out.note_failures(summary.failures)
     found = summary.comparison
-    if found.modules and html:
+    if found.has_results and html:
         write_comparisons([found], html, toolchain, summary.curve)
     if as_json:
         out.say_json(vars(summary) | {"comparison": printing.described(found)})
-    elif found.modules:
+    elif found.has_results:
         printing.say_comparison(found)
         spent = f"{summary.compiles:,} compiles, as long as {summary.builds:.1f} builds"
         out.say(f"\n{output}: found with {spent}.")
@@ -127,6 +134,7 @@ def train(
     *paths: Path,
     goal: Goal,
     output: Output,
+    link: Link = None,
     html: Page = None,
     limit: Limit = _NO_LIMIT,
     seed: Seed = 0,
@@ -146,15 +154,16 @@ def train(
 
     projects, toolchain = compiling.projects(paths, LANGUAGES), compiling.toolchain()
     with jobs_with_progress(compiling.jobs, cluster) as jobs:
+        links = [link] * len(projects)
         summary = train_policy(
-            projects, goal, output, toolchain, jobs, budget=limit.budget(), seed=seed
+            projects, goal, output, toolchain, jobs, budget=limit.budget(), links=links, seed=seed
         )
     out.note(*summary.notes)
     out.note_failures(summary.failures)
     if summary.modules and html:
         write_training(summary, html)
     if as_json:
-        out.say_json(summary)
+        out.say_json({key: value for key, value in vars(summary).items() if key != "proposals"})
     elif summary.modules:
         kind = "tried move" if goal == "size" else "spilling function"
         examples, modules = (
@@ -171,6 +180,7 @@ def evaluate(
     *paths: Path,
     policy: str,
     link: Link = None,
+    program: Program = None,
     run: str | None = None,
     html: Page = None,
     seed: Seed = 0,
@@ -187,12 +197,14 @@ def evaluate(
     policy
         A policy's file, or size or speed for a shipped one.
     run
-        With --link, a command to time and count, as in '{program} input.txt'.
+        With a link, a command to time and count, as in '{program} input.txt'.
     """
 
     projects, toolchain = compiling.projects(paths, LANGUAGES), compiling.toolchain()
     with jobs_with_progress(compiling.jobs, cluster) as jobs:
-        summary = evaluate_policy(projects, policy, toolchain, jobs, link=link, run=run, seed=seed)
+        summary = evaluate_policy(
+            projects, policy, toolchain, jobs, link=link, program=program, run=run, seed=seed
+        )
     out.note(
         *summary.notes, *(f"The policy was trained or tuned on {name}." for name in summary.seen)
     )
@@ -220,11 +232,44 @@ def evaluate(
     return 1 if summary.problems else 0
 
 
+def check(
+    path: Path,
+    /,
+    *,
+    policy: str,
+    at_least: Annotated[float, Parameter(validator=Number(gte=0, lte=100))] = 0,
+    as_json: Json = False,
+    compiling: Compiling = DEFAULT_COMPILING,
+) -> int:
+    """Say how much of a tuned policy still applies to the code. This makes no machine code.
+
+    Parameters
+    ----------
+    path
+        A compile_commands.json, a folder or a source file.
+    policy
+        The policy's file.
+    at_least
+        End with status 1 if under this percentage of the policy's functions are unchanged.
+    """
+    project, toolchain = compiling.project(path, languages=LANGUAGES), compiling.toolchain()
+    with jobs_with_progress(compiling.jobs) as jobs:
+        summary = check_policy(project, policy, toolchain, jobs)
+    out.note(*summary.notes)
+    out.note_failures(summary.failures)
+    if as_json:
+        out.say_json(summary)
+    else:
+        printing.say_check(summary)
+    return 1 if summary.failures or 100 * summary.share < at_least else 0
+
+
 def flags(
     name: str | None = None,
     /,
     *,
     policy: str | None = None,
+    link: bool = False,
     llvm: Llvm = None,
     as_json: Json = False,
 ) -> int:
@@ -236,12 +281,15 @@ def flags(
         A policy's file, or size or speed. By default, LLEARN_POLICY.
     policy
         The same, as an option.
+    link
+        Print the flags for a link with LTO, and not those for a compile.
     """
 
     if not (chosen := name or policy or os.environ.get("LLEARN_POLICY")):
         raise UserError("No policy was named.", "Name a file, or size or speed.")
     toolchain = find_toolchain(llvm)
-    words = [*quietly(toolchain.host_flags), *policy_flags(chosen, toolchain)]
+    flags_of = policy_link_flags if link else policy_flags
+    words = [*quietly(toolchain.host_flags), *flags_of(chosen, toolchain)]
     if as_json:
         out.say_json({"clang": toolchain.tool("clang"), "flags": words})
     else:

@@ -1,6 +1,6 @@
 """Fit boosted regression trees with LightGBM, and give them as plain data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -32,3 +32,13 @@ def _as_tree(node: dict[str, Any]) -> Tree:
         return float(node["leaf_value"])
     branches = _as_tree(node["left_child"]), _as_tree(node["right_child"])
     return Split(node["split_feature"], node["threshold"], *branches)
+
+
+def predict(forest: Sequence[Tree], features: Sequence[float]) -> float:
+    """The sum of the trees' values for one example."""
+    total = 0.0
+    for tree in forest:
+        while isinstance(tree, Split):
+            tree = tree.at_most if features[tree.feature] <= tree.threshold else tree.above
+        total += tree
+    return total

@@ -1,6 +1,7 @@
 """Compile a module with the plugin: from its source, or again and again from its bitcode."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from llearn.core.store.ledger import file_stem
 from llearn.policy.observe.logs import Log, read_log
 from llearn.policy.plan import Plan
 from llearn.policy.plugin import Advisor, Plugin, log_options
-from llearn.policy.plugin.report import ModuleIdentity, Report
+from llearn.policy.plugin.report import ModuleContents, ModuleIdentity, Report
 
 NOTHING_MORE = Action("policy")
 _WITHOUT_DEBUG_INFORMATION = Action("policy", ("-g0",))
@@ -42,6 +43,7 @@ class Unit:
     bitcode: Path
     is_optimised: bool
     identity: ModuleIdentity
+    contents: ModuleContents
     fingerprint: str
     seconds: float
     """How long the bitcode took to make."""
@@ -57,7 +59,14 @@ class Builder:
     def prepare(self, module: Module, folder: Path, *, optimised: bool) -> Unit | Failure:
         """Keep a module's bitcode in a folder, from before the optimiser or from after it."""
         stage = _OPTIMISED_BITCODE if optimised else UNOPTIMISED
-        build = self.build(module, None, _WITHOUT_DEBUG_INFORMATION + stage)
+        unit = self.keep_output(module, folder, _WITHOUT_DEBUG_INFORMATION + stage)
+        return unit if isinstance(unit, Failure) else replace(unit, is_optimised=optimised)
+
+    def keep_output(
+        self, module: Module, folder: Path, stage: Action, plan: Plan | Path | None = None
+    ) -> Unit | Failure:
+        """Compile a module, under a plan or as LLVM would, and keep what that makes in a folder."""
+        build = self.build(module, plan, stage)
         if build.compiled.failure:
             return build.compiled.failure
         module = with_repairs_of(build, module)
@@ -65,7 +74,8 @@ class Builder:
         bitcode.write_bytes(build.output)
         tools = f"{self.toolchain.fingerprint} {self.plugin.library.stem}"
         digest = fingerprint(module, tools, build.compiled.files, build.compiled.started_ns)
-        return Unit(module, bitcode, optimised, build.report.identity, digest, build.seconds)
+        report = build.report
+        return Unit(module, bitcode, False, report.identity, report.contents, digest, build.seconds)
 
     def rebuild(
         self,
@@ -73,12 +83,13 @@ class Builder:
         plan: Plan | None,
         action: Action = NOTHING_MORE,
         log: Advisor | None = None,
+        options: Sequence[str] = (),
     ) -> Build:
         """Compile a unit's bitcode, under a plan or as LLVM would."""
         start = replace(_WITHOUT_DEBUG_INFORMATION, bitcode=unit.bitcode)
         if unit.is_optimised:
             start += _WITHOUT_OPTIMISER
-        return self.build(unit.module, plan, start + action, log)
+        return self.build(unit.module, plan, start + action, log, options)
 
     def build(
         self,
@@ -86,14 +97,15 @@ class Builder:
         policy: Plan | Path | None,
         action: Action = NOTHING_MORE,
         log: Advisor | None = None,
+        options: Sequence[str] = (),
     ) -> Build:
         """Compile a module's source under a plan, under a policy's file, or as LLVM would."""
         with scratch_folder() as scratch:
             report_file, log_file = scratch / "report", scratch / "log"
             if isinstance(policy, Plan):
-                (scratch / "policy").write_bytes(msgspec.json.encode({"plans": [policy]}))
-                policy = scratch / "policy"
+                policy = policy_file(policy, scratch)
             options = [
+                *options,
                 f"-llearn-report={report_file}",
                 *(log_options(log_file, log) if log else ()),
             ]
@@ -106,6 +118,13 @@ class Builder:
             output = b"" if compiled.failure else compiled.output.read_bytes()
             decisions = read_log(log_file) if output and log_file.exists() else None
             return Build(compiled, output, Report.read(report_file), seconds, decisions)
+
+
+def policy_file(plan: Plan, folder: Path) -> Path:
+    """Write a policy with one plan and no goal, which the plugin applies at any level."""
+    path = folder / "policy"
+    path.write_bytes(msgspec.json.encode({"plans": [plan]}))
+    return path
 
 
 def with_repairs_of(build: Build, module: Module) -> Module:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from llearn.core import UserError
 from llearn.core.llvm import elf
 from llearn.core.llvm.compiler import ELF_MAGIC
-from llearn.core.llvm.elf import ElfError, ElfFile, ElfSection, ElfSymbol
+from llearn.core.llvm.elf import ElfError, ElfFile, ElfRelocation, ElfSection, ElfSymbol
 
 _REST = ""
 """The name of the atom that holds whatever belongs to no one function or variable."""
@@ -20,6 +20,7 @@ _EH_FRAME_HDR_ENTRY_BYTES = 8
 _OUTLINED_PREFIX = "OUTLINED_FUNCTION_"
 # A section with one of these before a function's name holds its jump tables or exception tables.
 _TABLE_PREFIXES = (".rodata.", ".gcc_except_table.", ".ARM.extab.text.")
+_EM_RISCV, _R_RISCV_CALL_PLT, _R_RISCV_RELAX = 243, 19, 51
 _ATOM_TYPES = (elf.STT_FUNC, elf.STT_OBJECT, elf.STT_TLS)
 
 
@@ -79,7 +80,15 @@ class Elf:
         """The bytes of code of each function that the file defines."""
         return {s.name: s.size for s in self.symbols() if s.type == elf.STT_FUNC and s.section}
 
-    def promises(self) -> set[str]:
+    def folded_functions(self) -> dict[str, str]:
+        """In a linked file, each function that shares another's code, with the first of those."""
+        first_at: dict[int, str] = {}
+        functions = (s for s in self.symbols() if s.type == elf.STT_FUNC and s.section and s.size)
+        pairs = ((stable_name(s.name), s.value) for s in functions)
+        firsts = {name: first_at.setdefault(address, name) for name, address in pairs}
+        return {name: first for name, first in firsts.items() if name != first}
+
+    def interface(self) -> set[str]:
         """What other objects rely on: the strong global symbols, and their unwind sections."""
         exported = {s.name for s in self.symbols() if s.section and s.binding == elf.STB_GLOBAL}
         if not exported:
@@ -87,10 +96,11 @@ class Elf:
         return exported | {s.name for s in self._sections if s.name in _UNWIND_TABLES and s.size}
 
     @_damage_as_user_error()
-    def atoms(self) -> dict[str, Atom]:
+    def atoms(self, *, is_linked: bool = False) -> dict[str, Atom]:
         """Split an object into atoms, by name. The one called `""` holds all that is left over.
 
-        The object must have been compiled with -ffunction-sections and -fdata-sections.
+        The object must have been compiled with -ffunction-sections and -fdata-sections. With
+        `is_linked`, a call counts at the size to which the linker will probably shorten it.
         """
         symbols = self.symbols()
         atoms, owners = self._empty_atoms(symbols)
@@ -104,12 +114,15 @@ class Elf:
                 if relocated.name == _EH_FRAME:
                     self._charge_unwind_entries(relocated, dict(targets), atoms)
                 else:
-                    atoms[owners[section.info]].references.update(name for _, name in targets)
+                    atom = atoms[owners[section.info]]
+                    atom.references.update(name for _, name in targets)
+                    if is_linked and self._file.machine == _EM_RISCV:
+                        atom.size -= _bytes_saved_by_relaxing(relocations)
             elif section.name != _EH_FRAME:
                 atoms[owner].size += _loaded_bytes(section)
                 atoms[owner].text += _code_bytes(section)
         _charge_outlined_to_callers(atoms)
-        return atoms
+        return {stable_name(name): atom for name, atom in atoms.items()}
 
     def _is_in_section(self, symbol: ElfSymbol) -> bool:
         return 0 < symbol.section < len(self._sections)
@@ -149,6 +162,17 @@ class Elf:
                 function = targets[offsets[bisect.bisect_left(offsets, start)]]
                 atoms.get(function, atoms[_REST]).size += entry_bytes + _EH_FRAME_HDR_ENTRY_BYTES
             start += entry_bytes
+
+
+def stable_name(symbol: str) -> str:
+    """A symbol's name without its module's hash, which ThinLTO adds when it exports a local."""
+    return symbol.partition(".llvm.")[0]
+
+
+def _bytes_saved_by_relaxing(relocations: list[ElfRelocation]) -> int:
+    """On RISC-V a call takes two instructions, of which the linker drops one if it may."""
+    calls = {entry.offset for entry in relocations if entry.type == _R_RISCV_CALL_PLT}
+    return 4 * sum(entry.type == _R_RISCV_RELAX and entry.offset in calls for entry in relocations)
 
 
 def _loaded_bytes(section: ElfSection) -> int:

@@ -7,6 +7,8 @@ from pathlib import Path
 from llearn.core import Failure, Jobs, Module, Project, UserError
 from llearn.core.llvm.repairs import dropped_flag_notes
 from llearn.policy.compile.builder import Builder, Unit
+from llearn.policy.compile.link import Linker
+from llearn.policy.compile.lto import LinkUnit, compile_for_link, lto_kind
 from llearn.policy.file import LEVELS, Goal
 
 
@@ -17,6 +19,8 @@ class PreparedProject:
     units: list[Unit]
     failures: list[Failure]
     notes: tuple[str, ...]
+    link: LinkUnit | None
+    """Under LTO, the link that makes the machine code."""
 
 
 def modules_for(project: Project, goal: Goal) -> list[Module]:
@@ -29,15 +33,30 @@ def modules_for(project: Project, goal: Goal) -> list[Module]:
 
 
 def prepare_units(
-    project: Project, goal: Goal, builder: Builder, folder: Path, jobs: Jobs
+    project: Project,
+    goal: Goal,
+    builder: Builder,
+    folder: Path,
+    jobs: Jobs,
+    linker: Linker | None = None,
+    policy: Path | None = None,
 ) -> PreparedProject:
-    """Compile a project to bitcode: for size from before inlining, and for speed from after it."""
+    """Compile a project to bitcode: for size from before inlining, and for speed from after it.
+
+    If its link does LTO, the bitcode is what the link takes, and is made under any policy given.
+    """
     folder.mkdir(exist_ok=True)
-    prepare = functools.partial(builder.prepare, folder=folder, optimised=goal == "speed")
-    outcomes = jobs.run(prepare, modules_for(project, goal), "bitcode")
+    modules = modules_for(project, goal)
+    kind, lto_notes = lto_kind(modules, linker)
+    if kind:
+        outcomes = compile_for_link(modules, kind, builder, folder, jobs, policy)
+    else:
+        prepare = functools.partial(builder.prepare, folder=folder, optimised=goal == "speed")
+        outcomes = jobs.run(prepare, modules, "bitcode")
     units = [outcome for outcome in outcomes if isinstance(outcome, Unit)]
     failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
-    dropped = dropped_flag_notes(unit.module.repairs for unit in units)
-    return PreparedProject(
-        units, failures, project.notes + project.level_notes(LEVELS[goal]) + dropped
-    )
+    dropped = dropped_flag_notes(unit.module.repairs_beside_lto for unit in units)
+    notes = (*project.notes, *project.level_notes(LEVELS[goal]), *lto_notes, *dropped)
+    inputs = tuple(unit.bitcode for unit in units)
+    link = LinkUnit(builder, linker, kind, inputs) if kind and linker else None
+    return PreparedProject(units, failures, notes, link)

@@ -11,10 +11,11 @@ import numpy as np
 from llearn.core.llvm.elf import STT_FUNC
 from llearn.core.statistics.bootstrap import interval_of, resampled_means
 from llearn.policy.compile.builder import Build
+from llearn.policy.compile.lto import LinkBuild
 from llearn.policy.compile.objects import Elf
 from llearn.policy.evaluate.memory import KINDS, Memory
 from llearn.policy.file import Goal
-from llearn.policy.plugin.report import AllocationCost
+from llearn.policy.plugin.report import AllocationCost, Report
 from llearn.policy.search.objectives.spill_cost import log_ratio
 
 _RESAMPLES = 2000
@@ -188,7 +189,7 @@ class Comparison:
     def add(self, name: str, before: Build, after: Build) -> None:
         """Take in both builds of one module."""
         self.modules.append(ModuleChange.of(name, before.output, after.output))
-        self.lost += sorted(Elf(before.output).promises() - Elf(after.output).promises())
+        self.lost += sorted(Elf(before.output).interface() - Elf(after.output).interface())
         old, new = (Elf(build.output).function_sizes() for build in (before, after))
         for function in dict.fromkeys([*old, *new]):
             text = Pair(old.get(function, 0), new.get(function, 0))
@@ -205,6 +206,22 @@ class Comparison:
                 FunctionChange(_PROGRAM, name, Pair(old[name], new[name]))
                 for name in {**old, **new}
             ]
+
+    def add_link(self, before: LinkBuild, after: LinkBuild) -> None:
+        """Take in both builds of a program whose code is made in the link."""
+        self.add_program(before.program, after.program)
+        self.add_frames(before.report, after.report)
+        old, new = before.report.scores, after.report.scores
+        self.functions = [
+            _function_change(_PROGRAM, each.name, each.text, old.get(each.name), new.get(each.name))
+            for each in self.functions
+        ]
+
+    def add_frames(self, before: Report, after: Report) -> None:
+        """Take in the stack frames of both builds of one module, or of one link."""
+        for frames, report in ((self.frames_before, before), (self.frames_after, after)):
+            for name, cost in report.scores.items():
+                frames[name] = max(cost.frame, frames.get(name, 0))
 
     @property
     def has_results(self) -> bool:

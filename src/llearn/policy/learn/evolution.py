@@ -75,7 +75,8 @@ class Evolution:
         shuffled = [units[number] for number in random.permutation(len(units))]
         counts = np.cumsum([len(unit.defaults) for unit in shuffled])
         batch = shuffled[: np.searchsorted(counts, _FUNCTIONS_IN_A_GENERATION) + 1]
-        batch.sort(key=lambda spilling: -spilling.unit.seconds)
+        # The largest go first, so that the workers finish together.
+        batch.sort(key=lambda spilling: -len(spilling.defaults))
         shape = (_PAIRS, len(self.origin))
         noises = [{name: random.normal(size=shape) for name in unit.defaults} for unit in batch]
         tasks = [

@@ -1,106 +1,114 @@
-"""Train for size: run the search on each project, and learn to predict which moves save bytes."""
+"""Train for size: try moves on each project, and learn to predict which of them save bytes."""
 
-from collections.abc import Iterable
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from random import Random
+from statistics import fmean
 
-import numpy as np
 from msgspec.structs import replace
 
 from llearn.core import UserError
-from llearn.core.statistics.boosting import Split, Tree, fit_trees
-from llearn.policy.compile.builder import Unit
+from llearn.policy.choices import module_options
+from llearn.policy.learn.choices import fit_proposals, fit_recipes, try_moves
+from llearn.policy.learn.inlining import fit_inlining, try_inlining
 from llearn.policy.learn.training import Training
-from llearn.policy.plan import LLVMS_OWN, InliningOption, Plan, Recipe, RecipeOption
-from llearn.policy.search.batches import BatchSearch, MoveResult
-from llearn.policy.search.knobs.allocation import SWITCHES, AllocationKnob
+from llearn.policy.plan import Plan
+from llearn.policy.search.batches import BatchSearch
 from llearn.policy.search.knobs.inlining import InliningKnob
+from llearn.policy.search.size import toggled
+from llearn.policy.search.subject import Subject
+from llearn.policy.search.trials import RecipeTrials
 
-type Examples = dict[str, list[list[float]]]
-"""For each inlining rule and each switch, rows of features that end with the change in bytes."""
-
-_TREES_FOR_OPTION = frozendict({"1": 70, "0": 20, "frame_pointer": 50, "plain_code": 20})
-_MOST_ROUNDS = 9
-_FEWEST_EXAMPLES = 20
-_LARGEST_CHANGE = 120
-# A move must be predicted to save this many bytes, since one that promises less as often loses.
-_MARGIN = 1.5
-_PARAMETERS = frozendict(
-    objective="l2",
-    num_leaves=12,
-    learning_rate=0.12,
-    min_data_in_leaf=10,
-    feature_fraction=0.7,
-    deterministic=True,
-    num_threads=1,
-    verbose=-1,
-)
+_SHARE_FOR_TRYING_MOVES = 0.65
+# A part joins a plan if it saves this share of the bytes on average, and costs no project more.
+_LEAST_SAVING, _LARGEST_LOSS = 0.0005, 0.01
 
 
-def train_for_size(projects: list[list[Unit]], training: Training) -> Plan:
-    """Give a plan for any module. Projects are searched apart, as they share only names."""
-    by_project: list[Examples] = (training.checkpoint.load() or {}).get("examples", [])
-    for number in range(len(by_project), len(projects)):
-        by_project.append(_examples_in(_search(projects, number, training)))
-        training.checkpoint.save({"examples": by_project})
-    examples = {
-        option: [row for own in by_project for row in own[option]] for option in _TREES_FOR_OPTION
-    }
-    training.summary.examples = sum(map(len, examples.values()))
-    forests = {
-        option: _forest(np.array(rows), _TREES_FOR_OPTION[option], training.seed)
-        for option, rows in examples.items()
-        if len(rows) >= _FEWEST_EXAMPLES
-    }
-    if not forests:
+@dataclass
+class _Project:
+    """One project's search, which is only set up when it is first needed."""
+
+    subject: Subject
+    folder: Path
+    training: Training
+
+    @cached_property
+    def search(self) -> BatchSearch:
+        knobs, training = [InliningKnob(whole_callees_only=True)], self.training
+        return BatchSearch(
+            self.subject, knobs, training.jobs, training.spending, reports_features=True
+        )
+
+    @cached_property
+    def trials(self) -> RecipeTrials:
+        return self.search.recipe_trials(self.folder)
+
+
+def train_for_size(subjects: list[Subject], training: Training) -> list[Plan]:
+    """Give a plan for each family of targets. The summary gets the model that proposes moves."""
+    folder, summary = training.checkpoint.folder, training.summary
+    projects = [_Project(s, folder / f".optimised-{n}", training) for n, s in enumerate(subjects)]
+    examples = (training.checkpoint.load() or {}).get("examples", [])
+    for number in range(len(examples), len(projects)):
+        training.progress("train", number, len(projects))
+        examples.append(_examples_of(projects[number], (number + 1) / len(projects)))
+        training.checkpoint.save({"examples": examples})
+    tables = [table for own in examples for table in own.values()]
+    summary.examples = sum(len(rows) for table in tables for rows in table.values())
+
+    # There are few calls to learn from, so all targets share the models for inlining.
+    inlining = fit_inlining((own["inlining"] for own in examples), training.seed)
+    plans = []
+    for family in sorted({subject.family for subject in subjects}):
+        members = [n for n, subject in enumerate(subjects) if subject.family == family]
+        moves = [examples[number]["moves"] for number in members]
+        own_projects = [projects[number] for number in members]
+        summary.proposals[family] = fit_proposals(moves, training.seed)
+        plan = fit_recipes(moves, [project.trials for project in own_projects], training.seed)
+        plan = _with_parts_that_pay(plan, replace(plan, choose_inlining=inlining), own_projects)
+        plans.append(replace(plan, target=family))
+    if not (inlining or any(summary.proposals.values())):
         raise UserError(
             "This code has too few functions to learn from.", "Give more, or use `tune`."
         )
-    return Plan(
-        choose_inlining=[InliningOption(forests[o], o) for o in forests if o not in SWITCHES],
-        choose_recipe=[RecipeOption(forests[o], _switched_on(o)) for o in forests if o in SWITCHES],
-    )
+    return plans
 
 
-def _search(projects: list[list[Unit]], number: int, training: Training) -> list[MoveResult]:
-    """Try the moves that a model could make on one project, within its share of the budget."""
-    knobs = (
-        InliningKnob(whole_callees_only=True),
-        AllocationKnob(training.seed, switches_only=True),
-    )
-    tools = (training.builder, training.jobs, training.spending)
-    search = BatchSearch(projects[number], knobs, *tools, reports_features=True)
-    results = []
-    for _ in range(_MOST_ROUNDS):
-        results += (latest := search.step())
-        training.summary.curve.append(search.saving())
-        training.progress("train", number, len(projects))
-        if not latest or training.spending.share > (number + 1) / len(projects):
-            break
-    return results
+def _examples_of(project: _Project, share: float) -> dict[str, object]:
+    """Try the moves that a model could make, until a share of the time for that has gone."""
+    training = project.training
+
+    def has_time() -> bool:
+        return training.spending.share < share * _SHARE_FOR_TRYING_MOVES
+
+    family, random = project.subject.family, Random(f"{training.seed} {share}")
+    trials = project.trials  # These start from LLVM's own inlining.
+    inlining = try_inlining(project.search, has_time)
+    training.summary.curve.append(project.search.saving())
+    return {"inlining": inlining, "moves": try_moves(trials, family, random, has_time)}
 
 
-def _examples_in(results: Iterable[MoveResult]) -> Examples:
-    """Each module with a copy of a header's function gets an equal share of its change."""
-    examples: Examples = {option: [] for option in _TREES_FOR_OPTION}
-    for result in results:
-        rows = ([*features, result.change / len(result.features)] for features in result.features)
-        examples[result.move.option] += rows
-    return examples
+def _with_parts_that_pay(plan: Plan, with_inlining: Plan, projects: list[_Project]) -> Plan:
+    """Add the models for inlining, and each option for whole modules, if whole builds shrink."""
 
+    def log_sizes(candidate: Plan) -> list[float]:
+        return [math.log(p.search.size_under(candidate) or math.inf) for p in projects]
 
-def _switched_on(switch: str) -> Recipe:
-    return replace(LLVMS_OWN, **{switch: 1})
+    sizes = log_sizes(plan)
 
+    def try_out(candidate: Plan) -> None:
+        nonlocal plan, sizes
+        new_sizes = log_sizes(candidate)
+        changes = [new - old for new, old in zip(new_sizes, sizes, strict=True)]
+        if fmean(changes) < -_LEAST_SAVING and max(changes) < _LARGEST_LOSS:
+            plan, sizes = candidate, new_sizes
 
-def _forest(rows: np.ndarray, count: int, seed: int) -> list[Tree]:
-    changes = rows[:, -1].clip(-_LARGEST_CHANGE, _LARGEST_CHANGE)
-    trees = fit_trees(rows[:, :-1], changes, count, {**_PARAMETERS, "seed": seed})
-    return [_MARGIN, *map(_rounded, trees)]
-
-
-def _rounded(tree: Tree) -> Tree:
-    """The same tree with few enough digits for a short file."""
-    if not isinstance(tree, Split):
-        return round(tree, 2)
-    return Split(
-        tree.feature, round(tree.threshold, 3), _rounded(tree.at_most), _rounded(tree.above)
-    )
+    subject, spending = projects[0].subject, projects[0].training.spending
+    try_out(with_inlining)
+    for option in module_options(subject.family, is_full_link=False):
+        # Whoever builds at -Os has decided against -Oz.
+        if option != "optimise as-Oz" and spending.share < 1:
+            try_out(toggled(plan, option))
+    return plan

@@ -9,6 +9,7 @@ from llearn.policy.compile.builder import Builder
 from llearn.policy.file import Goal
 from llearn.policy.search.budget import Spending
 from llearn.policy.search.checkpoint import Checkpoint
+from llearn.policy.search.proposals import Proposals
 
 
 @dataclass
@@ -23,7 +24,9 @@ class TrainSummary:
     agreement: dict[str, float] = field(default_factory=dict)
     """For each advisor, how often its cloned model decides as LLVM does, before it is improved."""
     curve: list[float] = field(default_factory=list)
-    """The saving after each round: of the search for size, and of the policy for speed."""
+    """For size, what inlining saved in each project. For speed, each generation's saving."""
+    proposals: Proposals = field(default_factory=dict, repr=False)
+    """For size, a model of which moves a search should try. It is not part of the policy."""
     failures: list[Failure] = field(default_factory=list)
     notes: tuple[str, ...] = ()
 

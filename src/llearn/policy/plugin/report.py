@@ -7,6 +7,7 @@ from typing import Self
 
 import msgspec
 
+from llearn.policy.choices import Family
 from llearn.policy.plan import Recipe
 
 
@@ -20,6 +21,36 @@ class ModuleIdentity(_Event, frozen=True, tag="module"):
     file: str = ""
     signature: str = ""
     mode: str = ""
+
+
+class ModuleContents(_Event, frozen=True, tag="contents"):
+    """What a module holds before it is optimised."""
+
+    family: Family = "other"
+    hashes: dict[str, str] = {}
+    """A hash of each function's IR."""
+
+
+class KeptBitcode(_Event, frozen=True, tag="bitcode"):
+    """An optimised module, as the code generator got it."""
+
+    path: str
+    source: str
+    llc_flags: list[str]
+    """With these, llc makes the code that the compile or the link did."""
+    functions: list[str]
+    """The functions that may be given a recipe."""
+
+    @property
+    def file(self) -> Path:
+        return Path(self.path)
+
+
+class WrittenLog(_Event, frozen=True, tag="log"):
+    """The log of one of a link's modules."""
+
+    path: str
+    source: str
 
 
 class CallSite(_Event, frozen=True, tag="call"):
@@ -41,6 +72,9 @@ class AllocationCost(_Event, frozen=True, tag="cost"):
     spill_cost: float
     """The part of the score that is copies and spill slots."""
     spills: int
+    frame: int
+    """The bytes of its stack frame."""
+    is_recursive: bool
     calls: int | None
     """How often a profile saw the function called."""
     trial: int | None
@@ -68,6 +102,9 @@ class _PredictedRecipe(_Event, frozen=True, tag="recipe"):
 
 _DECODER = msgspec.json.Decoder(
     ModuleIdentity
+    | ModuleContents
+    | KeptBitcode
+    | WrittenLog
     | CallSite
     | AllocationCost
     | _Warning
@@ -79,9 +116,12 @@ _DECODER = msgspec.json.Decoder(
 
 @dataclass
 class Report:
-    """What the plugin saw in one compile. All its tables are by function."""
+    """What the plugin saw in one compile or link. All its tables are by function."""
 
     identity: ModuleIdentity = field(default_factory=ModuleIdentity)
+    contents: ModuleContents = field(default_factory=ModuleContents)
+    bitcode: list[KeptBitcode] = field(default_factory=list)
+    logs: list[WrittenLog] = field(default_factory=list)
     warning: str = ""
     calls_in: dict[str, list[CallSite]] = field(default_factory=lambda: defaultdict(list))
     callee_features: dict[str, list[float]] = field(default_factory=dict)
@@ -109,6 +149,12 @@ class Report:
                 self.scores[event.function] = event
             case ModuleIdentity():
                 self.identity = event
+            case ModuleContents():
+                self.contents = event
+            case KeptBitcode():
+                self.bitcode.append(event)
+            case WrittenLog():
+                self.logs.append(event)
             case _Warning():
                 self.warning = event.text
             case _FunctionFeatures():

@@ -5,24 +5,27 @@ and keeps those whose functions shrank. Moves are not quite independent, so now 
 ones are compiled without the others, and the smallest such build is the result.
 """
 
-import functools
+import shutil
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from llearn.core import Jobs
-from llearn.policy.compile.builder import Builder, Unit
 from llearn.policy.compile.objects import Elf
 from llearn.policy.plan import EVERY, Experiment, Plan
 from llearn.policy.plugin.report import Report
 from llearn.policy.search.budget import Spending
 from llearn.policy.search.knobs import Knob, Move, Proposal
-from llearn.policy.search.objectives.size import ModuleCode, Program, SizedBuild, sized_build
+from llearn.policy.search.objectives.size import ModuleCode, Program
+from llearn.policy.search.subject import SizedBuild, Subject
+from llearn.policy.search.trials import RecipeTrials
 
-_ROUNDS_BETWEEN_CHECKS = 12
+_ROUNDS_BETWEEN_CHECKS = 8
 
 
 @dataclass(frozen=True)
@@ -40,47 +43,74 @@ class BatchSearch:
 
     def __init__(
         self,
-        units: Sequence[Unit],
+        subject: Subject,
         knobs: Sequence[Knob],
-        builder: Builder,
         jobs: Jobs,
         spending: Spending,
         *,
         reports_features: bool = False,
     ) -> None:
-        self._units, self._knobs, self._reports_features = units, knobs, reports_features
-        self._builder, self._jobs, self._spending = builder, jobs, spending
-        self._names: list[set[str]] = [set() for _ in units]
+        self._subject, self._knobs, self._reports_features = subject, knobs, reports_features
+        self._jobs, self._spending = jobs, spending
+        self._all = range(len(subject.units))
+        self._names: list[set[str]] = [set() for _ in self._all]
         self._reports: dict[int, Report] = {}
         self._unchecked: set[int] = set()
-        self._rounds, self._has_started = 0, False
-        self._plan = self._best_plan = Plan()
-        self._program = Program([ModuleCode({}, {})] * len(units))
-        self._program = self._compile(range(len(units)), self._plan)
+        self._rounds, self._has_failed = 0, False
+        self._plan = self.best_plan = subject.start
+        self._program = Program([ModuleCode({}, {})] * len(self._all))
+        self._program = self._compile(self._all, self._plan)
+        if subject.plain_program:
+            self._program = self._program.as_linked(Elf(subject.plain_program))
         self.first_program = self.best_program = self._program
+        self.plain_bytes = subject.plain_bytes or self._program.sizes.total() or 1
 
-    def count_only_what_is_kept_in(self, linked: Elf) -> None:
-        """Leave out the code that this link of the plain build has dropped."""
-        self._program = self._program.as_linked(linked)
-        self.first_program = self.best_program = self._program
+    def build_all(self, plan: Plan, keep_in: Path | None = None) -> list[SizedBuild]:
+        """Build every unit under its part of a plan, without changing the search's state."""
+        return self._build(self._all, plan, keep_in)
 
-    def build_each(self, tasks: list[tuple[Unit, Plan]]) -> list[SizedBuild]:
-        """Compile some units, each under its plan, and charge that to the budget."""
-        builds = self._jobs.run(functools.partial(sized_build, self._builder), tasks)
-        self._spending.add([build.seconds for build in builds])
-        return builds
+    def size_under(self, plan: Plan) -> int | None:
+        """The program's bytes under a plan, or None if it does not build."""
+        size = self._compile(self._all, plan).sizes.total()
+        return None if self._has_failed else size
 
     def start_from(self, plan: Plan) -> None:
         """Carry on from a plan, if it is better than the best so far."""
+        if plan == self.best_plan:
+            return
         earlier = self._plan, self._program
-        self._plan, self._unchecked = plan, set(range(len(self._units)))
+        self._plan, self._unchecked = plan, set(self._all)
         self.check()
-        if self._best_plan is not plan:
+        if self.best_plan is not plan:
             self._plan, self._program = earlier
+
+    def recipe_trials(self, folder: Path) -> RecipeTrials:
+        """Optimise under the best plan, and write into it the recipes that its models choose."""
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        builds = self.build_all(self.best_plan, folder)
+        reports = [build.report for build in builds]
+        predicted = {n: r for report in reports for n, r in report.predicted_recipes.items()}
+        recipes = predicted | self.best_plan.allocate
+        self.best_plan = replace(self.best_plan, allocate=recipes, choose_recipe=[], add_choices=[])
+        self._plan, self._program = self.best_plan, self.best_program
+        subject, folded = self._subject, builds[0].folded
+        if subject.plain_program:
+            folded = Elf(subject.plain_program).folded_functions()
+        return RecipeTrials(
+            [bitcode for report in reports for bitcode in report.bitcode],
+            self.best_program,
+            folded,
+            subject.builder,
+            self._jobs,
+            self._spending,
+            subject.limits,
+            is_linked=subject.is_linked,
+        )
 
     def step(self) -> list[MoveResult]:
         """Run one round. It gives nothing once there is nothing left to try."""
-        proposals = self._next_batch()
+        proposals = self._proposals()
         recompiled = {name for _, proposal in proposals for name in proposal.recompiled}
         modules = [n for n, names in enumerate(self._names) if not recompiled.isdisjoint(names)]
         if not proposals:
@@ -113,16 +143,16 @@ class BatchSearch:
         """Compile the plan as it stands, in place of the estimate that the rounds have made."""
         self._program = self._compile(sorted(self._unchecked), self._plan)
         self._unchecked.clear()
-        if self._program.sizes.total() < self.best_program.sizes.total():
-            self._best_plan, self.best_program = self._plan, self._program
+        if self._program.sizes.total() < self.best_program.sizes.total() and not self._has_failed:
+            self.best_plan, self.best_program = self._plan, self._program
 
     def saving(self) -> float:
         """The share of bytes that the plan so far is estimated to save."""
-        return 1 - self._program.sizes.total() / (self.first_program.sizes.total() or 1)
+        return 1 - self._program.sizes.total() / self.plain_bytes
 
     def best_plans(self) -> list[Plan]:
         """Each unit's part of the best plan that has been checked."""
-        return [_part_for(self._best_plan, names) for names in self._names]
+        return [_part_for(self.best_plan, names) for names in self._names]
 
     def state(self) -> dict[str, Any]:
         """What it takes to carry on after an interruption, as JSON."""
@@ -133,17 +163,11 @@ class BatchSearch:
         """Carry on from a `state`."""
         for knob in self._knobs:
             knob.resume(state["knobs"][knob.name])
-        self._has_started = True
         self.start_from(msgspec.convert(state["plan"], Plan))
 
-    def _next_batch(self) -> list[tuple[Knob, Proposal]]:
-        opening = [] if self._has_started else [knob for knob in self._knobs if knob.goes_first]
-        self._has_started = True
-        return self._proposals_of(opening) or self._proposals_of(self._knobs)
-
-    def _proposals_of(self, knobs: Sequence[Knob]) -> list[tuple[Knob, Proposal]]:
+    def _proposals(self) -> list[tuple[Knob, Proposal]]:
         proposals, claimed = [], set[str]()
-        for knob in knobs:
+        for knob in self._knobs:
             for proposal in knob.propose(self._program, self._plan, claimed):
                 proposals.append((knob, proposal))
                 claimed |= proposal.claimed
@@ -157,14 +181,23 @@ class BatchSearch:
         """The current program, with some modules compiled under a plan. One that fails stays."""
         # The largest go first, so that the workers finish together.
         order = sorted(modules, key=lambda module: -len(self._names[module]))
-        parts = (msgspec.structs.asdict(_part_for(plan, self._names[module])) for module in order)
-        plans = (Experiment(**part, report_features=self._reports_features) for part in parts)
-        builds = self.build_each([(self._units[m], p) for m, p in zip(order, plans, strict=True)])
+        builds = self._build(order, plan, None)
+        self._has_failed = not all(build.code for build in builds)
         code = list(self._program.modules)
         for module, build in zip(order, builds, strict=True):
             code[module], self._reports[module] = build.code or code[module], build.report
             self._names[module] |= code[module].names()
         return Program(code, self._program.roots)
+
+    def _build(self, modules: Sequence[int], plan: Plan, keep_in: Path | None) -> list[SizedBuild]:
+        tasks = []
+        for module in modules:
+            part = msgspec.structs.asdict(_part_for(plan, self._names[module]))
+            experiment = Experiment(**part, report_features=self._reports_features)
+            tasks.append((module, experiment, keep_in))
+        builds = self._jobs.run(self._subject.build, tasks)
+        self._spending.add([build.seconds for build in builds])
+        return builds
 
 
 def _with_moves(plan: Plan, moves: Iterable[Move]) -> Plan:
@@ -181,4 +214,5 @@ def _part_for(plan: Plan, functions: set[str]) -> Plan:
         for callee in plan.inline.keys() & functions
     }
     allocate = {name: plan.allocate[name] for name in plan.allocate.keys() & functions}
-    return Plan(inline=inline, allocate=allocate)
+    omit = {name: plan.omit[name] for name in plan.omit.keys() & functions}
+    return replace(plan, inline=inline, allocate=allocate, omit=omit)

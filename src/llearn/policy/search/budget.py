@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from llearn.core import UserError
 from llearn.policy.compile.builder import Build
+from llearn.policy.compile.lto import LinkBuild
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Spending:
         """The share for a progress bar, which is not full while the search runs."""
         return min(round(100 * self.share), 99)
 
-    def share_of(self, builds: Sequence[Build]) -> float:
+    def share_of(self, builds: Sequence[Build | LinkBuild]) -> float:
         """How much of the budget some compiles take."""
         seconds = sum(build.seconds for build in builds)
         return Spending(self.budget, self.plain_seconds, seconds, len(builds), seconds / 2).share

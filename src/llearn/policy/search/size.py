@@ -1,130 +1,120 @@
-"""Tune for size: search inlining and allocation in batches, then confirm with real builds."""
+"""The search for size, in three stages.
 
-import functools
-from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
+It tries the options for whole modules, one at a time. It then varies what the optimiser does, such
+as inlining, in batches. Last it varies each function's recipe, which needs only the code generator.
+"""
 
-from llearn.core import UserError
-from llearn.policy.compile.builder import Build, Builder, Unit
-from llearn.policy.compile.link import Linker
-from llearn.policy.compile.objects import Elf
-from llearn.policy.evaluate.comparison import ModuleChange, Pair
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from llearn.policy.choices import Family, module_options, with_choice
 from llearn.policy.file import Policy
 from llearn.policy.plan import EVERY, Plan, Recipe, Rules
 from llearn.policy.search.batches import BatchSearch
-from llearn.policy.search.knobs.allocation import AllocationKnob
 from llearn.policy.search.knobs.inlining import InliningKnob, decision
+from llearn.policy.search.knobs.omission import OmissionKnob
+from llearn.policy.search.recipe_search import RecipeSearch
+from llearn.policy.search.subject import Subject
+from llearn.policy.search.trials import Recipes
 from llearn.policy.search.tuning import Tuning
 
-# The search ends once this many rounds together have saved less than this share.
-_PATIENCE, _LEAST_PROGRESS = 12, 0.0003
+# The shares of the budget by which the first two stages end.
+_END_OF_OPTIONS, _END_OF_BATCHES = 0.2, 0.45
+# The batches end early once this many rounds together have saved less than this share.
+_PATIENCE, _LEAST_PROGRESS = 16, 0.0005
 
 
-def tune_for_size(tuning: Tuning, linker: Linker | None) -> list[Plan]:
-    """Give each unit's plan. With a linker, only what the linked program keeps counts."""
+class SizeSearch:
+    """The state of the search for one program."""
 
-    def link(builds: list[Build]) -> bytes:
-        if not linker:
-            return b""
-        objects = [build.output for build in builds]
-        return linker.link(objects, tuning.checkpoint.folder / ".link").read_bytes()
+    def __init__(self, subject: Subject, tuning: Tuning, reserved_share: float) -> None:
+        """`reserved_share` is the part of the budget that has to be left when the search ends."""
+        self._subject, self._tuning, self._end = subject, tuning, 1 - reserved_share
+        knobs = (InliningKnob(), OmissionKnob())
+        self.batches = BatchSearch(subject, knobs, tuning.jobs, tuning.spending)
+        self._recipes: Recipes | None = None
+        self._bytes_saved_by_recipes = 0
 
-    plain = _build_from_source(tuning, None)
-    tuning.spending.plain_seconds = sum(build.seconds for build in plain)
-    # The plugin identifies a module when the optimiser starts, which it did not for the bitcode.
-    pairs = zip(tuning.units, plain, strict=True)
-    tuning.units = [replace(unit, identity=build.report.identity) for unit, build in pairs]
-    plain_program = link(plain)
-    search = _search(tuning, plain, Elf(plain_program) if linker else None)
+    def run(self) -> None:
+        """Search until the budget is spent. `batches` then has the best plan."""
+        if not self._tuning.resume(self):
+            self._start_from_the_shipped_policy()
+            self._try_options()
+        if self._recipes is None:
+            self._search_in_batches()
+        self._search_recipes()
 
-    plans, draft = search.best_plans(), tuning.checkpoint.folder / ".policy"
-    tuning.policy_of(plans).save(draft)
-    tuned = _build_from_source(tuning, draft)
-    # A module that stands alone and did not shrink is left as LLVM has it. So is a whole program.
-    reverted = {
-        number
-        for number, (before, after) in enumerate(zip(plain, tuned, strict=True))
-        if search.first_program.is_independent(number) and _bytes([after]) >= _bytes([before])
-    }
-    tuned = _reverting(reverted, tuned, plain)
-    program = link(tuned)
-    if (
-        Elf(program).size() >= Elf(plain_program).size()
-        if linker
-        else _bytes(tuned) > _bytes(plain)
-    ):
-        reverted, tuned, program = set(range(len(plans))), plain, plain_program
+    def saving(self) -> float:
+        """The share of bytes that the search is estimated to have saved."""
+        return self.batches.saving() + self._bytes_saved_by_recipes / self.batches.plain_bytes
 
-    _compare(tuning, plain, tuned, search, reverted)
-    if linker:
-        tuning.comparison.linked = ModuleChange.of("linked program", plain_program, program)
-    return _reverting(reverted, plans, [Plan()] * len(plans))
+    def state(self) -> dict[str, Any]:
+        """What it takes to carry on after an interruption, as JSON."""
+        return {"batches": self.batches.state(), "recipes": msgspec.to_builtins(self._recipes)}
 
+    def resume(self, state: dict[str, Any]) -> None:
+        """Carry on from a `state`."""
+        self.batches.resume(state["batches"])
+        self._recipes = msgspec.convert(state["recipes"], dict[str, Recipe] | None)
 
-def _search(tuning: Tuning, plain: list[Build], plain_program: Elf | None) -> BatchSearch:
-    knobs = (InliningKnob(), AllocationKnob(tuning.seed))
-    search = BatchSearch(tuning.units, knobs, tuning.builder, tuning.jobs, tuning.spending)
-    if plain_program:
-        search.count_only_what_is_kept_in(plain_program)
-    if not tuning.resume(search):
-        search.start_from(_shipped_policys_decisions(search, tuning.units))
-    # One build goes to the last check, and one to the build from source.
-    reserved_share = 2 * tuning.spending.share_of(plain)
-    while tuning.spending.share + reserved_share < 1 and search.step():
-        tuning.end_round(search)
-        curve = tuning.curve
-        if len(curve) > _PATIENCE and curve[-1] - curve[-1 - _PATIENCE] < _LEAST_PROGRESS:
-            break
-    search.check()
-    return search
+    def _has_time(self, share: float) -> bool:
+        return self._tuning.spending.share < share * self._end
 
+    def _start_from_the_shipped_policy(self) -> None:
+        """Take its options and its models of recipes, and then its inlining as rules to vary."""
+        trained, start = trained_plan(self._subject.family), self._subject.start
+        trained = replace(trained, target=None, options=start.options + trained.options)
+        self.batches.start_from(replace(trained, choose_inlining=[]))
+        rules: Rules = {}
+        models = replace(self.batches.best_plan, choose_inlining=trained.choose_inlining)
+        for build in self.batches.build_all(models):
+            sites = (site for in_caller in build.report.calls_in.values() for site in in_caller)
+            changed = (site for site in sites if site.inlined != site.default)
+            rules |= {site.callee: {EVERY: decision(site.inlined)} for site in changed}
+        self.batches.start_from(replace(self.batches.best_plan, inline=rules))
 
-def _shipped_policys_decisions(search: BatchSearch, units: list[Unit]) -> Plan:
-    """Write down what the trained models decide for this code, as a plan that can be varied."""
-    (trained,) = Policy.load("size").plans
-    rules: Rules = {}
-    recipes: dict[str, Recipe] = {}
-    for build in search.build_each([(unit, trained) for unit in units]):
-        sites = (site for in_caller in build.report.calls_in.values() for site in in_caller)
-        rules |= {s.callee: {EVERY: decision(s.inlined)} for s in sites if s.inlined != s.default}
-        recipes |= build.report.predicted_recipes
-    return Plan(inline=rules, allocate=recipes)
+    def _try_options(self) -> None:
+        subject = self._subject
+        for option in module_options(subject.family, is_full_link=subject.is_full_link):
+            if self._has_time(_END_OF_OPTIONS) and subject.may_gain_from(option):
+                self.batches.start_from(toggled(self.batches.best_plan, option))
 
+    def _search_in_batches(self) -> None:
+        curve = self._tuning.curve
+        while self._has_time(_END_OF_BATCHES) and self.batches.step():
+            self._tuning.end_round(self)
+            earlier, latest = curve[:-_PATIENCE], curve[-_PATIENCE:]
+            if earlier and max(latest) - max(earlier) < _LEAST_PROGRESS:
+                break
+        self.batches.check()
 
-def _build_from_source(tuning: Tuning, policy: Path | None) -> list[Build]:
-    build = functools.partial(_build_or_stop, tuning.builder)
-    return tuning.build_all(build, [policy] * len(tuning.units))
-
-
-def _build_or_stop(builder: Builder, unit: Unit, policy: Path | None) -> Build:
-    build = builder.build(unit.module, policy)
-    if failure := build.compiled.failure:
-        raise UserError(f"{failure.path} does not compile: {failure.headline}.", "Leave it out.")
-    return build
+    def _search_recipes(self) -> None:
+        tuning = self._tuning
+        trials = self.batches.recipe_trials(tuning.checkpoint.folder / ".optimised")
+        plan = self.batches.best_plan
+        start = plan.allocate if self._recipes is None else self._recipes
+        search = RecipeSearch(trials, self._subject.family, start, tuning.seed)
+        first_bytes = search.bytes()
+        while self._has_time(1) and search.step():
+            self._recipes = search.recipes()
+            self._bytes_saved_by_recipes = first_bytes - search.bytes()
+            tuning.end_round(self)
+        self._bytes_saved_by_recipes = 0
+        self.batches.start_from(replace(plan, allocate=trials.with_folded(search.recipes())))
+        if trials.failures:
+            tuning.notes.append(f"LLVM crashed or took too long in {trials.failures:,} trials.")
 
 
-def _compare(
-    tuning: Tuning, plain: list[Build], tuned: list[Build], search: BatchSearch, reverted: set[int]
-) -> None:
-    """Fill in the comparison. Only the search's builds know each function's allocated bytes."""
-    names, comparison = [unit.module.name for unit in tuning.units], tuning.comparison
-    for name, before, after in zip(names, plain, tuned, strict=True):
-        comparison.add(name, before, after)
-    first = search.first_program.modules
-    last = _reverting(reverted, search.best_program.modules, first)
-    code = dict(zip(names, zip(first, last, strict=True), strict=True))
-    comparison.functions = [
-        replace(
-            function, allocated=Pair(*(c.size_of(function.name) for c in code[function.module]))
-        )
-        for function in comparison.functions
-    ]
+def trained_plan(family: Family) -> Plan:
+    """The shipped policy's plan for a family of targets."""
+    plans = Policy.load("size").plans
+    return next((plan for plan in plans if plan.target in (family, None)), Plan())
 
 
-def _reverting[Item](numbers: set[int], tuned: Sequence[Item], plain: Sequence[Item]) -> list[Item]:
-    return [plain[number] if number in numbers else item for number, item in enumerate(tuned)]
-
-
-def _bytes(builds: list[Build]) -> int:
-    return sum(Elf(build.output).size().allocated for build in builds)
+def toggled(plan: Plan, option: str) -> Plan:
+    """A plan with an option for its whole module, or without it if it had it."""
+    if option in plan.options:
+        return replace(plan, options=tuple(other for other in plan.options if other != option))
+    return replace(plan, options=with_choice(plan.options, option))

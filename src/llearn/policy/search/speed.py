@@ -40,4 +40,4 @@ def tune_for_speed(tuning: Tuning, objective: Objective | None) -> list[Plan]:
             tuning.failures.append(before.compiled.failure)
         else:
             tuning.comparison.add(unit.module.name, before, after)
-    return plans
+    return tuning.named(plans)

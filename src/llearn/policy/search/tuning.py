@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol
 
 from msgspec.structs import asdict, replace
@@ -11,7 +12,7 @@ from llearn.core import Failure, Jobs
 from llearn.core.jobs import Progress
 from llearn.policy.compile.builder import Build, Builder, Unit
 from llearn.policy.evaluate.comparison import Comparison
-from llearn.policy.file import Policy, source_digests
+from llearn.policy.file import Policy, function_digests, source_digests
 from llearn.policy.plan import Plan
 from llearn.policy.search.budget import Spending
 from llearn.policy.search.checkpoint import Checkpoint
@@ -72,17 +73,25 @@ class Tuning:
             self.notes.append(f"Carried on after round {len(self.curve)}.")
         return bool(state)
 
-    def policy_of(self, plans: Sequence[Plan]) -> Policy:
-        """A policy with a plan for each unit, even an empty one, lest it take a namesake's."""
-        named = [
-            replace(plan, **asdict(unit.identity))
-            for unit, plan in zip(self.units, plans, strict=True)
-        ]
+    def named(self, plans: Sequence[Plan]) -> list[Plan]:
+        """Each unit's plan with the unit's name. An empty one stays, lest it take a namesake's."""
+        pairs = zip(self.units, plans, strict=True)
+        return [replace(plan, **asdict(unit.identity)) for unit, plan in pairs]
+
+    def policy_of(self, plans: list[Plan]) -> Policy:
+        """A policy with these plans, and a record of the code that they were tuned on."""
         provenance = {
+            "functions": function_digests(unit.contents for unit in self.units),
             "sources": source_digests(unit.module for unit in self.units),
             "tuned_on": self.comparison.project,
         }
-        return Policy(self.comparison.goal, self.builder.toolchain.version, named, provenance)
+        return Policy(self.comparison.goal, self.builder.toolchain.version, plans, provenance)
+
+    def draft_of(self, plans: list[Plan]) -> Path:
+        """Write a policy for a build that confirms the search's result."""
+        path = self.checkpoint.folder / ".policy"
+        self.policy_of(plans).save(path)
+        return path
 
 
 def _call_with[Given](build: Callable[[Unit, Given], Build], task: tuple[Unit, Given]) -> Build:

@@ -24,12 +24,16 @@ from llearn.policy.compile.units import modules_for
 from llearn.policy.evaluate.comparison import Mean, ModuleChange
 from llearn.policy.file import Goal
 from llearn.policy.plugin import load_plugin
+from llearn.policy.search.budget import Budget
 from llearn.policy.tune import TuneSummary, tune_policy
 from llearn.workflows.studies.findings import Findings
 from llearn.workflows.studies.machine_code import MachineCodeStage, StudiedModule
 from llearn.workflows.studies.report import write_report
 
 STUDY_FOLDER = FolderKind("study", 1)
+
+# A study shows what there is to gain. `policy tune` searches four times as long for size.
+_BUDGETS = frozendict(size=Budget(builds=25))
 
 
 @dataclass(frozen=True)
@@ -117,10 +121,18 @@ def study(
         failures = [*Corpus(corpus.folder).failures(), *findings.failures]
         tuned = None
         if tune:
-            tuning = tune_policy(project, tune, folder / "policy.json", toolchain, jobs, link=link)
+            tuning = tune_policy(
+                project,
+                tune,
+                folder / "policy.json",
+                toolchain,
+                jobs,
+                budget=_BUDGETS.get(tune),
+                link=link,
+            )
             known = {failure.path for failure in failures}
             failures += [failure for failure in tuning.failures if failure.path not in known]
-            if tuning.comparison.modules:
+            if tuning.comparison.has_results:
                 tuned = tuning
         write_failures(failures, folder / "failures.parquet")
         notes = corpus.notes + project.level_notes()

@@ -118,7 +118,7 @@ class EvictionAnalysis final : public RegAllocEvictionAdvisorAnalysisLegacy {
         : RegAllocEvictionAdvisorProvider(Stock.getAdvisorMode(), M.getContext()), Stock(Stock),
           Learned(Learned), Current(M.getContext(), evictionSpecs()) {
       if (LogAdvisor == "eviction")
-        stateOf(M).Log.emplace(Current);
+        stateOf(M).Log.emplace(M, Current);
     }
 
     std::unique_ptr<RegAllocEvictionAdvisor> getAdvisor(const MachineFunction &MF,

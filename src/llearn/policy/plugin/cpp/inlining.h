@@ -13,7 +13,7 @@ class PlannedInliner final : public InlineAdvisor {
 public:
   PlannedInliner(Module &M, FunctionAnalysisManager &FAM, InlineParams Params, InlineContext IC)
       : InlineAdvisor(M, FAM, IC), Stock(new DefaultInlineAdvisor(M, FAM, Params, IC)),
-        Plan(stateOf(M).Plan), Limits(stateOf(M).Limits) {}
+        State(stateOf(M)), Plan(State.Plan), Limits(State.Limits) {}
 
 private:
   std::unique_ptr<InlineAdvice> getAdviceImpl(CallBase &CB) override {
@@ -25,7 +25,7 @@ private:
         getMandatoryKind(CB, FAM, getCallerORE(CB)) != MandatoryInliningKind::NotMandatory)
       return Advice;
 
-    bool HasSay = Limits.mayChange(Caller);
+    bool HasSay = Limits.mayChange(CB) && isInScope(Caller, Plan);
     bool Inline = Limits.decide(CB, Default, HasSay ? wanted(CB, Default) : Default);
     if (HasSay)
       report("call", {{"caller", nameOf(Caller)},
@@ -40,11 +40,15 @@ private:
 
   /// Whether the plan would inline a call.
   bool wanted(CallBase &CB, bool Default) {
-    StringRef Caller = CB.getCaller()->getName(), Callee = CB.getCalledFunction()->getName();
+    StringRef Caller = stableName(*CB.getCaller()), Callee = stableName(*CB.getCalledFunction());
     Node Rules = Plan["inline"][Callee];
     StringRef Rule = Rules[Caller] ? Rules[Caller].text() : Rules["*"].text();
-    size_t Ordinal = Ordinals[(Caller + " " + Callee).str()]++;
+    size_t Ordinal = State.Ordinals[(Caller + " " + Callee).str()]++;
     char Predicted = predicted(CB, Default);
+    for (StringRef Limit : chosen(Plan["options"], "inline-at-most"))
+      if (unsigned Most; !Limit.getAsInteger(10, Most) &&
+                         CB.getCalledFunction()->getInstructionCount() > Most)
+        Predicted = '0';
     char Wish = Rule.empty() ? Predicted : Rule[std::min(Ordinal, Rule.size() - 1)];
     return Wish == '1' ? Default || canForce(CB) : Default && Wish != '0';
   }
@@ -72,7 +76,7 @@ private:
     Node Options = Plan["choose_inlining"];
     if (!Options && !Plan["report_features"])
       return '-';
-    auto [Known, IsNew] = Predictions.try_emplace(Callee.getName(), '-');
+    auto [Known, IsNew] = State.PredictedRules.try_emplace(Callee.getName(), '-');
     if (!IsNew)
       return Known->second;
     bool IsSmall = Callee.getInstructionCount() < LargestCallee;
@@ -86,10 +90,9 @@ private:
   }
 
   const std::unique_ptr<InlineAdvisor> Stock;
+  ModuleState &State;
   const Node Plan;
   InliningLimits &Limits;
-  StringMap<size_t> Ordinals;  // How many calls of each caller and callee have been decided.
-  StringMap<char> Predictions; // By callee.
 };
 
 /// Has LLVM's learned advisor work out its features, and logs them with the plan's decisions.
@@ -101,7 +104,7 @@ public:
             [this](CallBase &CB) { return ask(*Planned, CB); }),
         Stock(new DefaultInlineAdvisor(M, FAM, Params, IC)),
         Planned(new PlannedInliner(M, FAM, Params, IC)), Log(stateOf(M).Log) {
-    Log.emplace(static_cast<Tensors &>(*ModelRunner));
+    Log.emplace(M, static_cast<Tensors &>(*ModelRunner));
   }
 
   ~LoggingInliner() override { Log.reset(); }

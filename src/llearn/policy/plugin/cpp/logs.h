@@ -39,8 +39,8 @@ struct Tensors final : MLModelRunner {
 /// reader cannot take two context lines in a row.
 class DecisionLog {
 public:
-  explicit DecisionLog(const Tensors &Current)
-      : Log(open(), Current.Specs, spec<float>("reward"), /*IncludeReward=*/true) {}
+  DecisionLog(const Module &M, const Tensors &Current)
+      : Log(open(M), Current.Specs, spec<float>("reward"), /*IncludeReward=*/true) {}
 
   ~DecisionLog() {
     if (Context)
@@ -62,9 +62,15 @@ public:
   void reward(const void *Subject, float Score) { Reward = Context == Subject ? Score : Reward; }
 
 private:
-  static std::unique_ptr<raw_ostream> open() {
+  /// A link may compile many modules. Given a folder, each gets a file, which the report names.
+  static std::unique_ptr<raw_ostream> open(const Module &M) {
+    SmallString<128> Path(LogPath);
+    if (sys::fs::is_directory(LogPath)) {
+      sys::fs::createUniquePath(LogPath + "/%%%%%%%%%%%%.log", Path, /*MakeAbsolute=*/false);
+      report("log", {{"path", json::fixUTF8(Path)}, {"source", json::fixUTF8(M.getSourceFileName())}});
+    }
     std::error_code Error;
-    auto Stream = std::make_unique<raw_fd_ostream>(LogPath, Error);
+    auto Stream = std::make_unique<raw_fd_ostream>(Path, Error);
     if (Error)
       reportFatalUsageError(Twine(LogPath) + ": " + Error.message());
     return Stream;

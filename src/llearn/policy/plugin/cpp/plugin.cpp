@@ -1,6 +1,7 @@
-// Observes LLVM's inlining and register allocation, and applies a policy to them.
+// Observes LLVM's decisions, and applies a policy to them.
 //
 //   clang -fplugin=llearn.so -fpass-plugin=llearn.so -mllvm -llearn-policy=FILE ...
+//   ld.lld -mllvm -load=llearn.so --load-pass-plugin=llearn.so -mllvm -llearn-policy=FILE ...
 //   llc -load=llearn.so -llearn-log=FILE -llearn-log-advisor=priority ...
 //
 // llc only warns about a plugin that it cannot load, but it then rejects the unknown option.
@@ -29,8 +30,15 @@
 #include "safety.h"
 #include "logs.h"
 #include "state.h"
+#include "deferral.h"
 #include "inlining.h"
 #include "recipes.h"
+#include "save_restore.h"
+#include "rewrites.h"
+#include "choices.h"
+#include "outlining.h"
+#include "ordering.h"
+#include "code_generation.h"
 #include "scoring.h"
 #include "priority.h"
 #include "eviction.h"
@@ -64,21 +72,77 @@ void exitOnHangup(const std::string &Path) {
 cl::opt<std::string> Lifeline("llearn-lifeline", cl::desc("A FIFO without whose writer to exit"),
                               cl::callback([](const std::string &Path) { exitOnHangup(Path); }));
 
+/// Chooses a module's plan, before any pass has changed the module.
+void begin(Module &M, ModuleState &State, OptimizationLevel Level, Phase When) {
+  State.WasOptimised = true;
+  State.Plan = choosePlan(M, Level, When);
+  // Under LTO, the decisions are made in the link.
+  if (When == Phase::BeforeLink)
+    State.MayDefer = hasChoice(std::exchange(State.Plan, {})["options"], "defer optimisation");
+  if (State.Plan)
+    State.Limits = InliningLimits(M);
+  // A check only wants what has been reported by now.
+  if (State.Plan["identify_only"])
+    for (Function &F : M)
+      dropCode(F);
+  setOptionsOf(State.Plan);
+  if (hasChoice(State.Plan["options"], "optimise as-Oz"))
+    for (Function &F : M)
+      if (F.hasOptSize() && !F.isDeclaration() && State.Limits.mayOmitPasses(F))
+        F.addFnAttr(Attribute::MinSize);
+}
+
+/// Runs the passes that a plan adds to the whole module at one point of the optimiser's pipeline.
+Step addedPasses(PassBuilder &Builder, StringRef Verb) {
+  return Step([&Builder, Verb](Module &M, ModuleState &State) {
+    for (StringRef Pipeline : chosen(State.Plan["options"], Verb)) {
+      ModulePassManager Passes;
+      ExtraPasses::requireParsed(Builder.parsePassPipeline(Passes, Pipeline));
+      Passes.run(M, *State.Analyses);
+    }
+  });
+}
+
 void extendOptimiser(PassBuilder &Builder) {
   // Whether this is for LTO is only told to a later hook, but all are asked before any pass runs.
-  auto IsLTO = std::make_shared<bool>(false);
-  Builder.registerPipelineStartEPCallback([=](ModulePassManager &Passes, OptimizationLevel Level) {
-    Passes.addPass(Step([=](Module &M, ModuleState &State) {
-      State.WasOptimised = true;
-      State.Plan = choosePlan(M, Level, *IsLTO);
-      if (State.Plan)
-        State.Limits = InliningLimits(M);
-    }));
-  });
+  auto When = std::make_shared<Phase>(Phase::Compile);
+  auto Begin = [=](OptimizationLevel Level) {
+    return Step([=](Module &M, ModuleState &State) {
+      if (!State.WasOptimised)
+        begin(M, State, Level, *When);
+    });
+  };
+  Builder.registerPipelineStartEPCallback(
+      [=](ModulePassManager &Passes, OptimizationLevel Level) { Passes.addPass(Begin(Level)); });
+  Builder.registerPipelineEarlySimplificationEPCallback(
+      [=](ModulePassManager &Passes, OptimizationLevel Level, ThinOrFullLTOPhase Stage) {
+        if (Stage == ThinOrFullLTOPhase::ThinLTOPostLink)
+          Passes.addPass(Begin(Level));
+        else
+          Passes.addPass(Step(keepUnoptimised));
+      });
   Builder.registerOptimizerLastEPCallback(
-      [=](ModulePassManager &Passes, OptimizationLevel, ThinOrFullLTOPhase Phase) {
-        *IsLTO = Phase != ThinOrFullLTOPhase::None;
-        Passes.addPass(Step(prepareAllocation));
+      [=](ModulePassManager &Passes, OptimizationLevel, ThinOrFullLTOPhase Stage) {
+        Passes.addPass(Step(restoreUnoptimised));
+        if (Stage == ThinOrFullLTOPhase::ThinLTOPostLink)
+          *When = Phase::ThinLink;
+        else if (Stage != ThinOrFullLTOPhase::None && *When != Phase::FullLink)
+          *When = Phase::BeforeLink;
+      });
+  Builder.registerFullLinkTimeOptimizationEarlyEPCallback(
+      [=, &Builder](ModulePassManager &Passes, OptimizationLevel Level) {
+        *When = Phase::FullLink;
+        Passes.addPass(Begin(Level));
+        Passes.addPass(addedPasses(Builder, "run-first"));
+      });
+  Builder.registerFullLinkTimeOptimizationLastEPCallback(
+      [&Builder](ModulePassManager &Passes, OptimizationLevel) {
+        Passes.addPass(addedPasses(Builder, "run-last"));
+      });
+  if (PassInstrumentationCallbacks *Hooks = Builder.getPassInstrumentationCallbacks())
+    if (!PolicyPath.empty())
+      Hooks->registerShouldRunOptionalPassCallback([Hooks](StringRef Class, Any Subject) {
+        return shouldOptimise(Hooks->getPassNameForClassName(Class), Subject);
       });
   Builder.registerAnalysisRegistrationCallback([](ModuleAnalysisManager &Analyses) {
     if (!PolicyPath.empty() || LogAdvisor == "inlining")
@@ -94,33 +158,25 @@ template <typename Ours> void standIn() {
   Info->setNormalCtor([]() -> Pass * { return new Ours(MakeStock); });
 }
 
-/// Sets up a module that was not optimised, as in llc. Only a plan for every file can apply to it.
-struct LateStart final : ModulePass {
-  static inline char ID;
-  LateStart() : ModulePass(ID) {}
+bool anyPlanOutlinesByBytes() {
+  Node Plans = wholePolicy()["plans"];
+  return any_of(seq(Plans.size()), [&](size_t Index) {
+    return hasChoice(Plans.at(Index)["options"], "outline by-bytes");
+  });
+}
 
-  bool runOnModule(Module &M) override {
-    ModuleState &State = stateOf(M);
-    Node First = wholePolicy()["plans"].at(0), Trials = First["trials"];
-    if (State.WasOptimised || First["file"])
-      return false;
-    State.Plan = First;
-    // Trials of some functions' recipes need no code for the others.
-    for (Function &F : M) {
-      if (Trials && !Trials[F.getName()] && !F.isDeclaration()) {
-        F.setComdat(nullptr);
-        F.setLinkage(GlobalValue::AvailableExternallyLinkage);
-      }
-    }
-    prepareAllocation(M, State);
-    return true;
-  }
-};
-
-RegisterTargetPassConfigCallback ExtendCodeGenerator([](TargetMachine &, PassManagerBase &Passes,
+RegisterTargetPassConfigCallback ExtendCodeGenerator([](TargetMachine &Machine,
+                                                        PassManagerBase &Passes,
                                                         TargetPassConfig *Config) {
+  if (!PolicyPath.empty() || !KeepIn.empty())
+    Passes.add(new ApplyRecipes(Machine));
   if (!PolicyPath.empty())
-    Passes.add(new LateStart());
+    Config->insertPass(&BasicAAWrapperPass::ID, &AnnounceFunction::ID);
+  if (wholePolicy()["goal"].text().empty())
+    setOptionsOf(planWithoutOptimiser());
+  // This only adds the pass, which on x86 leaves a function alone unless a plan says otherwise.
+  if (canOutlineByBytes(Machine.getTargetTriple()) && anyPlanOutlinesByBytes())
+    Machine.setSupportsDefaultOutlining(true);
   if (!ReportPath.empty())
     Config->insertPass(&StackMapLivenessID, &ScorePass<true>::ID);
   if (PolicyPath.empty() && (LogPath.empty() || LogAdvisor == "inlining"))

@@ -1,5 +1,6 @@
 // The policy file, as the plugin reads it. policy/plan.py describes the format, and checks it.
 
+#include "llvm/ADT/Sequence.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/CommandLine.h"
@@ -48,6 +49,19 @@ struct Node {
     return Sum;
   }
 };
+
+/// Of a list of choices, each a verb and its object, the objects of those that have this verb.
+SmallVector<StringRef> chosen(Node Choices, StringRef Verb) {
+  SmallVector<StringRef> Objects;
+  for (size_t Index = 0; Index < Choices.size(); ++Index)
+    if (auto [Own, Object] = Choices.at(Index).text().split(' '); Own == Verb)
+      Objects.push_back(Object);
+  return Objects;
+}
+
+bool hasChoice(Node Choices, StringRef Choice) {
+  return any_of(seq(Choices.size()), [&](size_t Index) { return Choices.at(Index).text() == Choice; });
+}
 
 /// The policy is read once, and never changed.
 Node wholePolicy() {

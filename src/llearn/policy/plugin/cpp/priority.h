@@ -41,7 +41,10 @@ public:
   PlannedPriority(const MachineFunction &MF, const RAGreedy &RA, SlotIndexes &Indexes,
                   std::unique_ptr<RegAllocPriorityAdvisor> Stock, Tensors &Current)
       : RegAllocPriorityAdvisor(MF, RA, &Indexes), Unused(MF, RA, &Indexes), Current(&Current),
-        MF(MF), State(stateOf(MF)), Stock(std::move(Stock)) {}
+        MF(MF), State(stateOf(MF)), Stock(std::move(Stock)) {
+    for (unsigned Index = 0; Index < MRI->getNumVirtRegs(); ++Index)
+      Values += !MRI->reg_nodbg_empty(Register::index2VirtReg(Index));
+  }
 
   unsigned getPriority(const LiveInterval &LI) const override {
     computeStockFeatures(this, LI);
@@ -53,6 +56,8 @@ public:
     auto [Rank, LogFactor] = adjustments(LI, policyOrder().OfRange(Features));
     if (State.Recipe["priority"])
       Chosen = std::clamp((Rank + 1024) * 0x1p20, 0.0, 0x1p32 - 1);
+    else if (State.Recipe["nudges"] && Rank && Chosen >> 31) // A nudge puts a fresh range before or after all the others.
+      Chosen = Rank > 0 ? ~0u - Number : (1u << 31) + (Chosen & 1023);
     if (LI.isSpillable()) {
       Given = std::min(Original * std::exp2(std::clamp(LogFactor, -40.0, 40.0)), 1e37);
       const_cast<LiveInterval &>(LI).setWeight(Given);
@@ -81,6 +86,14 @@ private:
       if (std::abs(noise(Mutation, Value, 2)) < 0.25 / (1 + int(Mutation.number()) % 4)) {
         Rank += 48 * noise(Mutation, Value, 3);
         LogFactor += 6 * noise(Mutation, Value, 4);
+      }
+    }
+    // A nudge moves about two values.
+    for (size_t Index = 0; Index < Recipe["nudges"].size(); ++Index) {
+      Node Nudge = Recipe["nudges"].at(Index);
+      if (std::abs(noise(Nudge, Value, 2)) * Values < 2) {
+        Rank += 48 * noise(Nudge, Value, 3);
+        LogFactor += 6 * noise(Nudge, Value, 4);
       }
     }
     return {Rank, LogFactor};
@@ -131,6 +144,7 @@ private:
   const MachineFunction &MF;
   ModuleState &State;
   const std::unique_ptr<RegAllocPriorityAdvisor> Stock;
+  unsigned Values = 0;
   /// For each live range, LLVM's spill weight and the one that the recipe gave it.
   mutable DenseMap<unsigned, std::pair<float, float>> Weights;
 };
@@ -147,13 +161,16 @@ class PriorityAnalysis final : public RegAllocPriorityAdvisorAnalysisLegacy {
         : RegAllocPriorityAdvisorProvider(Stock.getAdvisorMode()), Stock(Stock),
           Current(M.getContext(), prioritySpecs()) {
       if (LogAdvisor == "priority")
-        stateOf(M).Log.emplace(Current);
+        stateOf(M).Log.emplace(M, Current);
     }
 
     std::unique_ptr<RegAllocPriorityAdvisor>
     getAdvisor(const MachineFunction &MF, const RAGreedy &RA, SlotIndexes &Indexes) override {
       auto Advisor = Stock.getAdvisor(MF, RA, Indexes);
-      if (!stateOf(MF).Recipe && LogAdvisor != "priority")
+      Node Recipe = stateOf(MF).Recipe;
+      bool Varies = any_of(ArrayRef<StringRef>{"priority", "weight", "weight_noise", "kicks", "nudges"},
+                           [&](StringRef Key) { return bool(Recipe[Key]); });
+      if (!Varies && LogAdvisor != "priority")
         return Advisor;
       Model = Advisor.get();
       return std::make_unique<PlannedPriority>(MF, RA, Indexes, std::move(Advisor), Current);

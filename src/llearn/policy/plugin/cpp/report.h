@@ -20,6 +20,9 @@ void report(StringRef Event, std::initializer_list<json::Object::KV> Fields) {
   (Stream << json::Value(std::move(Line)) << '\n').flush();
 }
 
-std::string nameOf(const Function &F) { return json::fixUTF8(F.getName()); }
+/// A function's name without the hash of its module, which ThinLTO adds when it exports a local.
+StringRef stableName(const Function &F) { return F.getName().split(".llvm.").first; }
+
+std::string nameOf(const Function &F) { return json::fixUTF8(stableName(F)); }
 
 } // namespace

@@ -17,6 +17,28 @@ const InlineAsm *assemblyOf(const Instruction &I) {
   return Call ? dyn_cast<InlineAsm>(Call->getCalledOperand()) : nullptr;
 }
 
+/// Whether inline assembly has an operand that must be a constant, and is none yet.
+bool lacksAConstant(const CallBase &Call, const InlineAsm &Assembly) {
+  unsigned Argument = 0;
+  for (const InlineAsm::ConstraintInfo &Constraint : Assembly.ParseConstraints()) {
+    bool TakesVariable = Constraint.Type != InlineAsm::isInput;
+    for (StringRef Code : Constraint.Codes)
+      TakesVariable |= Code.find_first_of("{rmlqxwftvQXA0123456789") != StringRef::npos;
+    if (Constraint.hasArg() && !isa<Constant>(Call.getArgOperand(Argument++)) && !TakesVariable)
+      return true;
+  }
+  return false;
+}
+
+/// Whether inline assembly is empty, or one instruction that is known to use only its operands.
+bool usesOnlyItsOperands(const InlineAsm &Assembly) {
+  static const Regex Known("^[ \t\n]*((nop|pause|yield|wf[ie]|sev|[lms]?fence(\\.i)?|[di][sm]b|cpsi[de]|"
+                           "mrs|msr|csr[rwsc]+i?|rev(16|sh)?|rbit|clz|[us]sat)([ \t][^\n;]*)?)?[ \t\n]*$",
+                           Regex::IgnoreCase);
+  static const Regex Register("[[:<:]][rxwast][0-9]+[[:>:]]", Regex::IgnoreCase);
+  return Known.match(Assembly.getAsmString()) && !Register.match(Assembly.getAsmString());
+}
+
 /// Whether inline assembly means the same, and assembles, in any function and any number of times.
 bool isSelfContained(const CallBase &Call, const InlineAsm &Assembly) {
   constexpr unsigned MostOperands = 4;
@@ -25,19 +47,15 @@ bool isSelfContained(const CallBase &Call, const InlineAsm &Assembly) {
   static const Regex Machinery("%|[[:<:]](push|pop|call|ret|bl|blx|jal|[er]?[sb]p|fp|lr|ra)",
                                Regex::IgnoreCase);
   StringRef Text = Assembly.getAsmString();
-  if (isa<CallBrInst>(Call) || Definition.match(Text) || Machinery.match(Text))
+  if (isa<CallBrInst>(Call) || Definition.match(Text) || Machinery.match(Text) ||
+      lacksAConstant(Call, Assembly))
     return false;
-  unsigned Operands = 0, Argument = 0;
+  unsigned Operands = 0;
   for (const InlineAsm::ConstraintInfo &Constraint : Assembly.ParseConstraints()) {
-    bool TakesVariable = Constraint.Type != InlineAsm::isInput;
-    for (StringRef Code : Constraint.Codes) {
+    for (StringRef Code : Constraint.Codes)
       if (Code.starts_with("{") &&
           !is_contained({"{memory}", "{cc}", "{flags}", "{dirflag}", "{fpsr}"}, Code))
         return false;
-      TakesVariable |= Code.find_first_of("rmlqxwftvQXA0123456789") != StringRef::npos;
-    }
-    if (Constraint.hasArg() && !isa<Constant>(Call.getArgOperand(Argument++)) && !TakesVariable)
-      return false;
     Operands += Constraint.Type != InlineAsm::isClobber;
   }
   return Operands <= MostOperands;
@@ -55,19 +73,28 @@ bool hasLoopPragma(const Instruction &I) {
          });
 }
 
+/// Whether a function may only build once it is inlined, through any number of its callers.
+bool needsInlining(const Function &F) {
+  return any_of(instructions(F), [](const Instruction &I) {
+    auto *Call = dyn_cast<CallBase>(&I);
+    if (const InlineAsm *Assembly = assemblyOf(I))
+      return lacksAConstant(*Call, *Assembly);
+    return Call && (Call->hasFnAttr("dontcall-error") || Call->hasFnAttr("dontcall-warn"));
+  });
+}
+
 /// Whether a function's behaviour, or that it builds, may hang on what is inlined in and around it.
 bool dependsOnInlining(const Function &F) {
   // Code that has a section to itself may run where the rest cannot be reached, as from RAM.
   if (F.hasFnAttribute("warn-stack-size") || (F.hasSection() && F.getSection() != ".text.startup"))
     return true;
-  return any_of(instructions(F), [](const Instruction &I) {
+  return needsInlining(F) || any_of(instructions(F), [](const Instruction &I) {
     auto *Call = dyn_cast<CallBase>(&I);
     if (!Call)
       return hasLoopPragma(I);
     if (const InlineAsm *Assembly = assemblyOf(I))
       return !isSelfContained(*Call, *Assembly);
-    return Call->hasFnAttr("dontcall-error") || Call->hasFnAttr("dontcall-warn") ||
-           is_contained({Intrinsic::returnaddress, Intrinsic::frameaddress,
+    return is_contained({Intrinsic::returnaddress, Intrinsic::frameaddress,
                          Intrinsic::addressofreturnaddress},
                         Call->getIntrinsicID());
   });
@@ -81,11 +108,23 @@ bool mayReallocate(const Function &F) {
   return none_of(instructions(F), [](const Instruction &I) {
     auto *Call = dyn_cast<CallBase>(&I);
     if (const InlineAsm *Assembly = assemblyOf(I))
-      return !Assembly->getAsmString().empty() || !isSelfContained(*Call, *Assembly);
+      return !usesOnlyItsOperands(*Assembly) || !isSelfContained(*Call, *Assembly);
     return Call && is_contained({Intrinsic::read_register, Intrinsic::write_register,
                                  Intrinsic::read_volatile_register, Intrinsic::eh_sjlj_setjmp},
                                 Call->getIntrinsicID());
   });
+}
+
+/// Whether passes may be added to a function or skipped, and its code outlined.
+bool mayRecompile(const Function &F) {
+  // Hardening and tracing rely on the shape of the code, and a handler on its own prologue.
+  for (StringRef Name : {"patchable-function-entry", "fentry-call", "zero-call-used-regs",
+                         "split-stack", "interrupt", "no_caller_saved_registers"})
+    if (F.hasFnAttribute(Name))
+      return false;
+  return !F.hasOptNone() && !F.hasFnAttribute(Attribute::SpeculativeLoadHardening) &&
+         !F.hasFnAttribute(Attribute::FnRetThunkExtern) && !F.hasFnAttribute(Attribute::StrictFP) &&
+         F.getCallingConv() != CallingConv::X86_INTR && mayReallocate(F) && !dependsOnInlining(F);
 }
 
 /// Whether the register of the frame pointer is free to be one.
@@ -123,7 +162,8 @@ uint64_t frameBytes(const Function &F) {
     Variables += Parameter.getPassPointeeByValueCopySize(Layout);
   for (const Instruction &I : instructions(F)) {
     if (auto *Variable = dyn_cast<AllocaInst>(&I)) {
-      if (!Variable->isStaticAlloca())
+      // Either kind takes a register to address the frame, which inline assembly may need.
+      if (!Variable->isStaticAlloca() || Variable->getAlign() > 16)
         return Unbounded;
       Variables += alignTo(Variable->getAllocationSize(Layout)->getKnownMinValue(),
                            Variable->getAlign());
@@ -180,7 +220,7 @@ public:
 
   /// Takes the module before it is optimised.
   explicit InliningLimits(Module &M) : FixedCallers(recursiveFunctions(M)) {
-    SmallVector<const Function *> Sensitive;
+    SmallVector<const Function *> Sensitive, MustBeInlined;
     for (const Function &F : M) {
       if (F.isDeclaration())
         continue;
@@ -190,8 +230,12 @@ public:
         CalledOnce.insert(F.getName());
       if (dependsOnInlining(F))
         Sensitive.push_back(&F);
+      if (needsInlining(F))
+        MustBeInlined.push_back(&F);
     }
-    addHosts(Sensitive);
+    for (const Function *Host : withHosts(Sensitive))
+      Hosts.insert(Host->getName());
+    append_range(Sensitive, withHosts(MustBeInlined));
     // A C `inline` function may have no definition to call.
     for (const Function &F : M)
       if (F.hasAvailableExternallyLinkage() && !F.getName().starts_with("_Z"))
@@ -201,12 +245,19 @@ public:
 
   /// Whether a call is LLVM's alone to decide.
   bool isFrozen(const CallBase &Call) const {
-    return Frozen.contains(Call.getCaller()->getName()) ||
-           Frozen.contains(Call.getCalledFunction()->getName());
+    return isFrozen(*Call.getCaller()) || isFrozen(*Call.getCalledFunction());
   }
 
-  /// Whether a policy has a say on the calls in a function.
-  bool mayChange(const Function &Caller) const { return !FixedCallers.contains(Caller.getName()); }
+  bool isFrozen(const Function &F) const { return Frozen.contains(F.getName()); }
+
+  /// Whether a policy has a say on a call that is not frozen.
+  bool mayChange(const CallBase &Call) const {
+    return !FixedCallers.contains(Call.getCaller()->getName()) &&
+           !Hosts.contains(Call.getCalledFunction()->getName());
+  }
+
+  /// Omitting a pass changes a function's size, and so whether LLVM inlines it.
+  bool mayOmitPasses(const Function &F) const { return !isFrozen(F) && !Hosts.contains(F.getName()); }
 
   /// Gives the decision for a call, given LLVM's and the policy's, and takes note of it.
   bool decide(const CallBase &Call, bool Default, bool Wanted) {
@@ -217,7 +268,7 @@ public:
     uint64_t Added = AddedBytes.lookup(Callee.getName());
     if (Inline && (!Default || (IsCalleeChanged && !CalledOnce.contains(Callee.getName())))) {
       Added = frameBytes(Callee);
-      Inline = !Added || Added <= roomIn(Caller);
+      Inline = (!Added || Added <= roomIn(Caller)) && !Hosts.contains(Callee.getName());
     }
     if (Inline != Default || (Inline && IsCalleeChanged))
       AddedBytes[Caller.getName()] += Inline ? Added : 0;
@@ -228,7 +279,7 @@ private:
   /// How many more bytes of variables a policy may move into a function's frame.
   uint64_t roomIn(const Function &F) const {
     constexpr uint64_t AlwaysAllowed = 32;
-    if (!mayChange(F))
+    if (FixedCallers.contains(F.getName()))
       return 0;
     uint64_t Added = AddedBytes.lookup(F.getName()), Frame = frameBytes(F);
     uint64_t Own = Frame >> 40 || Frame < Added ? 0 : Frame - Added;
@@ -236,17 +287,19 @@ private:
     return Allowed - std::min(Allowed, Added);
   }
 
-  /// Adds each function that one of these could be inlined into.
-  static void addHosts(SmallVector<const Function *> &Functions) {
+  /// Some functions, and each function that one of them could be inlined into.
+  static SmallVector<const Function *> withHosts(SmallVector<const Function *> Functions) {
     SmallPtrSet<const Function *, 16> Seen(Functions.begin(), Functions.end());
     for (size_t Index = 0; Index < Functions.size(); ++Index)
       if (!Functions[Index]->hasFnAttribute(Attribute::NoInline))
         for (const User *Use : Functions[Index]->users())
           if (auto *I = dyn_cast<Instruction>(Use); I && Seen.insert(I->getFunction()).second)
             Functions.push_back(I->getFunction());
+    return Functions;
   }
 
   /// What is inlined into a function decides its size, and so whether it is inlined in turn.
+  /// Start-up code has assembly or a section, and asks nothing of the `main` that it calls.
   void freezeWithCallees(SmallVector<const Function *> Waiting) {
     while (!Waiting.empty()) {
       const Function *F = Waiting.pop_back_val();
@@ -254,12 +307,13 @@ private:
         for (const Instruction &I : instructions(*F))
           for (const Value *Operand : I.operands())
             if (auto *Named = dyn_cast<Function>(Operand);
-                Named && !Named->hasFnAttribute(Attribute::NoInline))
+                Named && !Named->hasFnAttribute(Attribute::NoInline) && Named->getName() != "main")
               Waiting.push_back(Named);
     }
   }
 
   StringSet<> FixedCallers, CalledOnce, Frozen;
+  StringSet<> Hosts; // The functions that may come to hold code which depends on inlining.
   StringMap<uint64_t> AddedBytes; // Has each function whose code the policy has changed.
 };
 

@@ -39,7 +39,8 @@ Costs costsOf(const MachineFunction &MF, const MachineBlockFrequencyInfo &Freque
       else if (!(IsFinal && IsSpill) && Info.isReMaterializable(MI))
         Cost = MI.getDesc().isAsCheapAsAMove() ? 0.2 : 1;
       Total.Score += Frequency * Cost;
-      Total.Spills += Frequency * Cost * (IsCopy || IsSpill);
+      if (IsCopy || IsSpill)
+        Total.Spills += Frequency * Cost;
       Total.SpillCount += IsSpill;
     }
   }
@@ -73,6 +74,8 @@ template <bool IsFinal> struct ScorePass final : MachineFunctionPass {
                     {"score", Found.Score},
                     {"spill_cost", Found.Spills},
                     {"spills", Found.SpillCount},
+                    {"frame", MF.getFrameInfo().getStackSize()},
+                    {"is_recursive", State.Recursive.contains(F.getName())},
                     {"calls", Calls ? json::Value(Calls->getCount()) : nullptr}});
     if (State.Trial)
       _exit(0);

@@ -11,8 +11,18 @@ struct ModuleState {
   bool WasOptimised = false;
   ModuleAnalysisManager *Analyses = nullptr;
   InliningLimits Limits;
+  /// In a compile for LTO, whether its plan leaves the work to the link, and the module for that.
+  bool MayDefer = false;
+  std::unique_ptr<Module> Unoptimised;
+  /// How many calls of each caller and callee have been decided, and each callee's predicted rule.
+  StringMap<size_t> Ordinals;
+  StringMap<char> PredictedRules;
+
+  // What is known of the optimised module's functions.
+  StringSet<> Recursive;
   /// The recipes that the plan's models chose, by function.
-  StringMap<Node> PredictedRecipes;
+  StringMap<json::Value> PredictedRecipes;
+  DenseMap<const Function *, Node> Choices;
   std::optional<DecisionLog> Log;
 
   // The function whose registers are being allocated.

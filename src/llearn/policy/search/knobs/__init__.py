@@ -43,8 +43,6 @@ class Knob(Protocol):
     """A source of moves, which remembers those that it has proposed."""
 
     name: ClassVar[str]
-    goes_first: ClassVar[bool]
-    """Whether it takes part in the first round, because its moves change what others are worth."""
     is_fine_grained: ClassVar[bool]
     """Whether its effect is too small to be told from another move's on the same function."""
 

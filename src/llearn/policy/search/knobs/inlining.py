@@ -57,7 +57,6 @@ class InliningKnob:
     """Proposes each move once, the likeliest to save bytes first."""
 
     name: ClassVar[str] = "inlining"
-    goes_first: ClassVar[bool] = False
     is_fine_grained: ClassVar[bool] = False
 
     def __init__(self, *, whole_callees_only: bool = False) -> None:

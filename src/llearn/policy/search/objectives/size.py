@@ -4,17 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
-from llearn.core.llvm.compiler import Action
-from llearn.policy.compile.builder import Builder, Unit
-from llearn.policy.compile.objects import Atom, Elf
-from llearn.policy.plan import Plan
-from llearn.policy.plugin.report import CallSite, Report
-
-_A_SECTION_EACH = Action(
-    "policy", ("-ffunction-sections", "-fdata-sections", "-funique-section-names")
-)
+from llearn.policy.compile.objects import Atom, Elf, stable_name
+from llearn.policy.plugin.report import CallSite
 
 
 @dataclass(frozen=True)
@@ -23,6 +15,23 @@ class ModuleCode:
 
     atoms: dict[str, Atom]
     calls_in: dict[str, list[CallSite]]
+
+    @classmethod
+    def of_link(
+        cls, objects: Sequence[bytes], program: bytes, calls_in: dict[str, list[CallSite]]
+    ) -> ModuleCode:
+        """The code that LTO made. Its atoms add up to the linked program, libraries and all."""
+        linked = Elf(program)
+        kept = {stable_name(symbol.name) for symbol in linked.symbols()}
+        atoms = {"": Atom()}
+        for content in objects:
+            for name, atom in Elf(content).atoms(is_linked=True).items():
+                # A stripped program does not say what it kept.
+                if name and (name in kept or not kept):
+                    total = atoms.setdefault(name, Atom())
+                    total.size, total.text = total.size + atom.size, total.text + atom.text
+        atoms[""].size = linked.size().allocated - sum(atom.size for atom in atoms.values())
+        return cls(atoms, calls_in)
 
     def size_of(self, name: str) -> int:
         """A function's allocated bytes, or 0 if the module has no code for it."""
@@ -41,23 +50,6 @@ class ModuleCode:
             return kept | {name: value for name, value in before.items() if name in names}
 
         return ModuleCode(mixed(self.atoms, earlier.atoms), mixed(self.calls_in, earlier.calls_in))
-
-
-class SizedBuild(NamedTuple):
-    """One compile, split into its functions. It has no `code` if it failed."""
-
-    code: ModuleCode | None
-    report: Report
-    seconds: float
-
-
-def sized_build(builder: Builder, task: tuple[Unit, Plan]) -> SizedBuild:
-    """Compile a unit under a plan, and weigh each of its functions."""
-    build = builder.rebuild(*task, _A_SECTION_EACH)
-    code = (
-        ModuleCode(Elf(build.output).atoms(), dict(build.report.calls_in)) if build.output else None
-    )
-    return SizedBuild(code, build.report, build.seconds)
 
 
 @dataclass(frozen=True)
@@ -81,6 +73,18 @@ class Program:
                 if (live is None or name in live) and not (atom.is_weak and name in sizes):
                     sizes[name] += atom.size
         return sizes
+
+    @cached_property
+    def functions(self) -> list[str]:
+        """The names of the atoms that hold code, in order."""
+        atoms = (item for module in self.modules for item in module.atoms.items())
+        return sorted({name for name, atom in atoms if atom.text and name})
+
+    @cached_property
+    def weak_symbols(self) -> set[str]:
+        """The names of the atoms of which the linker keeps one copy."""
+        atoms = (item for module in self.modules for item in module.atoms.items())
+        return {name for name, atom in atoms if atom.is_weak}
 
     @cached_property
     def calls_of(self) -> dict[str, dict[str, list[CallSite]]]:

@@ -1,9 +1,9 @@
-"""Train the `size` or the `speed` policy that ships in the package.
+"""Train the `speed` policy that ships in the package.
 
-    python benchmarks/train_policies.py size|speed SOURCES -o POLICY [--minutes N]
+    python benchmarks/train_speed_policy.py SOURCES -o POLICY [--minutes N]
 
 SOURCES holds the upstream sources of Debian 12's packages, each in a folder with the name of its
-source package. The files are those whose digests the shipped policies record. None of them is in
+source package. The files are those whose digests the shipped policy records. None of them is in
 programs.py, so policies.py can judge the result.
 """
 
@@ -61,39 +61,11 @@ LIBRARIES = {
         " -DYAML_VERSION_MAJOR=0 -DYAML_VERSION_MINOR=2 -DYAML_VERSION_PATCH=5",
     ),
     "mujs": Library(".", ".c", "jsboolean jsdate jsfunction jslex json jsrepr jsvalue regexp"),
-    "ninja-build": Library(
-        "src", ".cc", "build build_log clean deps_log eval_env graph state util"
-    ),
-    "pugixml": Library("src", ".cpp", "pugixml"),
     "re2": Library("re2", ".cc", "compile dfa nfa onepass parse prefilter prog re2", flags="-I."),
-    "yaml-cpp": Library(
-        "src",
-        ".cpp",
-        "emitter emitterstate node_data scanner scanscalar scantag scantoken singledocparser",
-        flags="-Iinclude",
-    ),
 }
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """The packages that a policy is trained on, in order, and for how long."""
-
-    packages: str
-    minutes: float
-
-
-RECIPES = {
-    "size": Recipe(
-        "mujs libyaml libuv1 cjson giflib bzip2 libjsoncpp re2 pugixml ninja-build yaml-cpp"
-        " double-conversion",
-        minutes=30,
-    ),
-    "speed": Recipe(
-        "mujs libyaml libpng1.6 bzip2 giflib libuv1 cjson double-conversion re2 libjsoncpp",
-        minutes=4,
-    ),
-}
+PACKAGES = "mujs libyaml libpng1.6 bzip2 giflib libuv1 cjson double-conversion re2 libjsoncpp"
 
 
 def open_library(package: str, sources: Path, scratch: Path) -> Project:
@@ -114,19 +86,17 @@ def open_library(package: str, sources: Path, scratch: Path) -> Project:
 
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("goal", choices=RECIPES)
     parser.add_argument("sources", type=Path)
     parser.add_argument("--output", "-o", type=Path, required=True)
-    parser.add_argument("--minutes", type=float)
+    parser.add_argument("--minutes", type=float, default=4)
     arguments = parser.parse_args()
-    recipe = RECIPES[arguments.goal]
-    budget = Budget(minutes=arguments.minutes or recipe.minutes)
+    budget = Budget(minutes=arguments.minutes)
     with tempfile.TemporaryDirectory() as name:
         scratch, sources = Path(name).resolve(), arguments.sources.resolve()
-        projects = [open_library(package, sources, scratch) for package in recipe.packages.split()]
+        projects = [open_library(package, sources, scratch) for package in PACKAGES.split()]
         # A policy from only some of the files must not replace the one that ships.
         draft = scratch / "policy.json"
-        summary = train_policy(projects, arguments.goal, draft, find_toolchain(), budget=budget)
+        summary = train_policy(projects, "speed", draft, find_toolchain(), budget=budget)
         if summary.failures:
             sys.exit("\n".join(["Some files did not compile:", *map(str, summary.failures)]))
         draft.copy(arguments.output)

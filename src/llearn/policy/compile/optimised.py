@@ -1,0 +1,44 @@
+"""Try recipes on a module that is already optimised, which only takes the code generator."""
+
+import time
+from dataclasses import dataclass, field
+
+from llearn.core.process.confine import Access
+from llearn.core.process.run import Limits, run, scratch_folder
+from llearn.policy.compile.builder import Builder, policy_file
+from llearn.policy.compile.objects import Elf
+from llearn.policy.plan import Experiment
+from llearn.policy.plugin.report import KeptBitcode, Report
+
+_A_SECTION_EACH = ("-function-sections", "-data-sections")
+
+
+@dataclass(frozen=True)
+class RecipeTrial:
+    """One run of the code generator. If it crashed or ran out of time, it has no sizes."""
+
+    seconds: float
+    sizes: dict[str, int] = field(default_factory=dict)
+    report: Report = field(default_factory=Report)
+
+
+def try_recipes(
+    builder: Builder, bitcode: KeptBitcode, plan: Experiment, limits: Limits, *, is_linked: bool
+) -> RecipeTrial:
+    """Make code for the functions that a plan lists, and weigh each. Nothing is outlined."""
+    toolchain = builder.toolchain
+    with scratch_folder() as scratch:
+        loading = builder.plugin.loading(
+            "policy", f"-llearn-report={scratch / 'report'}", policy=policy_file(plan, scratch)
+        )
+        flags = [*loading.llc_flags, *bitcode.llc_flags, *_A_SECTION_EACH, "-disable-verify"]
+        command = [str(toolchain.tool("llc")), *flags, "-filetype=obj", bitcode.path, "-o=object"]
+        access = Access((*loading.readable, bitcode.file), toolchain.folders, (scratch,))
+        start = time.perf_counter()
+        finished = run(command, cwd=scratch, limits=limits, access=access)
+        seconds = time.perf_counter() - start
+        if not finished.ok:
+            return RecipeTrial(seconds)
+        atoms = Elf((scratch / "object").read_bytes()).atoms(is_linked=is_linked)
+        sizes = {name: atom.size for name, atom in atoms.items() if name in plan.allocate}
+        return RecipeTrial(seconds, sizes, Report.read(scratch / "report"))
