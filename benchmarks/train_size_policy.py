@@ -16,7 +16,7 @@ from firmware import PROGRAMS, TARGETS, Firmware
 from programs import write_database
 
 from llearn.core import Jobs, Project, find_toolchain
-from llearn.policy import Budget, train_policy
+from llearn.policy import Budget, Policy, train_policy
 
 LTO = ("-Oz", "-flto")
 PLAIN = ("-Oz",)
@@ -71,7 +71,10 @@ def main() -> None:
         )
         if summary.failures:
             sys.exit("\n".join(["Some files did not compile:", *map(str, summary.failures)]))
-        draft.copy(arguments.output / "size.json")
+        policy = Policy.load(draft)
+    # A project is named for its root, which here is a folder such as brotli's `c`.
+    policy.provenance["trained_on"] = [*dict(BUILDS), "fmt"]
+    policy.save(arguments.output / "size.json")
     (arguments.output / "proposals.json").write_bytes(
         msgspec.json.encode(summary.proposals) + b"\n"
     )

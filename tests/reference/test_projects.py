@@ -33,7 +33,9 @@ def test_every_entry_of_a_database_gives_a_pair(sources, llearn, tmp_path, name)
     folder, *options = CMAKE[name]
     configure = ["cmake", "-S", sources / "projects" / folder, "-B", tmp_path / "build", *options]
     subprocess.run([*configure, "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"], check=True)
-    entries = json.loads((tmp_path / "build/compile_commands.json").read_text())
-    summary = study(llearn, tmp_path / "build", tmp_path / "out")
+    # The sources are outside the build's folder, so the database has to be named to reach them.
+    database = tmp_path / "build/compile_commands.json"
+    entries = json.loads(database.read_text())
+    summary = study(llearn, database, tmp_path / "out")
     assert summary["failures"] == []
     assert sum(summary["pairs"].values()) == sum(not e["file"].endswith(".S") for e in entries)

@@ -64,9 +64,12 @@ def test_another_language_obeys_records_or_refuses_each_flag(tree, build, needs)
 
 def test_other_commands_say_which_flags_they_left_out(tree, llearn, tmp_path):
     root = tree(database("gcc -O2 -flto -fconserve-stack"))
-    for command in ("blocks extract", "policy trace", "policy tune --goal=size --compiles=2"):
+    done = llearn("blocks", "extract", root, "-o", tmp_path / "blocks")
+    assert "-flto (1), -fconserve-stack (1)" in done.stderr
+    for command in ("policy trace", "policy tune --goal=size --compiles=2"):
         done = llearn(*command.split(), root, "-o", tmp_path / command)
-        assert "-flto (1), -fconserve-stack (1)" in done.stderr
+        assert "uses -flto, but this is without it" in done.stderr
+        assert "files: -fconserve-stack (1)." in done.stderr
 
 
 def test_a_script_gives_its_row_with_the_toolchains_bare_clang(

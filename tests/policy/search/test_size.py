@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from elftools.elf.elffile import ELFFile
@@ -129,6 +130,12 @@ def test_a_trained_policy_knows_what_it_was_trained_on(small, tangled, toolchain
 def test_the_shipped_policy_saves_bytes_on_both_llvms(small, each_toolchain):
     summary = evaluate_policy([Project.open(small)], "size", each_toolchain)
     assert summary.projects[0].total.allocated.saving > 0.01
+
+
+def test_the_shipped_policy_does_not_grow_functions_with_many_tail_calls(toolchain):
+    project = Project.open(Path(__file__).with_name("tail-calls.c"), flags=["-Oz"])
+    allocated = evaluate_policy([project], "size", toolchain).projects[0].total.allocated
+    assert allocated.after <= allocated.before == 552
 
 
 def test_forcing_every_call_inline_leaves_attributes_and_recursion_alone(tree, shell, tmp_path):
