@@ -1,8 +1,8 @@
 """All the choices that a plan may make, beside inlining and register allocation.
 
 A choice is a verb and its object, which the plugin carries out. Each keeps the program's meaning
-and ABI, and needs no other instructions than the compile's own flags allow. A policy with a choice
-that is not listed here is refused.
+and ABI, gives the same bytes in every run, and needs no other instructions than the compile's own
+flags allow. A policy with a choice that is not listed here is refused.
 """
 
 import re
@@ -19,7 +19,7 @@ _SKIPS = (
 )
 _RUNS = (
     *("break-crit-edges", "early-cse<memssa>", "function-simplification<Oz>", "gvn-hoist"),
-    *("gvn-sink", "instcombine<no-verify-fixpoint>", "loop(loop-reduce)", "lower-switch"),
+    *("instcombine<no-verify-fixpoint>", "loop(loop-reduce)", "lower-switch"),
     *("mldst-motion<split-footer-bb>", "nary-reassociate", "reassociate"),
     *("separate-const-offset-from-gep", "separate-const-offset-from-gep<lower-gep>", "sink"),
     "slsr",
@@ -39,7 +39,7 @@ _FOR_ANY_FUNCTION = (
     *(f"skip {name}" for name in _SKIPS),
     *(f"run {pipeline}" for pipeline in _RUNS),
     *(f"set {setting}" for setting in _SETTINGS),
-    "attribute no-jump-tables=true",
+    *("attribute no-jump-tables=true", "merge-tails 1", "merge-tails 2"),
 )
 _SCHEDULERS = ("set pre-RA-sched=list-hybrid", "set pre-RA-sched=list-ilp")
 _DIRECTIONS = ("set misched-prera-direction=topdown", "set misched-prera-direction=bottomup")
@@ -60,7 +60,7 @@ _FOR_A_FAMILYS_FUNCTION: frozendict[str, tuple[str, ...]] = frozendict(
     ),
     aarch64=(
         *_DIRECTIONS,
-        _POST_INDEXING,
+        *(_POST_INDEXING, "share saves"),
         *("attribute tune-cpu=cortex-a53", "attribute tune-cpu=neoverse-n1"),
         *("set disable-cgp-ext-ld-promotion=true", "set consthoist-gep=true"),
     ),
@@ -110,6 +110,7 @@ def function_choices(family: Family) -> tuple[str, ...]:
     - `run PIPELINE`: run passes of the optimiser once more, after all its others.
     - `set OPTION=VALUE`: give one of LLVM's options a value while this function is compiled.
     - `attribute NAME=VALUE`: set an attribute of the function.
+    - `merge-tails N`: keep one copy of the ends of blocks that are alike for N instructions.
     - `share saves`: call shared code to save and restore registers, as -msave-restore does.
     """
     return _FOR_ANY_FUNCTION + _FOR_A_FAMILYS_FUNCTION[family]

@@ -1,6 +1,7 @@
 """Measure the size of ELF files of any target, and of each function and variable in them."""
 
 import bisect
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -17,7 +18,8 @@ _EH_FRAME = ".eh_frame"
 _UNWIND_TABLES = (_EH_FRAME, ".ARM.exidx")
 # For each frame description, the linker adds an entry to .eh_frame_hdr.
 _EH_FRAME_HDR_ENTRY_BYTES = 8
-_OUTLINED_PREFIX = "OUTLINED_FUNCTION_"
+# AArch64's shared prologues have the same prefix, but are named for their registers.
+_OUTLINED = re.compile(r"OUTLINED_FUNCTION_\d")
 # A section with one of these before a function's name holds its jump tables or exception tables.
 _TABLE_PREFIXES = (".rodata.", ".gcc_except_table.", ".ARM.extab.text.")
 _EM_RISCV, _R_RISCV_CALL_PLT, _R_RISCV_RELAX = 243, 19, 51
@@ -188,7 +190,7 @@ def _charge_outlined_to_callers(atoms: dict[str, Atom]) -> None:
 
     Otherwise a caller would seem to have saved all the code that was only moved out of it.
     """
-    for name in [name for name in atoms if name.startswith(_OUTLINED_PREFIX)]:
+    for name in list(filter(_OUTLINED.match, atoms)):
         outlined = atoms.pop(name)
         callers = [atom for atom in atoms.values() if name in atom.references] or [atoms[_REST]]
         for number, caller in enumerate(callers):

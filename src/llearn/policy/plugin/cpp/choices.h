@@ -18,6 +18,14 @@ SmallVector<cl::Option *> setOptions(ArrayRef<StringRef> Settings) {
   return Set;
 }
 
+/// The values that LLVM's options are to have while a function is compiled, as `NAME=VALUE`.
+SmallVector<StringRef> settingsOf(const Function &F, const ModuleState &State) {
+  SmallVector<StringRef> Settings = chosen(State.Choices.lookup(&F), "set");
+  if (F.getParent()->getTargetTriple().isAArch64() && sharesSaves(F, State))
+    Settings.push_back("homogeneous-prolog-epilog=true");
+  return Settings;
+}
+
 /// Skips the code generator's optional passes, and sets its options, for one function at a time.
 class ChoiceGate final : public OptPassGate {
 public:
@@ -49,9 +57,8 @@ public:
       return;
     for (cl::Option *Option : Options)
       Option->reset();
-    Node Choices = F ? State.Choices.lookup(F) : Node();
-    Skipped = chosen(Choices, "skip");
-    Options = setOptions(chosen(Choices, "set"));
+    Skipped = chosen(State.Choices.lookup(F), "skip");
+    Options = setOptions(F ? settingsOf(*F, State) : SmallVector<StringRef>());
   }
 
 private:
@@ -139,6 +146,15 @@ void reorderBlocks(Function &F, uint64_t Seed) {
   }
 }
 
+/// Merges the ends of blocks that are alike for at least some instructions, the longest first.
+void mergeTails(Function &F, unsigned Shortest, ExtraPasses &Passes) {
+  for (unsigned Length : {8u, 4u, 2u, 1u, 1u})
+    if (Length >= Shortest) {
+      joinLikeTails(F, Length);
+      Passes.run("simplifycfg<sink-common-insts>", F);
+    }
+}
+
 /// Applies the choices that change a function's IR or its attributes, in their order.
 void applyChoices(Node Choices, Function &F, ExtraPasses &Passes) {
   for (size_t Index = 0; Index < Choices.size(); ++Index) {
@@ -150,6 +166,8 @@ void applyChoices(Node Choices, Function &F, ExtraPasses &Passes) {
       Passes.run(Object, F);
     else if (Verb == "reorder-blocks")
       reorderBlocks(F, Seed);
+    else if (Verb == "merge-tails")
+      mergeTails(F, Seed, Passes);
     else if (Verb == "rewrite")
       rewrite(F, Object);
     else if (Verb == "attribute")

@@ -78,13 +78,13 @@ public:
       return false;
     chooseRecipes(M, State);
     bool SetsOptions = false, SharesSaves = false;
-    for (auto &[F, Choices] : State.Choices) {
-      SetsOptions |= !chosen(Choices, "set").empty();
+    for (const Function *F : State.Choices.keys()) {
+      SetsOptions |= !settingsOf(*F, State).empty();
       SharesSaves |= sharesSaves(*F, State);
     }
     if (State.Plan["only_listed"])
       M.setModuleInlineAsm("");
-    else if (SharesSaves)
+    else if (SharesSaves && M.getTargetTriple().isRISCV())
       defineSharedSaves(M);
     if (SetsOptions) {
       Together = {};
@@ -132,11 +132,6 @@ private:
     return !Plan["only_listed"] || Plan["allocate"][stableName(F)];
   }
 
-  static bool sharesSaves(const Function &F, const ModuleState &State) {
-    return hasChoice(State.Choices.lookup(&F), "share saves") &&
-           !State.Recursive.contains(F.getName()) && canShareSaves(*F.getParent());
-  }
-
   void applyRecipe(Function &F, ModuleState &State, ExtraPasses &Passes) {
     Node Recipe = recipeOf(F, State);
     // A frame pointer can double a small frame, which a recursion multiplies.
@@ -147,7 +142,7 @@ private:
       F.removeFnAttr(Attribute::MinSize);
       F.addFnAttr(Attribute::OptimizeForSize);
     }
-    if (sharesSaves(F, State))
+    if (Machine.getTargetTriple().isRISCV() && sharesSaves(F, State))
       addFeature(F, "+save-restore", Machine);
     applyChoices(State.Choices.lookup(&F), F, Passes);
   }

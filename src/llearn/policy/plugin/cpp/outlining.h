@@ -2,8 +2,9 @@
 //
 // On x86 it takes every instruction for one byte, and on RISC-V every call for eight, though the
 // linker shortens most to four. On neither does it outline a call together with the instructions
-// that set up its arguments, as it does on Arm. The outliner asks the target through virtual
-// functions, so we give the target's TargetInstrInfo a copy of its virtual table with our answers.
+// that set up its arguments, as it does on Arm, and on x86 it leaves epilogues alone. The outliner
+// asks the target through virtual functions, so we give the target's TargetInstrInfo a copy of its
+// virtual table with our answers.
 
 #include "llvm/CodeGen/MachineInstrBuilder.h"
 #include "llvm/CodeGen/MachineOutliner.h"
@@ -67,6 +68,13 @@ bool isOrdinary(const MachineInstr &MI) {
          !MI.getPostInstrSymbol();
 }
 
+/// Whether an instruction of x86 undoes the frame, in a function whose frame nothing describes.
+bool isPlainEpilogue(const MachineInstr &MI) {
+  const MachineFunction &MF = *MI.getMF();
+  return isX86(MF) && MI.getFlag(MachineInstr::FrameDestroy) && !MF.needsFrameMoves() &&
+         MI.getParent()->isReturnBlock() && !MI.isTerminator() && !MI.isCall();
+}
+
 /// Whether a thunk may end in this instruction.
 bool isDirectCall(const MachineInstr &MI) {
   if (!is_contained({"CALL64pcrel32", "PseudoCALL"}, opcodeName(MI)) || !isOrdinary(MI))
@@ -126,6 +134,9 @@ unsigned linkedBytes(const TargetInstrInfo &Target, const MachineInstr &MI) {
 Outlined candidateInfo(const TargetInstrInfo *Target, const MachineModuleInfo &Machine,
                        Candidates &Places, unsigned FewestRepeats) {
   bool IsX86 = isX86(*Places[0].getMF()), IsThunk = isDirectCall(Places[0].back());
+  // Only a jump leaves the stack as an epilogue expects it.
+  if (any_of(Places[0], isPlainEpilogue) && !Places[0].back().isReturn())
+    return std::nullopt;
   Outlined Result;
   if (IsThunk) {
     // On RISC-V, the call of the thunk puts the return address in ra before the sequence runs.
@@ -161,8 +172,11 @@ outliner::InstrType instructionType(const TargetInstrInfo *Target, const Machine
     return outliner::InstrType::LegalTerminator;
   if (isX86(*MI.getMF())) {
     // An indirect branch has to land on its marker, and a trap reports its own address.
-    if (opcodeName(MI).starts_with("ENDBR") || MI.hasUnmodeledSideEffects() || MI.isBundle())
+    bool HasEffects = MI.hasUnmodeledSideEffects() && opcodeName(MI) != "RET64";
+    if (opcodeName(MI).starts_with("ENDBR") || HasEffects || MI.isBundle())
       return outliner::InstrType::Illegal;
+    if (isPlainEpilogue(MI))
+      return outliner::InstrType::Legal;
     // The linker fills in the distance to a symbol, wherever the instruction is.
     bool NamesSymbol = any_of(MI.operands(), std::mem_fn(&MachineOperand::isGlobal));
     if (NamesSymbol && isOrdinary(MI) && !MI.isCall() && !MI.isTerminator() && !touches(MI, "RSP"))

@@ -35,6 +35,7 @@
 #include "recipes.h"
 #include "save_restore.h"
 #include "rewrites.h"
+#include "tails.h"
 #include "choices.h"
 #include "outlining.h"
 #include "ordering.h"
@@ -172,6 +173,8 @@ RegisterTargetPassConfigCallback ExtendCodeGenerator([](TargetMachine &Machine,
     Passes.add(new ApplyRecipes(Machine));
   if (!PolicyPath.empty())
     Config->insertPass(&BasicAAWrapperPass::ID, &AnnounceFunction::ID);
+  if (!PolicyPath.empty() && Machine.getTargetTriple().isAArch64())
+    addFrameHelperPasses(*Config);
   if (wholePolicy()["goal"].text().empty())
     setOptionsOf(planWithoutOptimiser());
   // This only adds the pass, which on x86 leaves a function alone unless a plan says otherwise.

@@ -1,5 +1,8 @@
-// RISC-V's shared prologues and epilogues, as with -msave-restore. They normally come from the
-// compiler's runtime library, which a program need not link, so the module brings its own.
+// Shared prologues and epilogues.
+//
+// RISC-V's are those of -msave-restore. They normally come from the compiler's runtime library,
+// which a program need not link, so the module brings its own. AArch64's are LLVM's "homogeneous"
+// ones, which it has as an option for whole modules.
 
 namespace {
 
@@ -9,10 +12,51 @@ void addFeature(Function &F, StringRef Feature, const TargetMachine &Machine) {
   F.addFnAttr("target-features", Features.empty() ? Feature.str() : (Features + "," + Feature).str());
 }
 
-bool canShareSaves(const Module &M) {
-  // The ABIs with 16 registers lay the frame out otherwise.
-  auto *ABI = dyn_cast_if_present<MDString>(M.getModuleFlag("target-abi"));
-  return M.getTargetTriple().isRISCV() && ABI && !ABI->getString().ends_with("e");
+bool canShareSaves(const Function &F) {
+  const Triple &Target = F.getParent()->getTargetTriple();
+  if (Target.isRISCV()) {
+    // The ABIs with 16 registers lay the frame out otherwise.
+    auto *ABI = dyn_cast_if_present<MDString>(F.getParent()->getModuleFlag("target-abi"));
+    return ABI && !ABI->getString().ends_with("e");
+  }
+  // AArch64's helpers have no unwind entries, and know nothing of protected return addresses.
+  for (StringRef Name : {"sign-return-address", "branch-target-enforcement", "ptrauth-returns",
+                         "guarded-control-stack", "probe-stack"})
+    if (F.hasFnAttribute(Name))
+      return false;
+  return Target.isAArch64() && Target.isOSBinFormatELF() && !F.needsUnwindTableEntry() &&
+         !F.hasFnAttribute(Attribute::ShadowCallStack) && mayKeepFramePointer(F);
+}
+
+bool sharesSaves(const Function &F, const ModuleState &State) {
+  return hasChoice(State.Choices.lookup(&F), "share saves") &&
+         !State.Recursive.contains(F.getName()) && canShareSaves(F);
+}
+
+/// Keeps AArch64's helpers out of a library's interface, and has the linker keep one of each.
+struct HideFrameHelpers final : ModulePass {
+  static inline char ID;
+  HideFrameHelpers() : ModulePass(ID) {}
+  void getAnalysisUsage(AnalysisUsage &Usage) const override { Usage.setPreservesAll(); }
+
+  bool runOnModule(Module &M) override {
+    for (Function &F : M)
+      if (F.hasLinkOnceODRLinkage() && F.getName().starts_with("OUTLINED_FUNCTION_")) {
+        F.setVisibility(GlobalValue::HiddenVisibility);
+        F.setComdat(M.getOrInsertComdat(F.getName()));
+      }
+    return false;
+  }
+};
+
+RegisterPass<HideFrameHelpers> HideHelpers("llearn-hide-helpers", "Hide shared prologues");
+
+/// Adds the pass that makes AArch64's helpers, which LLVM only does if all functions use them.
+void addFrameHelperPasses(TargetPassConfig &Config) {
+  const PassInfo *Lowering = PassRegistry::getPassRegistry()->getPassInfo(
+      StringRef("aarch64-lower-homogeneous-prolog-epilog"));
+  Config.insertPass(&ExpandPostRAPseudosID, Lowering->getTypeInfo());
+  Config.insertPass(&ExpandPostRAPseudosID, &HideFrameHelpers::ID);
 }
 
 /// Defines __riscv_save_N and __riscv_restore_N, which save ra and N more registers from s0 on.
