@@ -1,6 +1,7 @@
 """Code that a policy makes for other CPUs gives the same results, when QEMU runs it."""
 
 import random
+import re
 import shutil
 
 import pytest
@@ -14,6 +15,7 @@ TARGETS = {
     "riscv32": "--target=riscv32-none-elf -march=rv32imc",
     "riscv64": "--target=riscv64-linux-gnu",
 }
+NO_UNWIND_TABLES = "-fno-asynchronous-unwind-tables -fno-unwind-tables"
 # It needs no library: it writes its results and exits through Linux's system calls.
 START = r"""
 #if __aarch64__
@@ -49,7 +51,9 @@ def target(request):
 
 def check_against_plain(shell, root, target, level, policy):
     (root / "start.c").write_text(START)
-    compiler = f"llearn-cc {TARGETS[target]} -fno-pic -mllvm -verify-machineinstrs"
+    compiler = (
+        f"llearn-cc {TARGETS[target]} -fno-pic {NO_UNWIND_TABLES} -mllvm -verify-machineinstrs"
+    )
     shell(f"{compiler} -O1 -c start.c", root)
     outputs = []
     for name, env in (("plain", {}), ("other", {"LLEARN_POLICY": str(policy)})):
@@ -66,7 +70,7 @@ def test_the_shipped_speed_policy_keeps_results(tangled, shell, target):
 
 
 def test_a_policy_tuned_for_size_keeps_results(tangled, shell, toolchain, target, tmp_path):
-    flags = [*TARGETS[target].split(), "-fno-pic", "-Oz"]
+    flags = [*TARGETS[target].split(), *NO_UNWIND_TABLES.split(), "-fno-pic", "-Oz"]
     project, policy = Project.open(tangled / "tangle.c", flags=flags), tmp_path / "p.json"
     tune_policy(project, "size", policy, toolchain, budget=Budget(compiles=40))
     check_against_plain(shell, tangled, target, "-Oz", policy)
@@ -87,3 +91,19 @@ def test_shared_saves_need_no_runtime_library(tangled, shell, toolchain, target,
     check_against_plain(shell, tangled, target, "-Oz", tmp_path / "p.json")
     calls = shell(f"{toolchain.tool('llvm-objdump')} -r other.o", tangled).stdout
     assert calls.count("__riscv_save_12") == 6
+
+
+@pytest.mark.parametrize("target", ["aarch64"], indirect=True)
+def test_aarch64_shares_saves_in_hidden_helpers_unless_it_has_unwind_tables(
+    tangled, shell, toolchain, target, tmp_path
+):
+    policy, plan = tmp_path / "p.json", {"allocate": {"tangle3": {"choices": ["share saves"]}}}
+    Policy("size", toolchain.version, [plan]).save(policy)
+    check_against_plain(shell, tangled, target, "-Oz", policy)
+    listing = shell(f"{toolchain.tool('llvm-objdump')} -tr other.o", tangled).stdout
+    assert len(re.findall(r"R_AARCH64\w+ +OUTLINED_FUNCTION_PROLOG", listing)) == 1
+    assert re.search(r"\.hidden OUTLINED_FUNCTION_PROLOG", listing)
+    command = f"llearn-cc {TARGETS[target]} -Oz -S tangle.c -o -"
+    assert (
+        shell(command, tangled, LLEARN_POLICY=str(policy)).stdout == shell(command, tangled).stdout
+    )

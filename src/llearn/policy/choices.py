@@ -43,6 +43,7 @@ _FOR_ANY_FUNCTION = (
 )
 _SCHEDULERS = ("set pre-RA-sched=list-hybrid", "set pre-RA-sched=list-ilp")
 _DIRECTIONS = ("set misched-prera-direction=topdown", "set misched-prera-direction=bottomup")
+SHARE_SAVES = "share saves"
 _POST_INDEXING = "set lsr-preferred-addressing-mode=postindexed"
 
 _FOR_A_FAMILYS_FUNCTION: frozendict[str, tuple[str, ...]] = frozendict(
@@ -55,12 +56,12 @@ _FOR_A_FAMILYS_FUNCTION: frozendict[str, tuple[str, ...]] = frozendict(
     riscv=(
         *_SCHEDULERS,
         *_DIRECTIONS,
-        *("share saves", "set misched-cluster=false", "set riscv-disable-cost-per-use=true"),
+        *(SHARE_SAVES, "set misched-cluster=false", "set riscv-disable-cost-per-use=true"),
         *("attribute tune-cpu=rocket", "attribute tune-cpu=sifive-7-series"),
     ),
     aarch64=(
         *_DIRECTIONS,
-        *(_POST_INDEXING, "share saves"),
+        *(_POST_INDEXING, SHARE_SAVES),
         *("attribute tune-cpu=cortex-a53", "attribute tune-cpu=neoverse-n1"),
         *("set disable-cgp-ext-ld-promotion=true", "set consthoist-gep=true"),
     ),
@@ -82,15 +83,16 @@ REWRITES = tuple(
 OMISSIONS = ("licm", "indvars", "reassociate")
 """The optimiser's passes that a function may do without. None of them removes dead code."""
 
+OUTLINE_BY_BYTES = "outline by-bytes"
 _FOR_ANY_MODULE = (
     *("optimise as-Oz", "omit licm", "inline-at-most 100", "inline-at-most 300"),
     *("set enable-load-pre=false", "set enable-pre=false"),
 )
 _FOR_A_FAMILYS_MODULE: frozendict[str, tuple[str, ...]] = frozendict(
     arm=("set global-merge-group-by-use=false",),
-    riscv=("outline by-bytes", "order by-calls", "set global-merge-group-by-use=false"),
+    riscv=(OUTLINE_BY_BYTES, "order by-calls", "set global-merge-group-by-use=false"),
     aarch64=("set global-merge-group-by-use=false",),
-    x86=("outline by-bytes", "set jump-is-expensive=true"),
+    x86=(OUTLINE_BY_BYTES, "set jump-is-expensive=true"),
     other=(),
 )
 DEFER = "defer optimisation"

@@ -131,6 +131,7 @@ class Experiment(Plan, frozen=True):
     identify_only: bool = False
     """Whether to make no code, once the module has been identified."""
     report_features: bool = False
+    report_outlinable: bool = False
 
 
 def _is_sound(tree: Tree, depth: int) -> bool:

@@ -81,6 +81,36 @@ def test_outlining_by_bytes_shares_a_call_with_its_arguments(tree, shell, under)
     assert re.search(r"jmp.*\n.*R_X86_64_PLT32\s+use", shell("objdump -dr a.o", root).stdout)
 
 
+def test_outlining_by_bytes_shares_an_epilogue_only_without_unwind_tables(tree, shell, under):
+    body = "(long a, long b, long c, long d, long e) { g(N); return g(a) + g(b) + g(c) * g(d) - e * N; }"
+    source = "long g(long);" + "".join(f"long f{n}{body.replace('N', str(n))}" for n in range(3, 9))
+    main = "long g(long x) { return x; } long f5(); int main() { return f5(1l, 2l, 3l, 9l, 4l); }"
+    root, env = tree({"a.c": source, "main.c": main}), under(Plan(options=("outline by-bytes",)))
+    for flags, copies in (("-fno-asynchronous-unwind-tables", 1), ("", 6)):
+        shell(
+            f"llearn-cc -Oz {flags} -fno-addrsig -S a.c && cc a.s main.c && ./a.out",
+            root,
+            10,
+            **env,
+        )
+        assert len(re.findall(r"popq\s+%r15", (root / "a.s").read_text())) == copies
+
+
+def test_like_tails_are_merged_though_other_blocks_go_to_the_same_place(tree, shell, under):
+    cases = "".join(
+        f"case {n}: g{n % 2}({n}); p->code = {n + 40}; p->text = 0; warn(p); break;"
+        for n in range(6)
+    )
+    source = f"""struct S {{ int code; char *text; }}; void g0(int), g1(int), warn(struct S *), end(void);
+        void f(struct S *p, int x) {{
+          switch (x) {{ {cases} case 6: g0(0); g1(1); break; case 7: g1(2); g0(3); }} end(); }}"""
+    root, counts = tree({"a.c": source}), []
+    for env in ({}, under(Plan(allocate={"f": Recipe(choices=("merge-tails 1",))}))):
+        assembly = shell("llearn-cc -Oz -S a.c -o -", root, **env).stdout
+        counts.append(len(re.findall(r"movl\s+\S+, \(%r\w+\)", assembly)))
+    assert counts == [6, 1]
+
+
 def test_ordering_brings_a_function_within_a_short_call_of_its_caller(tree, shell, under):
     stores = "".join(f"sink = {n};" for n in range(1500))
     source = f"""volatile int sink;

@@ -81,6 +81,20 @@ class AllocationCost(_Event, frozen=True, tag="cost"):
     """The recipe's place among the function's trials, if this is the cost of one."""
 
 
+class OutlinableCode(_Event, frozen=True, tag="outlinable code"):
+    """What the machine outliner could take from a function."""
+
+    function: str
+    call_bytes: int
+    """What it costs to call a sequence that has been outlined."""
+    runs: list[tuple[int, ...]]
+    """Stretches of instructions, each as a hash whose last four bits are its size."""
+
+    @staticmethod
+    def bytes_of(instruction: int) -> int:
+        return instruction & 0b1111
+
+
 class _Warning(_Event, frozen=True, tag="warning"):
     text: str
 
@@ -107,6 +121,7 @@ _DECODER = msgspec.json.Decoder(
     | WrittenLog
     | CallSite
     | AllocationCost
+    | OutlinableCode
     | _Warning
     | _FunctionFeatures
     | _CalleeFeatures
@@ -128,6 +143,7 @@ class Report:
     function_features: dict[str, list[float]] = field(default_factory=dict)
     predicted_recipes: dict[str, Recipe] = field(default_factory=dict)
     scores: dict[str, AllocationCost] = field(default_factory=dict)
+    outlinable: dict[str, OutlinableCode] = field(default_factory=dict)
     trials: dict[str, dict[int, AllocationCost]] = field(default_factory=lambda: defaultdict(dict))
 
     @classmethod
@@ -147,6 +163,8 @@ class Report:
                 self.trials[event.function][trial] = event
             case AllocationCost():
                 self.scores[event.function] = event
+            case OutlinableCode():
+                self.outlinable[event.function] = event
             case ModuleIdentity():
                 self.identity = event
             case ModuleContents():

@@ -16,6 +16,7 @@ import msgspec
 from msgspec.structs import replace
 
 from llearn.core import Jobs
+from llearn.policy.choices import OUTLINE_BY_BYTES
 from llearn.policy.compile.objects import Elf
 from llearn.policy.plan import EVERY, Experiment, Plan
 from llearn.policy.plugin.report import Report
@@ -74,17 +75,19 @@ class BatchSearch:
         size = self._compile(self._all, plan).sizes.total()
         return None if self._has_failed else size
 
-    def start_from(self, plan: Plan) -> None:
-        """Carry on from a plan, if it is better than the best so far."""
+    def start_from(self, plan: Plan) -> Program:
+        """Build under a plan and give the program. The search carries on from it if it is best."""
         if plan == self.best_plan:
-            return
+            return self.best_program
         earlier = self._plan, self._program
         self._plan, self._unchecked = plan, set(self._all)
         self.check()
+        program = self._program
         if self.best_plan is not plan:
             self._plan, self._program = earlier
+        return program
 
-    def recipe_trials(self, folder: Path) -> RecipeTrials:
+    def recipe_trials(self, folder: Path, *, estimates_outlining: bool = False) -> RecipeTrials:
         """Optimise under the best plan, and write into it the recipes that its models choose."""
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
@@ -106,6 +109,11 @@ class BatchSearch:
             self._spending,
             subject.limits,
             is_linked=subject.is_linked,
+            experiment=Experiment(
+                options=tuple(set(self.best_plan.options) & {OUTLINE_BY_BYTES}),
+                only_listed=True,
+                report_outlinable=estimates_outlining,
+            ),
         )
 
     def step(self) -> list[MoveResult]:

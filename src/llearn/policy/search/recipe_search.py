@@ -53,12 +53,22 @@ class RecipeSearch:
         }
         self._tries: Counter[str] = Counter()
         self._wins: Counter[str] = Counter()
-        (sizes,) = trials.measure([{n: r for n, r in start.items() if n in self._searches}])
+        self.restart_from(start)
+        (sizes,) = trials.measure([dict.fromkeys(self._searches.keys() & start.keys(), LLVMS_OWN)])
         for name, size in sizes.items():
             if size < (search := self._searches[name]).size:
-                search.recipe, search.size = start[name], size
-        for search in self._searches.values():
-            search.best = search.size, search.recipe
+                search.size, search.recipe = search.best = size, LLVMS_OWN
+
+    def restart_from(self, recipes: Recipes) -> None:
+        """Move every function to a recipe. What has been learnt about the moves is kept."""
+        own = {name: recipes.get(name, LLVMS_OWN) for name in self._searches}
+        self._trials.renew_estimates(own)
+        (sizes,) = self._trials.measure([own])
+        for name, search in self._searches.items():
+            # A recipe has no size if it crashes LLVM, or makes the frame too large.
+            plain = self._trials.functions[name].size, LLVMS_OWN
+            search.best = (sizes[name], own[name]) if name in sizes else plain
+            search.size, search.recipe = search.best
 
     def recipes(self) -> Recipes:
         """The best so far, for the functions that have one better than LLVM's."""

@@ -9,12 +9,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from llearn.policy.choices import Family, module_options, with_choice
+from llearn.policy.choices import SHARE_SAVES, Family, module_options, with_choice
 from llearn.policy.file import Policy
 from llearn.policy.plan import EVERY, Plan, Recipe, Rules
 from llearn.policy.search.batches import BatchSearch
 from llearn.policy.search.knobs.inlining import InliningKnob, decision
 from llearn.policy.search.knobs.omission import OmissionKnob
+from llearn.policy.search.objectives.size import Program
 from llearn.policy.search.recipe_search import RecipeSearch
 from llearn.policy.search.subject import Subject
 from llearn.policy.search.trials import Recipes
@@ -24,6 +25,8 @@ from llearn.policy.search.tuning import Tuning
 _END_OF_OPTIONS, _END_OF_BATCHES = 0.2, 0.45
 # The batches end early once this many rounds together have saved less than this share.
 _PATIENCE, _LEAST_PROGRESS = 16, 0.0005
+# An estimate of outlining drifts as the recipes change, so real builds correct it now and then.
+_ROUNDS_TO_CONFIRM = frozenset((5, 12, *range(24, 1000, 18)))
 
 
 class SizeSearch:
@@ -91,20 +94,43 @@ class SizeSearch:
         self.batches.check()
 
     def _search_recipes(self) -> None:
-        tuning = self._tuning
-        trials = self.batches.recipe_trials(tuning.checkpoint.folder / ".optimised")
-        plan = self.batches.best_plan
-        start = plan.allocate if self._recipes is None else self._recipes
+        tuning, batches = self._tuning, self.batches
+        folder = tuning.checkpoint.folder / ".optimised"
+        trials = batches.recipe_trials(folder, estimates_outlining=True)
+        start = batches.best_plan.allocate if self._recipes is None else self._recipes
         search = RecipeSearch(trials, self._subject.family, start, tuning.seed)
-        first_bytes = search.bytes()
+        first_bytes, rounds = search.bytes(), 0
         while self._has_time(1) and search.step():
+            rounds += 1
+            if trials.has_estimates and rounds in _ROUNDS_TO_CONFIRM:
+                self._confirm(trials.with_folded(search.recipes()))
+                search.restart_from(batches.best_plan.allocate)
+                first_bytes = search.bytes()
             self._recipes = search.recipes()
             self._bytes_saved_by_recipes = first_bytes - search.bytes()
             tuning.end_round(self)
         self._bytes_saved_by_recipes = 0
-        self.batches.start_from(replace(plan, allocate=trials.with_folded(search.recipes())))
+        self._confirm(trials.with_folded(search.recipes()))
+        # No function is charged for the shared code, which a small program may not earn back.
+        recipes = batches.best_plan.allocate
+        self._try_recipes({name: _without_shared_saves(own) for name, own in recipes.items()})
         if trials.failures:
             tuning.notes.append(f"LLVM crashed or took too long in {trials.failures:,} trials.")
+
+    def _confirm(self, recipes: Recipes) -> None:
+        """Build with new recipes, and again without those whose functions grew after all."""
+        earlier, before = self.batches.best_plan.allocate, self.batches.best_program.sizes
+        after = self._try_recipes(recipes).sizes
+        if grown := {name for name in recipes | earlier if after[name] > before[name]}:
+            kept = {name: recipe for name, recipe in recipes.items() if name not in grown}
+            self._try_recipes(kept | {name: earlier[name] for name in grown & earlier.keys()})
+
+    def _try_recipes(self, recipes: Recipes) -> Program:
+        return self.batches.start_from(replace(self.batches.best_plan, allocate=recipes))
+
+
+def _without_shared_saves(recipe: Recipe) -> Recipe:
+    return replace(recipe, choices=tuple(c for c in recipe.choices if c != SHARE_SAVES))
 
 
 def trained_plan(family: Family) -> Plan:

@@ -129,10 +129,10 @@ def tune_modules_for_size(tuning: Tuning, linker: Linker | None) -> list[Plan]:
 
 
 def _search(subject: Subject, tuning: Tuning, share_of_a_build: float) -> BatchSearch:
-    """One build goes to the last check, and one to the confirmation."""
+    """Three builds go to the search's last checks, and one to the confirmation."""
     builds = tuning.spending.budget.builds
     for_baselines = min(_BUILDS_FOR_BASELINES / builds, _MOST_FOR_BASELINES) if builds else 0
-    search = SizeSearch(subject, tuning, 2 * share_of_a_build + for_baselines)
+    search = SizeSearch(subject, tuning, 4 * share_of_a_build + for_baselines)
     search.run()
     return search.batches
 

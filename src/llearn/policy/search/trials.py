@@ -1,18 +1,21 @@
 """Measure many recipes at once: each function of a program gets one, in one run of llc."""
 
 import functools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+import msgspec
 
 from llearn.core import Jobs
 from llearn.core.process.run import Limits
 from llearn.policy.compile.builder import Builder
 from llearn.policy.compile.optimised import RecipeTrial, try_recipes
 from llearn.policy.plan import LLVMS_OWN, Experiment, Recipe
-from llearn.policy.plugin.report import KeptBitcode
+from llearn.policy.plugin.report import KeptBitcode, OutlinableCode
 from llearn.policy.search.budget import Spending
+from llearn.policy.search.objectives.outlining import OutliningEstimate
 from llearn.policy.search.objectives.size import Program
 
 type Recipes = dict[str, Recipe]
@@ -39,6 +42,17 @@ class _Part:
     bitcode: KeptBitcode
     functions: frozenset[str]
     limits: Limits
+    outlining: OutliningEstimate | None = None
+
+    def sizes_in(self, trial: RecipeTrial) -> dict[str, int]:
+        """Each function's bytes, less those that the outliner is expected to save on it."""
+        if not self.outlining:
+            return trial.sizes
+        code = trial.report.outlinable
+        return {
+            name: size - self.outlining.bytes_saved(code[name]) if name in code else size
+            for name, size in trial.sizes.items()
+        }
 
 
 class _Task(NamedTuple):
@@ -62,11 +76,14 @@ class RecipeTrials:
         limits: Limits,
         *,
         is_linked: bool,
+        experiment: Experiment,
     ) -> None:
         """Compile the modules once, to find the functions that the program keeps of them.
 
         `folded` has the functions that the linker merges, each with the one that stands for it.
+        `experiment` has what the plans of all trials share.
         """
+        self._experiment = experiment
         # An alias has its function's address too, but is not among a module's functions.
         known = {name for module in modules for name in module.functions}
         self._folded = {n: first for n, first in folded.items() if n in known and first in known}
@@ -79,9 +96,9 @@ class RecipeTrials:
         """How many runs crashed or ran out of time."""
         whole = [_Part(module, frozenset(module.functions), limits) for module in modules]
         plans = [
-            Experiment(
+            msgspec.structs.replace(
+                experiment,
                 allocate={name: LLVMS_OWN for name in module.functions if name in wanted},
-                only_listed=True,
                 report_features=True,
             )
             for module in modules
@@ -101,15 +118,38 @@ class RecipeTrials:
         sizes: list[Counter[str]] = [Counter() for _ in rounds]
         refused: set[tuple[int, str]] = set()
         for task, trial in self._run_or_halve(tasks, _MOST_HALVINGS):
-            sizes[task.number].update(trial.sizes)
+            sizes[task.number].update(task.part.sizes_in(trial))
             refused.update((task.number, n) for n in task.recipes if not self._fits(n, trial))
         for number, name in refused:
             del sizes[number][name]
         return sizes
 
+    @property
+    def has_estimates(self) -> bool:
+        """Whether sizes rest on an estimate of outlining, and so depend on other functions."""
+        return any(part.outlining for part in self._parts)
+
+    def renew_estimates(self, recipes: Recipes) -> None:
+        """From now on, weigh each function against the others as they are under these recipes."""
+        tasks = [
+            _Task(0, part, {name: recipes.get(name, LLVMS_OWN) for name in sorted(part.functions)})
+            for part in self._parts
+            if part.outlining
+        ]
+        code: dict[str, dict[str, OutlinableCode]] = defaultdict(dict)
+        for task, trial in self._run_or_halve(tasks, _MOST_HALVINGS):
+            code[task.part.bitcode.path] |= trial.report.outlinable
+        estimates = {path: OutliningEstimate(own) for path, own in code.items()}
+        self._parts = [
+            replace(part, outlining=estimates.get(part.bitcode.path)) for part in self._parts
+        ]
+
     def _run_or_halve(self, tasks: list[_Task], halvings: int) -> list[tuple[_Task, RecipeTrial]]:
         """One function's recipe can crash LLVM, so a run that fails is made again in two halves."""
-        plans = [(task.part, Experiment(allocate=task.recipes, only_listed=True)) for task in tasks]
+        plans = [
+            (task.part, msgspec.structs.replace(self._experiment, allocate=task.recipes))
+            for task in tasks
+        ]
         done, halves = [], []
         for task, trial in zip(tasks, self._run(plans), strict=True):
             if trial.sizes or not halvings or len(task.recipes) == 1:
@@ -130,13 +170,16 @@ class RecipeTrials:
         return bool(is_made and cost and cost.frame <= self.functions[name].largest_frame)
 
     def _run(self, tasks: list[tuple[_Part, Experiment]]) -> list[RecipeTrial]:
-        trials = self._jobs.run(self._try, tasks)
+        trials = self._jobs.run(self._try, [(p.bitcode, plan, p.limits) for p, plan in tasks])
         self._spending.add([trial.seconds for trial in trials])
         self.failures += sum(not trial.sizes for trial in trials)
         return trials
 
     def _add_module(self, whole: _Part, trial: RecipeTrial, weak: set[str]) -> None:
         report = trial.report
+        if report.outlinable:
+            whole = replace(whole, outlining=OutliningEstimate(report.outlinable))
+        sizes = whole.sizes_in(trial)
         names = trial.sizes.keys() & report.scores.keys() & report.function_features.keys()
         # Of a weak function's copies, the linker keeps the first.
         names -= weak & self.functions.keys()
@@ -144,7 +187,7 @@ class RecipeTrials:
             cost, namesake = report.scores[name], self.functions.get(name, Function(0, [], 0))
             growth = 0 if cost.is_recursive else _FRAME_GROWTH * cost.frame + _FRAME_GROWTH_BYTES
             self.functions[name] = Function(
-                namesake.size + trial.sizes[name],
+                namesake.size + sizes[name],
                 report.function_features[name],
                 max(namesake.largest_frame, cost.frame + growth),
             )
@@ -152,10 +195,12 @@ class RecipeTrials:
         count = min(1 + sum(trial.sizes.values()) // _BYTES_IN_A_PART, _MOST_PARTS)
         limits = replace(whole.limits, seconds=_LEAST_SECONDS + _MOST_TIMES_SLOWER * trial.seconds)
         self._parts += [
-            _Part(whole.bitcode, frozenset(by_size[first::count]), limits) for first in range(count)
+            replace(whole, functions=frozenset(by_size[first::count]), limits=limits)
+            for first in range(count)
         ]
 
 
-def _try_part(builder: Builder, is_linked: bool, task: tuple[_Part, Experiment]) -> RecipeTrial:
-    part, plan = task
-    return try_recipes(builder, part.bitcode, plan, part.limits, is_linked=is_linked)
+def _try_part(
+    builder: Builder, is_linked: bool, task: tuple[KeptBitcode, Experiment, Limits]
+) -> RecipeTrial:
+    return try_recipes(builder, *task, is_linked=is_linked)

@@ -6,8 +6,11 @@
 // asks the target through virtual functions, so we give the target's TargetInstrInfo a copy of its
 // virtual table with our answers.
 
+#include "llvm/CodeGen/MachineFrameInfo.h"
 #include "llvm/CodeGen/MachineInstrBuilder.h"
+#include "llvm/CodeGen/MachineModuleInfo.h"
 #include "llvm/CodeGen/MachineOutliner.h"
+#include "llvm/CodeGen/MachineStableHash.h"
 #include "llvm/CodeGen/TargetInstrInfo.h"
 #include "llvm/CodeGen/TargetSubtargetInfo.h"
 #include "llvm/MC/MCCodeEmitter.h"
@@ -217,6 +220,40 @@ MachineBasicBlock::iterator insertCall(const TargetInstrInfo *Target, Module &M,
 
 bool outlinesByDefault(const TargetInstrInfo *Target, MachineFunction &MF) {
   return MF.getFunction().hasOptSize() || StockOutlining.ByDefault(Target, MF);
+}
+
+/// Reports the runs of instructions that the outliner could take from a function, if it is on.
+void reportOutlinableCode(MachineFunction &MF, const MachineModuleInfo &Machine) {
+  const TargetInstrInfo &Target = *MF.getSubtarget().getInstrInfo();
+  if (!MF.getTarget().Options.SupportsDefaultOutlining ||
+      !Target.shouldOutlineFromFunctionByDefault(MF) ||
+      !Target.isFunctionSafeToOutlineFrom(MF, /*OutlineFromLinkOnceODRs=*/false))
+    return;
+  constexpr uint64_t HashMask = 0xFFFFFFFFFFF0, MostBytes = 15;
+  json::Array Runs, Run;
+  for (MachineBasicBlock &Block : MF) {
+    unsigned Flags = 0;
+    if (!Target.isMBBSafeToOutlineFrom(Block, Flags))
+      continue;
+    for (auto Place = Block.begin(); Place != Block.end(); ++Place) {
+      outliner::InstrType Type = Target.getOutliningType(Machine, Place, Flags);
+      bool IsLegal = Type == outliner::Legal || Type == outliner::LegalTerminator;
+      uint64_t Hash = IsLegal ? stableHashValue(*Place) & HashMask : 0;
+      if (Hash)
+        Run.push_back(Hash | std::min<uint64_t>(linkedBytes(Target, *Place), MostBytes));
+      bool EndsRun = Type != outliner::Invisible && (!Hash || Place->isCall());
+      if (EndsRun || std::next(Place) == Block.end()) {
+        if (Run.size() > 1)
+          Runs.push_back(std::move(Run));
+        Run = {};
+      }
+    }
+  }
+  // On Arm, a function that makes no other call has to keep its return address somewhere.
+  bool SavesReturn = !MF.getFrameInfo().hasCalls() && !MF.getTarget().getTargetTriple().isRISCV();
+  report("outlinable code", {{"function", nameOf(MF.getFunction())},
+                             {"call_bytes", isX86(MF) ? 5 : SavesReturn ? 8 : 4},
+                             {"runs", std::move(Runs)}});
 }
 
 struct ProtectedHooks : TargetInstrInfo {

@@ -68,6 +68,8 @@ template <bool IsFinal> struct ScorePass final : MachineFunctionPass {
         State.Log->reward(&F, Found.Score);
       return false;
     }
+    if (State.Plan["report_outlinable"])
+      reportOutlinableCode(MF, getAnalysis<MachineModuleInfoWrapperPass>().getMMI());
     auto Calls = F.getEntryCount();
     report("cost", {{"function", nameOf(F)},
                     {"trial", State.Trial ? json::Value(*State.Trial) : nullptr},
