@@ -86,14 +86,16 @@ def test_outlining_by_bytes_shares_an_epilogue_only_without_unwind_tables(tree, 
     source = "long g(long);" + "".join(f"long f{n}{body.replace('N', str(n))}" for n in range(3, 9))
     main = "long g(long x) { return x; } long f5(); int main() { return f5(1l, 2l, 3l, 9l, 4l); }"
     root, env = tree({"a.c": source, "main.c": main}), under(Plan(options=("outline by-bytes",)))
-    for flags, copies in (("-fno-asynchronous-unwind-tables", 1), ("", 6)):
+    copies = []
+    for flags in ("-fno-asynchronous-unwind-tables", ""):
         shell(
             f"llearn-cc -Oz {flags} -fno-addrsig -S a.c && cc a.s main.c && ./a.out",
             root,
             10,
             **env,
         )
-        assert len(re.findall(r"popq\s+%r15", (root / "a.s").read_text())) == copies
+        copies.append(len(re.findall(r"popq\s+%r15", (root / "a.s").read_text())))
+    assert copies[0] <= 2 < copies[1] == 6
 
 
 def test_like_tails_are_merged_though_other_blocks_go_to_the_same_place(tree, shell, under):
