@@ -79,8 +79,18 @@ def test_the_gcc_answers_questions(shell, tmp_path):
 
 @pytest.mark.parametrize(
     ("gcc", "flag", "cause"),
-    [("absent-gcc", "", "not installed"), ("arm-none-eabi-gcc", "-specs=my.specs", "own specs")],
+    [
+        ("absent-gcc", "", "not installed"),
+        ("arm-none-eabi-gcc", "-specs=my.specs", "own specs"),
+        ("arm-none-eabi-gcc", "-fplugin=check.so", "plugin for GCC"),
+    ],
 )
 def test_what_cannot_be_imitated_is_an_error(tree, shell, gcc, flag, cause):
     done = shell(f"llearn-cc {flag} -c a.c", tree({"a.c": ""}), status=2, LLEARN_LIKE=gcc)
     assert cause in done.stderr
+
+
+def test_a_build_that_looks_for_gccs_plugin_headers_finds_none(shell, tmp_path):
+    question = "llearn-cc -print-file-name=plugin/include/gcc-plugin.h"
+    answer = shell(question, tmp_path, LLEARN_LIKE="arm-none-eabi-gcc").stdout
+    assert answer == "plugin/include/gcc-plugin.h\n"

@@ -24,6 +24,7 @@ from llearn.core.process.run import Limits
 from llearn.core.project.languages import X_OF_LANGUAGE
 
 _STOPS_BEFORE_LINKING = {"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"}
+_ASKS_FOR_PLUGINS = re.compile(r"--?print-file-name=plugin(/.*)?")
 _HEADER_SUFFIXES = {".h": ".c", ".hh": ".cc", ".hpp": ".cc", ".hxx": ".cc"}
 # A build's -Werror is about GCC's warnings, and GCC before 14 accepts what the last five name.
 _WARNINGS = (
@@ -55,6 +56,9 @@ def clang_words(gcc: InstalledCompiler, words: Sequence[str], *, for_cxx: bool) 
         arguments = read_arguments(words, Path.cwd())
     except ValueError:
         return None  # GCC says what is wrong.
+    # Builds ask this to learn whether they can use plugins for GCC, and clang rightly says no.
+    if questions := [word for word in words if _ASKS_FOR_PLUGINS.fullmatch(word)]:
+        return questions
     language = _source_language(arguments, Driver(gcc.name, is_for_cxx=for_cxx))
     links = all(argument.name not in _STOPS_BEFORE_LINKING for argument in arguments)
     if links and any(map(_is_header, inputs_of(arguments))):
@@ -62,6 +66,9 @@ def clang_words(gcc: InstalledCompiler, words: Sequence[str], *, for_cxx: bool) 
     if not language and not (links and _needs_lld(arguments)):
         return None
     require_own_specs(gcc, arguments)
+    for plugin in (argument.value for argument in arguments if argument.name == "-fplugin="):
+        cause = f"{plugin} is a plugin for GCC, which clang cannot load."
+        raise UserError(cause, "If it only checks the code, have the build leave out -fplugin.")
     if links:
         translate = lld_arguments if _needs_lld(arguments) else gnu_ld_arguments
         own = translate(gcc, [word for argument in arguments for word in argument.words])
