@@ -59,7 +59,7 @@ def check_against_plain(shell, root, target, level, policy):
     for name, env in (("plain", {}), ("other", {"LLEARN_POLICY": str(policy)})):
         assert not shell(f"{compiler} {level} -c tangle.c -o {name}.o", root, **env).stderr
         shell(f"{compiler} -fuse-ld=lld -nostdlib -static start.o {name}.o -o {name}", root)
-        outputs.append(shell(f"qemu-{target} {name} | od -An -tx1", root).stdout.split())
+        outputs.append(shell(f"timeout 20 qemu-{target} {name} | od -An -tx1", root).stdout.split())
     assert (root / "plain.o").read_bytes() != (root / "other.o").read_bytes()
     assert outputs[0] == outputs[1]
     assert len(outputs[0]) in (12, 24)
@@ -107,3 +107,18 @@ def test_aarch64_shares_saves_in_hidden_helpers_unless_it_has_unwind_tables(
     assert (
         shell(command, tangled, LLEARN_POLICY=str(policy)).stdout == shell(command, tangled).stdout
     )
+
+
+@pytest.mark.parametrize("target", ["riscv32"], indirect=True)
+def test_an_outlined_call_returns_when_its_callers_are_tuned_for_another_cpu(
+    tangled, shell, toolchain, target, tmp_path
+):
+    calls = "".join(f"sink = mix(sink, 0x12345678); sink += p[{n}];" for n in range(8))
+    source = "typedef unsigned long W; W mix(W, W); volatile W sink;" + "".join(
+        f"W tangle{n}(const W *p, int n) {{ {calls} return sink + {n}; }}" for n in (0, 3, 4)
+    )
+    (tangled / "tangle.c").write_text(source)
+    recipes = {"*": {"choices": ["attribute tune-cpu=rocket"]}}
+    plan = {"options": ["outline by-bytes"], "allocate": recipes}
+    Policy("size", toolchain.version, [plan]).save(tmp_path / "p.json")
+    check_against_plain(shell, tangled, target, "-Oz", tmp_path / "p.json")

@@ -188,8 +188,12 @@ outliner::InstrType instructionType(const TargetInstrInfo *Target, const Machine
   return StockOutlining.Type(Target, Machine, Place, Flags);
 }
 
+void useOurOutliningHooks(const TargetInstrInfo &Target);
+
 void buildFrame(const TargetInstrInfo *Target, MachineBasicBlock &Body, MachineFunction &MF,
                 const outliner::OutlinedFunction &Function) {
+  // The calls are made by the new function's subtarget, which no other function need have.
+  useOurOutliningHooks(*MF.getSubtarget().getInstrInfo());
   if (Function.FrameConstructionID != Thunk)
     return StockOutlining.BuildFrame(Target, Body, MF, Function);
   unsigned Jump = 0;
