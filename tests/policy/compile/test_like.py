@@ -94,3 +94,13 @@ def test_a_build_that_looks_for_gccs_plugin_headers_finds_none(shell, tmp_path):
     question = "llearn-cc -print-file-name=plugin/include/gcc-plugin.h"
     answer = shell(question, tmp_path, LLEARN_LIKE="arm-none-eabi-gcc").stdout
     assert answer == "plugin/include/gcc-plugin.h\n"
+
+
+@pytest.mark.parametrize("lto", ["", "-flto"])
+def test_firmware_with_its_own_memcpy_links_without_a_library(tree, shell, lto):
+    files = {
+        "a.c": 'struct S { int v[99]; } a, b; void _start(void) { asm volatile("" :: "r"(&a), "r"(&b) : "memory"); a = b; }',
+        "copy.c": "void *memcpy(void *to, const void *from, unsigned n) { while (n--) ((volatile char *)to)[n] = ((char *)from)[n]; return to; }",
+    }
+    command = f"llearn-cc -mcpu=cortex-m4 -mthumb -Os {lto} -nostdlib a.c copy.c && arm-none-eabi-nm a.out"
+    assert " memcpy" in shell(command, tree(files), LLEARN_LIKE="arm-none-eabi-gcc").stdout

@@ -130,6 +130,9 @@ def _abi_flags(gcc: InstalledCompiler, defaults: GccDefaults, language: str) -> 
     standard = macros.get("__cplusplus") or macros.get("__STDC_VERSION__", "")
     if standard in _STANDARDS[language]:
         yield f"-std={_STANDARDS[language][standard]}"
+    if "__arm__" in macros and "__linux__" not in macros:
+        # Firmware that brings its own memcpy has no __aeabi_memcpy, since GCC never calls that.
+        yield from ("-meabi", "gnu")
     if "__AVR__" in macros:
         yield f"-mdouble={8 * int(macros['__SIZEOF_DOUBLE__'])}"
 

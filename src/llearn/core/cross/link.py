@@ -62,6 +62,8 @@ def lld_arguments(gcc: InstalledCompiler, words: Sequence[str]) -> list[str]:
     if "__AVR__" in link.macros:
         raise UserError("lld cannot read avr-gcc's linker scripts.", "Build without -flto.")
     is_bare_arm = "__arm__" in link.macros and "__linux__" not in link.macros
+    if is_bare_arm:
+        link.before += ["-mllvm=-meabi=gnu"]  # Bitcode does not record the compile's -meabi.
     if is_bare_arm and not _has_script(link.own):
         link.before += [f"--defsym={symbol}" for symbol in _ARM_SYMBOLS]
     if script := _first_in_folders("picolibc.ld", link.before):

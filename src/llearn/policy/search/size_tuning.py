@@ -23,7 +23,7 @@ from llearn.policy.search.subject import Subject
 from llearn.policy.search.tuning import Tuning
 
 # A compile with the plugin, in a sandbox, takes longer than in the user's own build.
-_SHARE_OF_A_PLAIN_BUILD = 0.9
+_SHARE_OF_A_PLAIN_BUILD = 0.85
 _HANDICAP = 1.025
 # In builds, and at most as a share of the budget: what the comparison with stock flags takes.
 _BUILDS_FOR_BASELINES, _MOST_FOR_BASELINES = 6, 0.1

@@ -24,6 +24,8 @@ void keepBitcode(const Module &M, const TargetMachine &Machine) {
                     ("-mcpu=" + Machine.getTargetCPU()).str(),
                     ("-mattr=" + Machine.getTargetFeatureString()).str(),
                     "-target-abi=" + Options.MCOptions.ABIName};
+  if (Options.EABIVersion == EABI::GNU)
+    Flags.push_back("-meabi=gnu");
   json::Array Functions;
   for (const Function &F : M)
     if (!F.isDeclarationForLinker() && mayReallocate(F))
