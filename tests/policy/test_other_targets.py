@@ -122,3 +122,17 @@ def test_an_outlined_call_returns_when_its_callers_are_tuned_for_another_cpu(
     plan = {"options": ["outline by-bytes"], "allocate": recipes}
     Policy("size", toolchain.version, [plan]).save(tmp_path / "p.json")
     check_against_plain(shell, tangled, target, "-Oz", tmp_path / "p.json")
+
+
+def test_a_shared_prologue_comes_before_any_temporary_is_in_use(tree, shell, toolchain, tmp_path):
+    root = tree(
+        {"a.c": "int g(int); int f(int x) { if (x > 9) return 0; return g(x) + g(x + 1); }"}
+    )
+    plan = {"allocate": {"*": {"choices": ["share saves"]}}}
+    Policy("size", toolchain.version, [plan]).save(tmp_path / "p.json")
+    command = f"llearn-cc {TARGETS['riscv32']} -Oz -S a.c -o -"
+    first_instruction = re.compile(r"^f:.*?^\t(\w.*?)$", re.M | re.S)
+    stock = shell(f"{command} -msave-restore", root).stdout
+    assert "__riscv_save" not in first_instruction.search(stock)[1]
+    ours = shell(command, root, LLEARN_POLICY=str(tmp_path / "p.json")).stdout
+    assert "__riscv_save" in first_instruction.search(ours)[1]

@@ -58,6 +58,9 @@ public:
     for (cl::Option *Option : Options)
       Option->reset();
     Skipped = chosen(State.Choices.lookup(F), "skip");
+    // LLVM would move the call to where t1 is in use, which libgcc's __riscv_save overwrites.
+    if (F && callsItsPrologue(*F, State))
+      Skipped.push_back("shrink-wrap");
     Options = setOptions(F ? settingsOf(*F, State) : SmallVector<StringRef>());
   }
 

@@ -33,6 +33,12 @@ bool sharesSaves(const Function &F, const ModuleState &State) {
          !State.Recursive.contains(F.getName()) && canShareSaves(F);
 }
 
+/// Whether a function calls shared code for its prologue, by a plan or by the build's own flags.
+bool callsItsPrologue(const Function &F, const ModuleState &State) {
+  return sharesSaves(F, State) ||
+         F.getFnAttribute("target-features").getValueAsString().contains("+save-restore");
+}
+
 /// Keeps AArch64's helpers out of a library's interface, and has the linker keep one of each.
 struct HideFrameHelpers final : ModulePass {
   static inline char ID;
