@@ -3,7 +3,7 @@
     python benchmarks/firmware.py SOURCES [--programs NAME ...] [--targets NAME ...]
 
 prints the flash bytes of each program's stock builds, and fails if their outputs differ. SOURCES
-holds the `libraries` and `projects` that `get-sources` unpacks.
+holds the libraries' sources, in the folders that firmware_programs.py names.
 """
 
 import argparse
@@ -68,7 +68,7 @@ class Firmware:
         found = []
         for pattern in self.library.files.split():
             if not (matches := sorted(self.root.glob(pattern))):
-                sys.exit(f"{self.root} has no {pattern}. Run get-sources libraries projects.")
+                sys.exit(f"{self.root} has no {pattern}. docs/benchmarks.md says what goes there.")
             found += matches
         found += [*(DRIVERS / self.name).glob("main.*"), RUNTIME / "runtime.c"]
         if self.target.bare_metal_libraries:

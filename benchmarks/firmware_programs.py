@@ -1,7 +1,7 @@
 """The programs and targets of the size benchmark. `firmware.py` builds and runs them.
 
-A program is a library that `get-sources libraries projects` unpacks, with the driver and the
-configuration headers in `firmware/NAME/`.
+A program is the source of one of Debian 12's libraries, with the driver and the configuration
+headers in `firmware/NAME/`.
 """
 
 from dataclasses import dataclass

@@ -1,9 +1,9 @@
-"""Judge size and speed policies on real programs.
+"""Judge speed policies on real programs, and run projects' own tests under size policies.
 
     python benchmarks/policies.py BENCHMARK PROJECTS
 
-BENCHMARK is size, shipped-size, tests, speed, shipped-speed, profile or overheads. PROJECTS holds
-the sources of lua, leveldb, zlib, zstd and tinyxml2. No shipped policy saw them.
+BENCHMARK is tests, speed, shipped-speed, profile or overheads. PROJECTS holds the sources of lua,
+leveldb, zlib, zstd and tinyxml2. The shipped `speed` policy saw none of them.
 """
 
 import argparse
@@ -67,9 +67,9 @@ def tune(checkout: Checkout, flags: str, goal: str, **options) -> tuple[Path, Co
     return policy, summary.comparison
 
 
-def judge(checkout: Checkout, flags: str, policy: Path | str, *, timed: bool = True) -> None:
+def judge(checkout: Checkout, flags: str, policy: Path | str) -> None:
     """Link a program with and without a policy, and print how the two differ."""
-    command = checkout.run_command(checkout.program.judged_run) if timed else None
+    command = checkout.run_command(checkout.program.judged_run)
     project = checkout.project(flags)
     summary = evaluate_policy([project], policy, TOOLCHAIN, link=checkout.link, run=command)
     require_success(checkout.name, *summary.failures, *summary.problems)
@@ -85,18 +85,6 @@ def judge(checkout: Checkout, flags: str, policy: Path | str, *, timed: bool = T
             sys.exit(f"Instructions were not counted. {runs.why_not_counted}")
         print(f"  saved instructions {runs.instructions.saving:.2%}")
         print(f"  saved data references {runs.data_references.saving:.2%}")
-
-
-def size(projects: Path, scratch: Path) -> None:
-    for name, level in (("lua", "-Oz"), ("leveldb", "-Oz"), ("zlib", "-Oz"), ("lua", "-Os")):
-        checkout = Checkout(name, projects, scratch)
-        policy, _ = tune(checkout, level, "size", link=checkout.link)
-        judge(checkout, level, policy)
-
-
-def shipped_size(projects: Path, scratch: Path) -> None:
-    for name in LINKED:
-        judge(Checkout(name, projects, scratch), "-Oz", "size", timed=False)
 
 
 def tests(projects: Path, scratch: Path) -> None:
@@ -201,8 +189,6 @@ def overheads(projects: Path, scratch: Path) -> None:
 
 
 BENCHMARKS = {
-    "size": size,
-    "shipped-size": shipped_size,
     "tests": tests,
     "speed": speed,
     "shipped-speed": shipped_speed,

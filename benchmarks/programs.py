@@ -1,6 +1,6 @@
-"""The real programs that policies are judged on, and how to build and run each.
+"""The real programs that speed policies are judged on, and how to build and run each.
 
-No shipped policy was trained on them.
+The shipped `speed` policy was not trained on them.
 """
 
 import json

@@ -3,7 +3,7 @@
     python benchmarks/train_size_policy.py SOURCES -o FOLDER
 
 SOURCES holds the `libraries` and `projects` that firmware.py builds. This uses none of the programs
-that sizes.py and policies.py judge, and writes size.json and proposals.json.
+that sizes.py judges, and writes size.json and proposals.json.
 """
 
 import argparse

@@ -106,7 +106,7 @@ def say_check(summary: CheckSummary) -> None:
     """Print how many of a policy's functions are as they were, and name some of the others."""
     total = len(summary.unchanged) + len(summary.edited) + len(summary.gone)
     unchanged = f"{len(summary.unchanged):,} of its {out.counted(total, 'function')}"
-    out.say(f"{summary.share:.0%} of the policy still applies: {unchanged} are unchanged.")
+    out.say(f"{summary.share:.0%} of the policy still applies: {unchanged} unchanged.")
     for label, names in (("Edited", summary.edited), ("Gone", summary.gone), ("New", summary.new)):
         if names:
             more = len(names) - _NAMES_SHOWN
