@@ -1,5 +1,7 @@
 import json
 import shlex
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -136,3 +138,21 @@ def test_modules_never_share_a_file_name(paths):
 def test_a_broken_corpus_of_bitcode_is_explained(tree, description, cause):
     with pytest.raises(UserError, match=cause):
         Project.open(tree({"corpus_description.json": description}), languages=["LLVM IR"])
+
+
+def test_a_database_with_unrelated_roots_keeps_its_order():
+    with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
+        files = [
+            Path(one, "a.c"),
+            Path(other, "b.c"),
+            Path(one, "c.c"),
+            Path(other, "d.c"),
+            Path(other, "e.c"),
+        ]
+        for file in files:
+            file.write_text("int x;")
+        entries = [{"directory": one, "file": str(f), "command": f"cc -c {f}"} for f in files]
+        (database := Path(one, "compile_commands.json")).write_text(json.dumps(entries))
+        project = Project.open(database)
+        assert [module.path for module in project] == ["a.c", "b.c", "c.c", "d.c", "e.c"]
+        assert project.root == Path(other).resolve()

@@ -25,7 +25,7 @@ def database_modules(database: Path, given: Path | None) -> tuple[list[Module], 
     """Make a database's modules, and notes for the user about them.
 
     `given` is the folder in which the database was found, or None if the user named the file and so
-    trusts it. Modules are grouped by root, and the root with the most sources comes first.
+    trusts it.
     """
     boundary = Boundary(given)
     everything = read_database(database, boundary)
@@ -38,13 +38,13 @@ def database_modules(database: Path, given: Path | None) -> tuple[list[Module], 
             folder: given if root.is_relative_to(given) else root for folder, root in roots.items()
         }
     sizes = Counter(roots[folder] for folder in source_folders)
-    ranks = {root: rank for rank, (root, _) in enumerate(sizes.most_common())}
+    ((main_root, _),) = sizes.most_common(1)
     reach_of = functools.cache(lambda path, root: Reach.of([path], root, boundary))
     search = CompilerSearch(_input_folders(database, roots.values()), is_trusted=given is None)
     find_compiler = functools.cache(search.find)
     modules = []
     for entry in entries:
-        root = roots.get(entry.source.parent, next(iter(ranks)))
+        root = roots.get(entry.source.parent, main_root)
         module = _as_module(entry, root, boundary, reach_of)
         if not (module.refusal or entry.driver.name.startswith("llearn-")):
             program = find_compiler(entry.driver.word, entry.folder)
@@ -52,7 +52,7 @@ def database_modules(database: Path, given: Path | None) -> tuple[list[Module], 
         modules.append(replace(module, lto=lto_of(entry.arguments), output=entry.output))
     others = len(everything) - len(entries)
     notes = [f"Entries left out as neither C nor C++: {others}."] if others else []
-    return sorted(modules, key=lambda module: ranks[module.root]), notes
+    return modules, notes
 
 
 def _input_folders(database: Path, roots: Iterable[Path]) -> tuple[Path, ...]:

@@ -6,6 +6,7 @@ import itertools
 import os
 import re
 import secrets
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -229,11 +230,10 @@ def _from_tables(root: Path, files: list[str], languages: Collection[str]) -> _I
 
 def _from_database(database: Path, folder: Path | None) -> list[_Input]:
     modules, notes = database_modules(database, folder)
-    groups = {root: list(group) for root, group in itertools.groupby(modules, lambda m: m.root)}
-    first, *others = (
-        _Input(
-            root, group.__iter__, files=[database.absolute(), *(module.path for module in group)]
-        )
-        for root, group in groups.items()
-    )
-    return [replace(first, notes=notes), *others]
+    ((main_root, _),) = Counter(module.root for module in modules).most_common(1)
+    # The first input names the project. The others keep the database's order, as a link needs.
+    inputs = [_Input(main_root, ().__iter__, notes, files=[database.absolute()])]
+    for root, neighbours in itertools.groupby(modules, lambda module: module.root):
+        run = list(neighbours)
+        inputs.append(_Input(root, run.__iter__, files=[module.path for module in run]))
+    return inputs
