@@ -125,3 +125,28 @@ def test_a_policy_is_trained_through_a_link(program, shell, toolchain, tmp_path)
     assert flash(shell, build(shell, program, "thin", "tuned", LLEARN_POLICY=str(policy))) < flash(
         shell, plain
     )
+
+
+def test_a_file_that_the_build_keeps_out_of_lto_gets_no_warning(small, shell, toolchain, tmp_path):
+    database, policy = small / "compile_commands.json", tmp_path / "p.json"
+    command = "llearn-cc -Oz -c main.c && llearn-cc -Oz -flto -c library.c && llearn-cc -flto *.o"
+    shell(command, small, LLEARN_RECORD=str(database))
+    tune_policy(Project.open(database), "size", policy, toolchain, budget=Budget(compiles=10))
+    assert not shell(command, small, LLEARN_POLICY=str(policy)).stderr
+    other = shell("llearn-cc -Oz -c library.c", small, LLEARN_POLICY=str(policy))
+    assert "does nothing without" in other.stderr
+
+
+def test_an_image_that_gccs_lto_leaves_empty_is_no_baseline(tree, shell, toolchain, tmp_path):
+    source = """volatile int sink; void reset(void) { for (;;) sink++; }
+        void (*const vectors[])(void) __attribute__((section(".vectors"))) = {reset};"""
+    script = "SECTIONS { .text : { KEEP(*(.vectors)) *(.text*) } /DISCARD/ : { *(.ARM.exidx*) } }"
+    root = tree({"a.c": source, "a.ld": script})
+    database, compiler = root / "compile_commands.json", "llearn-cc -mcpu=cortex-m4 -mthumb -flto"
+    command = f"{compiler} -Os -c a.c && {compiler} -nostdlib -T a.ld -Wl,--gc-sections a.o"
+    shell(command, root, LLEARN_LIKE="arm-none-eabi-gcc", LLEARN_RECORD=str(database))
+    project, budget = Project.open(database), Budget(compiles=5)
+    summary = tune_policy(project, "size", tmp_path / "p.json", toolchain, budget=budget)
+    (row,) = (row for row in summary.comparison.baselines if "gcc" in row.compiler)
+    assert "-fno-lto" in row.flags
+    assert row.flash > 8

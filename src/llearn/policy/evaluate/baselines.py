@@ -35,7 +35,7 @@ def stock_baselines(
 ) -> list[Baseline]:
     """Build with the database's own compiler, and with clang's best flags for size.
 
-    That takes up to two builds and up to three. A way that does not compile or link is left out.
+    That takes up to two builds and up to three. A way that gives no program is left out.
     Without a linker there is no LTO, and a build weighs as much as its objects.
     """
     if not modules:
@@ -61,7 +61,10 @@ class _StockBuilds:
         if not compiler.is_gcc:
             return rows
         if self.linker:
-            rows.append(self._own_build(compiler, ("-Os", "-flto", *_SECTIONS)))
+            rows.append(
+                self._own_build(compiler, ("-Os", "-flto", *_SECTIONS))
+                or self._own_build(compiler, ("-Os", "-fno-lto", *_SECTIONS))
+            )
         elif any(module.own and "-Os" not in module.own.gcc_flags for module in self.modules):
             rows.append(self._own_build(compiler, ("-Os",)))
         return rows
@@ -171,6 +174,9 @@ def _as_objects(row: Baseline, objects: list[bytes]) -> Baseline | None:
 
 def _linked(row: Baseline, linker: Linker, objects: list[bytes], flags: _Flags) -> Baseline | None:
     with scratch_folder() as scratch, contextlib.suppress(UserError, elf.ElfError):
-        memory = Memory.of(linker.link(objects, scratch, flags).read_bytes())
-        return replace(row, flash=memory.flash.total(), ram=memory.ram.total())
+        program = linker.link(objects, scratch, flags).read_bytes()
+        # LTO drops a vector table that is not marked as used, and the rest of the image with it.
+        if Elf(program).size().text:
+            memory = Memory.of(program)
+            return replace(row, flash=memory.flash.total(), ram=memory.ram.total())
     return None

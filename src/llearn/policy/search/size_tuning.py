@@ -30,7 +30,7 @@ _BUILDS_FOR_BASELINES, _MOST_FOR_BASELINES = 6, 0.1
 
 
 def tune_link_for_size(tuning: Tuning, unit: LinkUnit) -> list[Plan]:
-    """Give the one plan of a program that is built with LTO."""
+    """Give the plan of a link with LTO, and an empty one for each file that it builds without."""
     plain = unit.link(None)
     tuning.spending.add([plain.seconds])
     seconds = plain.seconds + sum(each.seconds for each in tuning.units)
@@ -51,7 +51,11 @@ def tune_link_for_size(tuning: Tuning, unit: LinkUnit) -> list[Plan]:
     if Elf(tuned.program).size() >= Elf(plain.program).size():
         plan, tuned = empty, plain
     tuning.comparison.add_link(plain, tuned)
-    return [plan]
+    without_lto = [each for each in tuning.units if not each.module.lto]
+    if len(without_lto) == len(tuning.units):  # Only the link asks for LTO, so it is for them all.
+        return [plan]
+    identities = (each.identity for each in without_lto)
+    return [plan, *(Plan(file=identity.file, mode=identity.mode) for identity in identities)]
 
 
 def _deferred_if_promising(

@@ -153,8 +153,10 @@ Node planForCompile(const Module &M, const Identity &Own, OptimizationLevel Leve
     return {};
   }
   if (Plan["link"] && !IsForLTO) {
-    warn(M, Own.File,
-         "The policy was tuned with -flto=" + Plan["link"].text() + ", and does nothing without.");
+    // A file that was tuned without LTO too has an empty plan of its own.
+    if (!bestPlan(M, Own))
+      warn(M, Own.File,
+           "The policy was tuned with -flto=" + Plan["link"].text() + ", and does nothing without.");
     return {};
   }
   if (Plan["file"] && IsForLTO) {
