@@ -4,12 +4,14 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import hypothesis
 import pytest
 
-from llearn.core import find_toolchain
+from llearn.blocks.measure.machine import TOO_NOISY, too_noisy
+from llearn.core import UserError, find_toolchain
 
 DEBIANS_LLVM = Path("/usr/lib/llvm-22")
 
@@ -86,3 +88,33 @@ def load_dataset(tmp_path_factory):
         return datasets.load_dataset(str(folder), *arguments, **options)
 
     return load
+
+
+class Noise:
+    """Skips a test that times blocks if llearn itself says that the machine was too noisy.
+
+    Whenever llearn does give a figure, the test checks it.
+    """
+
+    def skip_on_rows(self, errors):
+        if TOO_NOISY in errors:
+            pytest.skip(TOO_NOISY)
+
+    def skip_on_message(self, text):
+        for message in (too_noisy().cause, TOO_NOISY):
+            if message in text:
+                pytest.skip(message)
+
+    @contextmanager
+    def skipping(self):
+        """The `llearn` fixture puts a failed command's message in an AssertionError."""
+        try:
+            yield
+        except (UserError, AssertionError) as error:
+            self.skip_on_message(str(error))
+            raise
+
+
+@pytest.fixture(scope="session")
+def noise():
+    return Noise()
