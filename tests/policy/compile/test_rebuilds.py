@@ -7,6 +7,7 @@ import pytest
 
 from llearn.core import Project
 from llearn.policy import Policy
+from llearn.policy.plugin import load_plugin
 
 COMPILE = "-Oz -MD -c library.c -o library.o"
 CCACHE_MODES = {
@@ -118,7 +119,9 @@ def test_recording_reads_a_command_as_clang_does(tree, shell, tmp_path):
     ]
 
 
-def test_a_damaged_cache_is_made_again(small, shell, llearn, built, tmp_path):
+def test_a_damaged_cache_is_made_again(built, toolchain, tmp_path):
+    # A copy of the plugin saves building it twice.
+    shutil.copytree(load_plugin(toolchain).library.parent, tmp_path / "cache/llearn/plugins")
     env = {"XDG_CACHE_HOME": str(tmp_path / "cache"), "LLEARN_POLICY": "size"}
     first = built(f"llearn-cc {COMPILE}", **env)
     for file in (tmp_path / "cache").rglob("*"):
