@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from llearn.core import Project
-from llearn.policy import Budget, Policy, tune_policy
+from llearn.policy import Budget, Policy, evaluate_policy, tune_policy
 
 TARGETS = {
     "aarch64": "--target=aarch64-linux-gnu",
@@ -136,3 +136,11 @@ def test_a_shared_prologue_comes_before_any_temporary_is_in_use(tree, shell, too
     assert "__riscv_save" not in first_instruction.search(stock)[1]
     ours = shell(command, root, LLEARN_POLICY=str(tmp_path / "p.json")).stdout
     assert "__riscv_save" in first_instruction.search(ours)[1]
+
+
+def test_stock_builds_for_aarch64_try_shared_prologues(tangled, toolchain):
+    flags = [TARGETS["aarch64"], *NO_UNWIND_TABLES.split(), "-Oz"]
+    project = Project.open(tangled / "tangle.c", flags=flags)
+    plain, shared = evaluate_policy([project], "size", toolchain).projects[0].baselines
+    assert shared.flags == "-Oz -mllvm -homogeneous-prolog-epilog"
+    assert shared.flash < plain.flash

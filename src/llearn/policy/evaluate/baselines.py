@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -27,7 +28,8 @@ _SECTIONS = ("-ffunction-sections", "-fdata-sections")
 _COLLECT, _FOLD = "-Wl,--gc-sections", "-Wl,--gc-sections,--icf=all"
 _FRAME_POINTERS = ("-fno-omit-frame-pointer", "-momit-leaf-frame-pointer")
 _OUTLINER = "-enable-machine-outliner"
-_EM_ARM, _EM_RISCV = 40, 243
+_SHARED_PROLOGUES = "-homogeneous-prolog-epilog"
+_EM_ARM, _EM_AARCH64, _EM_RISCV = 40, 183, 243
 
 
 def stock_baselines(
@@ -124,8 +126,9 @@ class _StockBuilds:
             return _as_objects(row, objects)
         lto: _Flags = ("-fno-lto",)
         if "-flto" in flags:
-            # lld does the code generation, so it is the one that has to hear of the outliner.
-            lto = ("-flto", f"-Wl,-mllvm,{_OUTLINER}") if _OUTLINER in flags else ("-flto",)
+            # lld does the code generation, so it is the one that has to hear of LLVM's options.
+            options = (after for flag, after in itertools.pairwise(flags) if flag == "-mllvm")
+            lto = ("-flto", *(f"-Wl,-mllvm,{option}" for option in options))
         for linker, shown, link_flag in (
             (self.linker.with_lld(), f"{USE_LLD} {_FOLD}", _FOLD),
             (self.linker, _COLLECT, _COLLECT),
@@ -150,8 +153,10 @@ def _flags_for_the_target(objects: list[bytes]) -> _Flags:
     files = [ElfFile(content) for content in objects]
     if files[0].machine == _EM_RISCV:
         return ("-msave-restore",)
+    has_unwind_tables = any(s.name == ".eh_frame" for file in files for s in file.sections)
+    if files[0].machine == _EM_AARCH64 and not has_unwind_tables:
+        return ("-mllvm", _SHARED_PROLOGUES)
     if files[0].machine == elf.EM_X86_64:
-        has_unwind_tables = any(s.name == ".eh_frame" for file in files for s in file.sections)
         # An outlined function's unwind entry costs more than the outlining saves.
         return _FRAME_POINTERS if has_unwind_tables else ("-mllvm", _OUTLINER)
     # On 32-bit Arm, outlining is the default only for Cortex-M.
