@@ -33,12 +33,11 @@ SYSTEM_CODE ?= $(addprefix /usr/lib/x86_64-linux-gnu/,libc.so.6 libm.so.6 libstd
 	/usr/lib/gcc/x86_64-linux-gnu/12/cc1plus
 folder = $(or $($(1)),$(error Name a folder, as in `make $@ $(1)=FOLDER`))
 
-intel-models: setup ## Fit the models for Skylake, Haswell and Ivy Bridge to BHive's labels.
-	$(BIN)/python benchmarks/train_models.py "$(call folder,BHIVE)" -o $(PACKAGE)/blocks/model/shipped
+intel-models: setup ## Fit three Intel models, and the trees of the other cores, to BHive's labels.
+	$(BIN)/python benchmarks/train_models.py "$(call folder,BHIVE)" -o $(PACKAGE)/blocks/model
 
-znver3-model: setup ## Measure this machine, which has to be a quiet Zen 3, and fit its model.
-	@$(BIN)/llearn doctor | grep -q 'CPU is znver3' || { echo 'This CPU is not a Zen 3.' >&2; exit 1; }
-	$(BIN)/llearn blocks fit -o $(PACKAGE)/blocks/model/shipped/znver3.safetensors
+znver3-model: setup ## Measure this machine, which has to be a Zen 3, and fit its model and all Zens' trees.
+	$(BIN)/python benchmarks/train_zen_model.py build/znver3.journal -o $(PACKAGE)/blocks/model
 
 common-templates: setup ## Decode the instructions of BHive and of the system's code in advance.
 	$(BIN)/python benchmarks/common_templates.py "$(call folder,BHIVE)/skl.csv" $(SYSTEM_CODE)

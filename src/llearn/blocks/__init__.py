@@ -8,7 +8,8 @@ lazy from llearn.blocks.io.inputs import read_blocks
 lazy from llearn.blocks.io.labels import Labels
 lazy from llearn.blocks.measure.machine import Machine
 lazy from llearn.blocks.measure.meter import measure_blocks, measure_table
-lazy from llearn.blocks.model.file import Model, find_model
+lazy from llearn.blocks.model.catalog import find_model
+lazy from llearn.blocks.model.file import Model
 lazy from llearn.blocks.predict.explanation import explain
 lazy from llearn.blocks.predict.predictor import Predictions, Predictor, predict_blocks
 lazy from llearn.blocks.predict.tables import predict_table

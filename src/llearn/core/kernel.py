@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, cast
 
 import numba
-from numba.core.caching import IndexDataCacheFile
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime.nrt import rtsys
 from numpy.typing import NDArray
 
 from llearn.core.store.cache import cache_home, is_whole, seal
@@ -33,6 +34,15 @@ class _SealedCacheFile(IndexDataCacheFile):
         seal(Path(path))
 
 
+class _QuickCache(FunctionCache):
+    """numba's cache, which loads machine code without first importing the whole compiler."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
 def kernel[Function: Callable[..., object]](
     function: Function, *, fastmath: bool = False
 ) -> Function:
@@ -46,6 +56,7 @@ def kernel[Function: Callable[..., object]](
     try:
         wrap = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=fastmath)
         compiled: Any = wrap(function)
+        compiled._cache.__class__ = _QuickCache
         compiled._cache._cache_file.__class__ = _SealedCacheFile
         return cast(Function, compiled)
     finally:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from llearn.blocks import predict_blocks
-from llearn.blocks.model.file import find_model, fitted_models, host_cpu
+from llearn.blocks.model.catalog import default_cpu, fitted_models, host_cpu
 from llearn.core import Toolchain, UserError, find_toolchain
 from llearn.core.llvm.install import install_llvm
 from llearn.core.process.confine import landlock_version, require_confinement
@@ -82,7 +82,7 @@ def diagnose(llvm: Path | None = None) -> list[Check]:
             *(_compiler(language, toolchain) for language in LANGUAGES.values()),
         ]
     models, host = fitted_models(), host_cpu()
-    default = f"this {platform.machine()} CPU is {host}, and the default is {find_model().cpu}"
+    default = f"this {platform.machine()} CPU is {host}, and the default is {default_cpu()}"
     return [*checks, Check("CPU models", bool(models), f"{', '.join(models)}; {default}")]
 
 

@@ -7,13 +7,16 @@ import sys
 from dataclasses import replace
 
 import iced_x86 as iced
+import numpy as np
 import pytest
 
 from llearn.blocks import Model, find_model, predict_blocks
-from llearn.blocks.fit import tables
 from llearn.blocks.fit.gather import gather_blocks
+from llearn.blocks.fit.probes import probes
+from llearn.blocks.fit.tables import TimedProbes, fit_tables, time_probes
+from llearn.blocks.measure.machine import TOO_NOISY
 from llearn.blocks.measure.meter import Meter
-from llearn.blocks.model.file import Setting, host_cpu, unfitted_model
+from llearn.blocks.model.catalog import host_cpu, model_from_tables, unfitted_model
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
 
@@ -55,44 +58,47 @@ def test_a_model_of_this_cpu_becomes_the_default_under_any_name(tmp_path, monkey
     assert find_model().cpu == find_model("native").cpu == "mine"
 
 
-def test_measuring_puts_wrong_tables_right(toolchain, machine, noise, monkeypatch):
+def test_measuring_puts_wrong_tables_right(toolchain, machine):
     model = unfitted_model(host_cpu(), toolchain)
-    form = 2 * iced.Code.IMUL_R64_RM64
-    latency, usage = model.schedule.latency.copy(), model.schedule.usage.copy()
-    latency[form], usage[form] = 20, 9 * usage[form]
-    wrong = replace(model, schedule=replace(model.schedule, latency=latency, usage=usage))
-    (probe,) = [probe for probe in tables.probes(model.schedule) if probe.form == form]
-    monkeypatch.setattr(tables, "probes", lambda _: [probe])
-    meter = Meter(machine)
-    # The meter keeps these measurements, so they are the ones that the fit gets.
-    measurements = meter.measure(probe.chains, Setting("distinct", loop=False))
-    measurements += meter.measure([probe.burst], Setting("distinct", loop=True))
-    noise.skip_on_rows([measurement.error for measurement in measurements])
-    right = tables.fit_tables(wrong, meter).schedule
+    form, wrong = 2 * iced.Code.IMUL_R64_RM64, model.schedule.copy()
+    wrong.latency[form], wrong.usage[form] = 20, 9 * wrong.usage[form]
+    timed = time_probes([probe for probe in probes() if probe.form == form], Meter(machine))
+    if len(timed.labels()) < 3:
+        pytest.skip(TOO_NOISY)
+    right = fit_tables(replace(model, schedule=wrong), timed).schedule
     assert 2 <= right.latency[form] <= 6
-    assert right.usage[form].max() <= 4
+    assert right.cycles()[form] <= 2
 
 
-# --minutes does not limit the timing of single instructions, so this takes a sample of them.
-LLEARN_WITH_FEW_PROBES = """
-import sys
-from llearn.blocks.fit import tables
-from llearn.cli import main
+def test_tables_are_recovered_from_the_times_of_their_probes(toolchain):
+    """The probes' times here are Skylake's bounds, and the fit starts from Haswell's tables."""
+    truth = replace(model_from_tables("skylake", toolchain), shared={})
+    start = replace(truth, schedule=model_from_tables("haswell", toolchain).schedule)
+    chosen = [probe for probe in probes() if start.schedule.latency[probe.form] >= 0][::5]
 
-all_probes = tables.probes
-tables.probes = lambda schedule: list(all_probes(schedule))[::40]
-sys.exit(main())
-"""
+    def times(model, kind, loop):
+        blocks = [getattr(probe, kind) or b"" for probe in chosen]
+        return predict_blocks(blocks, model, loop=loop).cycles.astype(float)
+
+    kinds = (("alone", False), ("chain", False), ("burst", True))
+    timed = TimedProbes(chosen, *(times(truth, *kind) for kind in kinds))
+
+    def share_right(model):
+        ratios = np.concatenate([times(model, *k) / times(truth, *k) for k in kinds[1:]])
+        return np.mean(abs(ratios[~np.isnan(ratios)] - 1) < 0.15)
+
+    assert share_right(start) < 0.8
+    assert share_right(fit_tables(start, timed)) > 0.95
 
 
 def test_a_model_is_fitted_to_this_machine(toolchain, noise, tmp_path):
     path, data_home = tmp_path / "lab.safetensors", tmp_path / "data"
-    fit = ["blocks", "fit", "--minutes=0.03", "--cpu=lab", "--json", "-o", path]
+    fit = ["blocks", "fit", "--quick", "--minutes=0.03", "--cpu=lab", "--json", "-o", path]
     env = os.environ | {"XDG_DATA_HOME": str(data_home), "LLEARN_LLVM": str(toolchain.prefix)}
     env["OMP_NUM_THREADS"] = (
         "1"  # On a busy machine, LightGBM's threads mostly wait for each other.
     )
-    command = [sys.executable, "-c", LLEARN_WITH_FEW_PROBES, *fit]
+    command = [sys.executable, "-m", "llearn", *fit]
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     noise.skip_on_message(done.stderr)
     assert done.returncode == 0, done.stderr
@@ -116,7 +122,7 @@ def test_labels_and_binaries_are_not_taken_together(llearn, tmp_path):
 
 
 def test_groups_that_name_a_unit_twice_are_read_right(toolchain):
-    schedule = Model.from_llvm("znver3", toolchain).schedule
+    schedule = model_from_tables("znver3", toolchain).schedule
     used = schedule.groups[schedule.usage[2 * iced.Code.ADD_RM64_R64] > 0]
     assert [schedule.describe(group) for group in used] == ["ALU0,ALU1,ALU2,ALU3"]
 

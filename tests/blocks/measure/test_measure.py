@@ -17,7 +17,7 @@ from llearn.blocks.measure.machine import TOO_NOISY
 from llearn.blocks.measure.meter import Meter, resuming
 from llearn.blocks.measure.program import CannotRunError, RepeatableBlock
 from llearn.blocks.measure.samples import estimate, samples_of
-from llearn.blocks.model.file import Setting
+from llearn.blocks.model.correction import Setting
 from llearn.blocks.x86.text import disassemble
 from llearn.core import Jobs, UserError
 
@@ -107,6 +107,32 @@ def test_what_is_timed_in_place_of_a_last_jump():
     assert timed(ADD, loop=True) == ["addq %rbx, %rax"]
 
 
+# testb $1, (%rsi); jne TARGET; imulq %rax, %rax (twice); cmpq %rax, (%rdi); je EXIT; jmp TOP
+PATHS = {
+    "taken": "f60601" "7500" "480fafc0" "483907" "7402" "ebf0",
+    "not taken": "f60601" "750f" "480fafc0" "480fafc0" "483907" "7402" "ebec",
+}  # fmt: skip
+
+
+def test_a_paths_branches_are_forced_and_its_comparisons_cannot_overflow():
+    taken, not_taken = (RepeatableBlock(bytes.fromhex(path), loop=False) for path in PATHS.values())
+    assert (taken.taken_branches, not_taken.taken_branches) == (2, 1)
+    assert taken.timed.hex() == PATHS["taken"]
+    assert [line for line in disassemble(taken.code) if line != "int3"] == [
+        "testb $1, (%rsi)",
+        "jno .+61",
+        "imulq %rax, %rax",
+        "testq %rax, (%rdi)",
+        "jo .+2",
+    ]
+
+
+def test_each_path_is_timed_its_own_way(measure):
+    one, two, calls = measure([*PATHS.values(), "e800000000" "7402" "ebf7"])  # fmt: skip
+    assert (one.cycles, two.cycles) == pytest.approx((3, 6), rel=0.25)
+    assert calls.error == "it calls a function"
+
+
 @given(st.binary(max_size=24), st.booleans())
 def test_any_bytes_give_a_program_or_a_reason(block, loop):
     try:
@@ -122,23 +148,27 @@ def test_any_bytes_give_a_program_or_a_reason(block, loop):
 def rounds(canary_ticks, long_ticks):
     results = np.zeros(1, harness.RESULT)
     results["rounds"] = harness.ROUNDS
-    results["ticks"] = [164, 932, 0, 1100, 0]
-    results["ticks"][0, :, harness.Run.CANARY] = canary_ticks
+    results["ticks"] = [164, 932, 0, 1600, 1100, 0]
+    results["ticks"][0, :, harness.Run.WIDE_CANARY] = canary_ticks
     results["ticks"][0, :, harness.Run.LONG] = long_ticks
     return results
 
 
 def test_disturbed_rounds_are_left_out():
-    quiet = 100 + harness.CANARY_INSTRUCTIONS / 6
+    quiet = 100 + harness.WIDE_CANARY_INSTRUCTIONS / 6
+    limits = np.array([620, 1620])
     shared = np.arange(harness.ROUNDS) > 15
     interrupted = 9000 * (np.arange(harness.ROUNDS) == 5)
-    samples = samples_of(rounds(quiet + 500 * shared, 3100 + 900 * shared + interrupted), 6)
+    samples = samples_of(rounds(quiet + 500 * shared, 3100 + 900 * shared + interrupted), limits)
     assert estimate(samples, 1000, loop=False).cycles == pytest.approx(2)
-    assert np.isnan(samples_of(rounds(2 * quiet, 3100), 6)).all()
+    assert np.isnan(samples_of(rounds(2 * quiet, 3100), limits)).all()
+    throttled = rounds(quiet, 3100)
+    throttled["ticks"][0, :, harness.Run.TIGHT_CANARY] = 1900
+    assert np.isnan(samples_of(throttled, limits)).all()
 
 
 def test_a_machine_that_is_never_quiet_gives_no_number(machine):
-    unreachable = Machine(machine.cpu, machine.harness, 3 * machine.quiet_width)
+    unreachable = Machine(machine.cpu, machine.harness, 3 * machine.quiet_width, patience=0.2)
     (found,) = Meter(unreachable).measure([b"\x90"], UNROLLED)
     assert (found.cycles, found.error) == (None, TOO_NOISY)
 

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llearn.blocks import Labels, Model, find_model, fit_model, predict_blocks
-from llearn.blocks.model.file import SHIPPED
+from llearn.blocks.model.catalog import SHIPPED, model_from_tables
 from llearn.blocks.x86.code import MachineCode
 from llearn.blocks.x86.common import load_common
 from llearn.blocks.x86.decoder import Decoder
@@ -27,7 +27,7 @@ def test_a_fit_learns_what_the_bounds_miss_despite_impossible_labels(toolchain, 
     counts = [generator.randint(1, 6) for _ in range(1500)]
     cycles = [400.0 * count if generator.random() > 0.05 else 1.0 for count in counts]
     table = pa.table({"hex": [MULTIPLY * n for n in counts] + [REPEAT], "cycles": [*cycles, 9e6]})
-    fit_model(Model.from_llvm("skylake", toolchain), Labels.from_tables([table])).save(
+    fit_model(model_from_tables("skylake", toolchain), Labels.from_tables([table])).save(
         tmp_path / "m.safetensors"
     )
     predictions = predict_blocks([MULTIPLY * 3], str(tmp_path / "m.safetensors"), memory="bhive")

@@ -102,9 +102,13 @@ def test_a_lacked_instruction_is_an_error(predict):
 @pytest.mark.parametrize(
     ("cpu", "cycles"), [("znver2", 3), ("icelake-server", 4), ("alderlake", 4)]
 )
-def test_other_cpus_get_the_bounds_alone(predict, cpu, cycles):
+def test_other_cpus_are_marked_as_not_fitted(predict, cpu, cycles):
     row = predict("vmulps %ymm0, %ymm0, %ymm0", cpu)
-    assert (row["cycles"], row["fitted"], row["cpu"]) == (cycles, False, cpu)
+    assert (row["cycles"], row["fitted"], row["cpu"]) == (
+        pytest.approx(cycles, rel=0.05),
+        False,
+        cpu,
+    )
 
 
 @pytest.mark.parametrize("job_count", [1, 3])

@@ -9,7 +9,8 @@ lazy from scipy.stats import kendalltau
 
 from llearn.blocks.evaluation.mca import mca_cycles
 from llearn.blocks.io.labels import Labels
-from llearn.blocks.model.file import SETTINGS, Model
+from llearn.blocks.model.correction import SETTINGS
+from llearn.blocks.model.file import Model
 from llearn.blocks.predict.bounds.analysis import Bound, Count
 from llearn.blocks.predict.bounds.events import Event
 from llearn.blocks.predict.predictor import Predictions, Predictor

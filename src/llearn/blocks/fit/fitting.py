@@ -1,6 +1,8 @@
 """Fit a model to this machine, or to a table of labels."""
 
 import datetime
+import functools
+import operator
 import re
 import shutil
 import time
@@ -14,28 +16,32 @@ from llearn.blocks.evaluation.scores import Evaluation, evaluate
 from llearn.blocks.extract.extraction import is_binary
 from llearn.blocks.fit.gather import gather_blocks
 from llearn.blocks.fit.pipeline import BoundsLoss, fit_pipeline
-from llearn.blocks.fit.tables import fit_tables
+from llearn.blocks.fit.probes import probes
+from llearn.blocks.fit.tables import TimedProbes, fit_tables, time_probes
 from llearn.blocks.fit.trees import fit_model
 from llearn.blocks.io.labels import Labels
 from llearn.blocks.measure.machine import Machine
 from llearn.blocks.measure.meter import Meter, resuming
-from llearn.blocks.model.file import (
-    SETTINGS,
-    SUFFIX,
-    Model,
-    Setting,
+from llearn.blocks.model.catalog import (
     find_model,
     fitted_models,
     host_cpu,
     unfitted_model,
     user_models,
 )
+from llearn.blocks.model.correction import SETTINGS, Setting
+from llearn.blocks.model.file import SUFFIX, Model
+from llearn.blocks.model.schedule import LACKED
 from llearn.blocks.predict.bounds.analysis import Bound
+from llearn.blocks.predict.bounds.timing import forms_of
 from llearn.blocks.predict.predictor import predict_blocks
+from llearn.blocks.x86.decoder import Decoder
 from llearn.core import Jobs, Toolchain, UserError
 from llearn.core.jobs import ALL_CORES
 
 MINUTES = 3.0
+_QUICK_MINUTES = 0.25
+_PATIENCE_SECONDS = 120
 _BLOCKS_A_MINUTE = 20_000
 # The settings take turns, so that each has its share whenever the time runs out.
 _BLOCKS_PER_TURN = {
@@ -57,6 +63,7 @@ class FitSummary:
     impossible: int
     """How many labels were left out because no such CPU could have given them."""
     held_out: Evaluation
+    notes: Sequence[str] = ()
 
 
 def fit_host(
@@ -65,6 +72,7 @@ def fit_host(
     *,
     binaries: Sequence[Path] = (),
     minutes: float = MINUTES,
+    quick: bool = False,
     output: Path | None = None,
     seed: int = 0,
     jobs: Jobs = ALL_CORES,
@@ -72,29 +80,41 @@ def fit_host(
     """Fit a model to this machine.
 
     It measures blocks of `binaries` and of the system's libraries for up to `minutes`, and then
-    each form of instruction on its own.
+    each form of instruction on its own. A `quick` fit measures fewer blocks, and only their forms.
     """
     if not 0 < minutes <= 600:
         raise UserError(f"Cannot measure for {minutes:g} minutes.", "Give --minutes up to 600.")
     name = name or host_cpu()
     path = _destination(name, output)
-    machine = Machine.prepare(toolchain)
+    minutes = min(minutes, _QUICK_MINUTES) if quick else minutes
+    machine = Machine.prepare(toolchain) if quick else Machine.prepare(toolchain, _PATIENCE_SECONDS)
     model = unfitted_model(machine.cpu, toolchain)
     model = replace(model, pipeline=model.pipeline._replace(issue_width=machine.issue_width))
     blocks = gather_blocks(round(minutes * _BLOCKS_A_MINUTE), binaries, seed, jobs.progress)
     with resuming(machine, path, jobs) as meter:
         labels = _measure_in_turns(blocks, meter, time.monotonic() + 60 * minutes)
-        loss = BoundsLoss(labels[~labels.held_out()], seed)
-        model = fit_pipeline(model, loss, {"issue_width"})
-        # The measured tables replace LLVM's only if they explain the blocks at least as well.
-        model = min(fit_tables(model, meter), model, key=loss)
+        wanted = _forms_in(labels) if quick else np.flatnonzero(model.schedule.latency != LACKED)
+        timed = time_probes([probe for probe in probes() if probe.form in wanted], meter)
+        jobs.progress("fit", 0, 0)
+        model = fit_to_measurements(model, labels, timed, seed)
         provenance = {
             "labels": "the libraries of the machine that it was fitted on",
             "measured_on": machine.cpu,
             "processor": _processor(),
         }
         model = replace(model, cpu=name, provenance=model.provenance | provenance)
-        return _finish(model, labels, {"issue_width"}, path, toolchain, seed, jobs)
+        summary = _finish(model, labels, path, toolchain, seed, jobs)
+    return replace(summary, notes=machine.notes())
+
+
+def fit_to_measurements(model: Model, labels: Labels, timed: TimedProbes, seed: int) -> Model:
+    """Fit the tables, the pipeline and the trees to blocks and probes from one machine."""
+    training = labels[_are_possible(labels, model) & ~labels.held_out()]
+    loss = BoundsLoss(training, seed)
+    # What a probe says of its form depends on the pipeline, so the tables are fitted once more.
+    pipeline = fit_pipeline(fit_tables(model, timed), loss, {"issue_width"}).pipeline
+    model = fit_tables(replace(model, pipeline=pipeline), timed)
+    return fit_model(model, training + timed.labels(), seed)
 
 
 def fit_labels(
@@ -128,7 +148,10 @@ def fit_labels(
         "measured_on": measured_on,
     }
     model = replace(model, cpu=name, fitted={}, provenance=provenance)
-    return _finish(model, labels, (), path, toolchain, seed, jobs)
+    jobs.progress("fit", 0, 0)
+    training = labels[_are_possible(labels, model) & ~labels.held_out()]
+    model = fit_model(fit_pipeline(model, BoundsLoss(training, seed)), training, seed)
+    return _finish(model, labels, path, toolchain, seed, jobs)
 
 
 def sort_inputs(path: Path | None, binaries: list[Path]) -> tuple[Path | None, list[Path]]:
@@ -149,22 +172,32 @@ def _destination(name: str, output: Path | None) -> Path:
     return output or user_models() / f"{name}{SUFFIX}"
 
 
+def measured_labels(blocks: list[bytes], meter: Meter, setting: Setting) -> Labels:
+    """Measure blocks, and give those that ran as labels."""
+    pairs = zip(blocks, meter.measure(blocks, setting), strict=True)
+    timed = [(found.timed_hex or block.hex(), found) for block, found in pairs if found.cycles]
+    # A block that ends in a backward branch ran as a loop in any setting.
+    settings = [SETTINGS.index(setting._replace(loop=found.loop)) for _, found in timed]
+    return Labels(
+        np.array([code for code, _ in timed], object),
+        np.array([found.cycles for _, found in timed], np.float64),
+        np.array(settings, np.int64),
+    )
+
+
 def _measure_in_turns(blocks: list[bytes], meter: Meter, deadline: float) -> Labels:
-    rows = []
+    turns = []
     while blocks and time.monotonic() < deadline:
         for setting, count in _BLOCKS_PER_TURN.items():
             turn, blocks = blocks[:count], blocks[count:]
-            for block, measurement in zip(turn, meter.measure(turn, setting), strict=True):
-                if measurement.cycles:
-                    timed_hex = measurement.timed_hex or block.hex()
-                    # A block that ends in a backward branch ran as a loop in any setting.
-                    ran_as = Setting(setting.memory, measurement.loop)
-                    rows.append((timed_hex, measurement.cycles, ran_as))
-    if not rows:
+            turns.append(measured_labels(turn, meter, setting))
+    if not any(turns):
         raise UserError("This machine's libraries gave no blocks.", "Name programs with --binary.")
-    codes, cycles, settings = zip(*rows, strict=True)
-    numbers = np.array([SETTINGS.index(setting) for setting in settings])
-    return Labels(np.array(codes, object), np.array(cycles), numbers)
+    return functools.reduce(operator.add, turns)
+
+
+def _forms_in(labels: Labels) -> np.ndarray:
+    return np.unique(forms_of(Decoder(use_common=False).decode(labels.code()).templates))
 
 
 def _starting_points(cpus: Collection[str], name: str, toolchain: Toolchain) -> list[Model]:
@@ -184,17 +217,14 @@ def _starting_points(cpus: Collection[str], name: str, toolchain: Toolchain) -> 
 def _finish(
     model: Model,
     labels: Labels,
-    fixed: Collection[str],
     path: Path,
     toolchain: Toolchain,
     seed: int,
     jobs: Jobs,
 ) -> FitSummary:
-    """Fit the pipeline, but for its `fixed` fields, and the trees. Save the model and score it."""
-    jobs.progress("fit", 0, 0)
+    """Save a model, and score it on the labels that it was not fitted on."""
     possible = labels[_are_possible(labels, model)]
     training, unseen = possible[~possible.held_out()], possible[possible.held_out()]
-    model = fit_model(fit_pipeline(model, BoundsLoss(training, seed), fixed), training, seed)
     provenance = {"rows": len(training), "date": datetime.date.today().isoformat()}
     model = replace(model, provenance=model.provenance | provenance)
     if path.is_file() and path.parent == user_models():

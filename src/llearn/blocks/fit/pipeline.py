@@ -19,6 +19,7 @@ _CHOICES: dict[str, Sequence[Any]] = {
     "decoders": (4, 6, 8),
     "decode_width": (4, 5, 6, 8),
     "cache_width": (4, 6, 8, 12),
+    "loop_buffer_size": (0, 64),
     "load_latency": (4, 5, 6),
     "chase_latency": (3, 4, 5),
     "index_latency": (0, 1),
@@ -32,12 +33,12 @@ _CHOICES: dict[str, Sequence[Any]] = {
     "atomic_cycles": (6, 8, 12, 18, 22),
     "repeat_cycles": (5, 10, 25, 40),
     **dict.fromkeys(
-        ("renames_memory", "eliminates_moves", "popcnt_waits_for_target"),
+        ("renames_memory", "eliminates_moves", "fuses_arithmetic", "popcnt_waits_for_target"),
         (False, True),
     ),
     "issue_width": (2, 3, 4, 5, 6, 8),  # It goes last, or it would stand in for the decoders.
 }
-_MOST_LABELS = 30_000
+_MOST_LABELS = 15_000
 _SWEEPS = 2
 _LARGEST_LOG_ERROR = 1.0
 _LEAST_IMPROVEMENT = 0.0005

@@ -1,103 +1,153 @@
-"""Correct LLVM's scheduling tables by timing each form of instruction on this machine."""
+"""Correct a model's tables by timing each form of instruction on this machine."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from llearn.blocks.fit.probes import probes
+from llearn.blocks.fit.probes import HELPER_FORMS, Probe
+from llearn.blocks.io.labels import Labels
 from llearn.blocks.measure.meter import Meter
-from llearn.blocks.model.file import Model, Setting
-from llearn.blocks.model.schedule import LOAD_FORM, STORE_FORM
+from llearn.blocks.model.correction import SETTINGS, Setting
+from llearn.blocks.model.costs import TOLERANCE, Cost, set_cost
+from llearn.blocks.model.file import Model
+from llearn.blocks.model.schedule import UNKNOWN, Schedule, Source
 from llearn.blocks.predict.bounds.analysis import Bound
-from llearn.blocks.predict.bounds.timing import MemoryPorts
 from llearn.blocks.predict.predictor import predict_blocks
 from llearn.core.kernel import Array
 
-_TOLERANCE = 1.15
+_UNROLLED, _AS_A_LOOP = Setting("distinct", loop=False), Setting("distinct", loop=True)
+# A chain that is quicker than this is none: the core saw that the result is always the same.
+_LEAST_CHAIN_CYCLES = 0.75
 
 
-class _TimedProbe(NamedTuple):
-    form: int
-    block: bytes
-    cycles: float
+@dataclass(frozen=True)
+class TimedProbes:
+    """Probes, with the cycles of each of their blocks. NaN stands for one that was not timed."""
+
+    probes: list[Probe]
+    alone: Array
+    chain: Array
+    burst: Array
+
+    def labels(self) -> Labels:
+        """The blocks that were timed, as labels."""
+        blocks = [
+            getattr(probe, kind) or b""
+            for kind in ("alone", "chain", "burst")
+            for probe in self.probes
+        ]
+        cycles = np.concatenate([self.alone, self.chain, self.burst])
+        settings = [SETTINGS.index(setting) for setting in (_UNROLLED, _UNROLLED, _AS_A_LOOP)]
+        codes = np.array([block.hex() for block in blocks], object)
+        return Labels(codes, cycles, np.repeat(settings, len(self.probes)))[cycles > 0]
 
 
-def fit_tables(model: Model, meter: Meter) -> Model:
-    """Replace LLVM's latencies and throughputs with measured ones, where they differ."""
-    all_probes = list(probes(model.schedule))
-    chains = [(probe.form, block) for probe in all_probes for block in probe.chains]
-    bursts = [(probe.form, probe.burst) for probe in all_probes]
-    timed_chains = _timed(chains, meter, loop=False)
-    timed_bursts = _timed(bursts, meter, loop=True)  # Unrolled, they would time the decoders.
-    model = _with_latencies(model, timed_chains)
-    # The plain load and store go first, since every other form's memory ports follow from theirs.
-    moves = [burst for burst in timed_bursts if burst.form in (LOAD_FORM, STORE_FORM)]
-    model = _with_throughputs(model, moves, ~MemoryPorts(model.schedule).computes)
-    return _with_throughputs(model, timed_bursts, MemoryPorts(model.schedule).computes)
+def time_probes(probes: Sequence[Probe], meter: Meter) -> TimedProbes:
+    """Time probes, and keep those that ran. Bursts are loops, or they would time the decoders."""
+
+    def timed(blocks: list[bytes], setting: Setting) -> Array:
+        measurements = meter.measure(blocks, setting, "instructions")
+        return np.array([measurement.cycles or np.nan for measurement in measurements])
+
+    alone = timed([probe.alone for probe in probes], _UNROLLED)
+    running = [probe for probe, cycles in zip(probes, alone, strict=True) if cycles > 0]
+    chain = timed([probe.chain or b"" for probe in running], _UNROLLED)
+    burst = timed([probe.burst for probe in running], _AS_A_LOOP)
+    return TimedProbes(running, alone[alone > 0], chain, burst)
 
 
-def _timed(blocks: list[tuple[int, bytes]], meter: Meter, *, loop: bool) -> list[_TimedProbe]:
-    """Measure blocks, each given with its form. Those that cannot be measured are left out."""
-    setting = Setting("distinct", loop)
-    measurements = meter.measure([block for _, block in blocks], setting, "instructions")
-    return [
-        _TimedProbe(form, block, measurement.cycles)
-        for (form, block), measurement in zip(blocks, measurements, strict=True)
-        if measurement.cycles
-    ]
+def fit_tables(model: Model, timed: TimedProbes) -> Model:
+    """Give each form the latencies and the throughput that explain its probes."""
+    model = replace(model, schedule=model.schedule.copy())
+    forms = np.array([probe.form for probe in timed.probes], np.int64)
+    copies = np.array([probe.copies for probe in timed.probes])
+    throughput = np.fmin(timed.burst / copies, np.fmin(timed.alone, timed.chain))
+    _replace_placeholders(model.schedule, forms, throughput)
+    _fit_latencies(model, timed, forms, throughput)
+    _fit_throughputs(model, timed, copies, throughput)
+    model.schedule.source[forms] = Source.MEASURED
+    return model
 
 
-def _with_latencies(model: Model, chains: list[_TimedProbe]) -> Model:
-    """Take a chain's cycles as its form's latency, if the model says that this is what it shows."""
-    latency = model.schedule.latency.copy()
-    bounds = predict_blocks([chain.block for chain in chains], model).analysis.bounds
-    # A form's first chain is its plainest, so that one is written last.
-    for chain, bound in zip(chains[::-1], bounds[::-1, Bound.DEPENDENCIES], strict=True):
-        if bound == model.schedule.latency[chain.form] > 0:
-            latency[chain.form] = max(1, round(chain.cycles))
-    return replace(model, schedule=replace(model.schedule, latency=latency))
+def _replace_placeholders(schedule: Schedule, forms: Array, throughput: Array) -> None:
+    """Start each form of which nothing is known as one that does not overlap with itself."""
+    is_blank = (schedule.source[forms] == Source.PLACEHOLDER) | (schedule.latency[forms] <= UNKNOWN)
+    for form, cycles in zip(forms[is_blank], throughput[is_blank], strict=True):
+        latency = min(np.ceil(cycles), np.iinfo(schedule.latency.dtype).max / 2)
+        set_cost(schedule, form, Cost(latency, cycles, latency), Source.MEASURED)
 
 
-def _with_throughputs(model: Model, bursts: list[_TimedProbe], adjustable: Array) -> Model:
-    """Match each form's throughput to its burst's, by changing its use of `adjustable` groups."""
-    groups = model.schedule.groups
-    usage, micro_ops = model.schedule.usage.copy(), model.schedule.micro_ops.copy()
-    predictions = predict_blocks([burst.block for burst in bursts], model, loop=True)
-    bounds = predictions.analysis.bounds.max(axis=1)
-    for (form, _, cycles), bound, length in zip(bursts, bounds, predictions.lengths, strict=True):
-        measured, predicted = cycles / length, bound / length
-        is_overestimate = predicted > measured * _TOLERANCE
-        if is_overestimate:
-            issue_slots = max(1, round(measured * model.pipeline.issue_width))
-            micro_ops[form] = min(micro_ops[form], issue_slots)
-        if is_overestimate or predicted < measured / _TOLERANCE:
-            usage[form] = _rescaled(usage[form], groups, adjustable, measured, is_overestimate)
-    return replace(model, schedule=replace(model.schedule, usage=usage, micro_ops=micro_ops))
+def _fit_latencies(model: Model, timed: TimedProbes, forms: Array, throughput: Array) -> None:
+    """Set, in place, the latency from each form's sources, and that from its destination."""
+    schedule = model.schedule
+    schedule.target_slack[forms] = 0
+    alone, chains = (
+        [probe.alone for probe in timed.probes],
+        [probe.chain or b"" for probe in timed.probes],
+    )
+    by_itself = _implied_latency(model, alone, forms, timed.alone, throughput)
+    by_source = _implied_latency(model, chains, forms, timed.chain, throughput)
+    # Where only the chain through the destination was timed, that from the sources may be longer.
+    is_through_target = _chain_growth(model, alone, forms, slack=1)[1] == 0
+    has_other_source = np.array([probe.has_other_source for probe in timed.probes], np.bool_)
+    untimed = is_through_target & has_other_source & np.isnan(by_source)
+    latency = np.fmax(by_itself, by_source)
+    known = ~np.isnan(latency)
+    schedule.latency[forms[known & ~untimed]] = latency[known & ~untimed]
+    # A load and its operation have the latency of the same operation on a register.
+    twins = forms & ~1
+    is_twinned = np.isin(twins, forms[~np.isnan(by_source)]) & np.isnan(by_source)
+    is_twinned &= (schedule.latency[forms] > 0) & (untimed | ~known)
+    schedule.latency[forms[is_twinned]] = schedule.latency[twins[is_twinned]]
+    schedule.latency[forms[untimed]] = np.fmax(schedule.latency[forms], latency)[untimed]
+    has_slack = is_through_target & ~np.isnan(by_itself)
+    schedule.target_slack[forms[has_slack]] = (schedule.latency[forms] - by_itself)[has_slack]
 
 
-def _rescaled(
-    usage: Array, groups: Array, adjustable: Array, cycles: float, is_overestimate: bool
+def _implied_latency(
+    model: Model, blocks: list[bytes], forms: Array, measured: Array, throughput: Array
 ) -> Array:
-    """Change one form's usage of groups, so that it takes `cycles` for each instruction.
+    """The latency with which each block's chain would take its measured time. NaN if it has none.
 
-    An overestimate lowers every group that is too busy, and an underestimate raises the busiest.
-    Usage is in whole cycles, so it may move to a subset or superset of the units that fits better.
+    If the form's throughput explains the time as well, then that only puts a limit on its latency.
     """
-    sizes = np.bitwise_count(groups)
-    pressure = np.where(adjustable, usage / sizes, 0)
-    if is_overestimate:
-        is_wrong = pressure > cycles * _TOLERANCE
-    else:
-        is_wrong = np.arange(len(usage)) == pressure.argmax()
-    needed = np.maximum(1, np.round(cycles * sizes))
-    rounding_error = np.abs(np.log(needed / sizes / cycles))
-    changed = usage.copy()
-    for group in np.flatnonzero(is_wrong & (pressure > 0)):
-        common = groups & groups[group]
-        is_candidate = adjustable & ((common == groups) | (common == groups[group]))
-        cost_of_moving = np.where(groups == groups[group], 0, np.log(_TOLERANCE))
-        best = np.where(is_candidate, rounding_error + cost_of_moving, np.inf).argmin()
-        changed[group] = 0
-        changed[best] = max(changed[best], min(needed[best], np.iinfo(usage.dtype).max))
-    return changed
+    bound, growth = _chain_growth(model, blocks, forms, slack=0)
+    is_chain = (growth > 0) & (measured > _LEAST_CHAIN_CYCLES)
+    current = model.schedule.latency[forms]
+    implied = np.round(current + (measured - bound) / np.where(is_chain, growth, np.nan))
+    is_limit = measured < throughput * TOLERANCE
+    return np.asarray(np.maximum(np.where(is_limit, np.minimum(implied, current), implied), 0))
+
+
+def _chain_growth(
+    model: Model, blocks: list[bytes], forms: Array, slack: int
+) -> tuple[Array, Array]:
+    """Each block's dependency bound, and how it grows with a cycle more of its form's latency."""
+    slower = model.schedule.copy()
+    changed = np.setdiff1d(forms, HELPER_FORMS)
+    slower.latency[changed] += 1
+    slower.target_slack[changed] += slack
+    before, after = (
+        predict_blocks(blocks, replace(model, schedule=schedule)).analysis.bounds[
+            :, Bound.DEPENDENCIES
+        ]
+        for schedule in (model.schedule, slower)
+    )
+    return before, after - before
+
+
+def _fit_throughputs(model: Model, timed: TimedProbes, copies: Array, throughput: Array) -> None:
+    """Set, in place, each form's use of units, where the bounds of its burst are off."""
+    schedule = model.schedule
+    analysis = predict_blocks([probe.burst for probe in timed.probes], model, loop=True).analysis
+    for probe, bounds, cycles in zip(
+        timed.probes, analysis.bounds / copies[:, None], throughput, strict=True
+    ):
+        micro_ops = min(
+            schedule.micro_ops[probe.form], max(1, round(cycles * model.pipeline.decoders))
+        )
+        is_too_wide = bounds[Bound.ISSUE] > cycles * TOLERANCE
+        is_off = bounds[Bound.PORTS] > cycles * TOLERANCE or bounds.max() < cycles / TOLERANCE
+        cost = Cost(None, cycles if is_off else None, micro_ops if is_too_wide else None)
+        set_cost(schedule, probe.form, cost, Source.MEASURED)

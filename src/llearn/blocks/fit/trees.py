@@ -7,17 +7,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from llearn.blocks.io.labels import Labels
-from llearn.blocks.model.file import (
+from llearn.blocks.model.correction import (
     BORROWED_FACTORS,
     INTERVAL_CLASSES,
-    Fitted,
-    Model,
+    Correction,
     Setting,
     interval_classes,
 )
+from llearn.blocks.model.file import Model
 from llearn.blocks.predict.bounds.analysis import Analysis
 from llearn.blocks.predict.bounds.events import HARNESS_EVENTS
-from llearn.blocks.predict.predictor import Predictor
+from llearn.blocks.predict.predictor import Predictor, predict_blocks
 from llearn.blocks.predict.residual import Forest, features_of
 from llearn.core import UserError
 from llearn.core.kernel import Array
@@ -27,8 +27,8 @@ MIN_LABELS = 100
 _LEAVES = 128  # With its 127 splits, a tree's nodes can be numbered in one byte.
 _FEWEST_TREES, _MOST_TREES, _MOST_BORROWED_TREES = 60, 600, 60
 _LABELS_PER_TREE = 20
-# A label whose log ratio to the bound is outside this range is a faulty measurement. It is clipped.
-_RESIDUAL_RANGE = (-2.0, 3.0)
+# A label whose ratio to the bound is outside this range is a faulty measurement. It is clipped.
+_FACTORS = (0.14, 20.0)
 _SMOOTH_BELOW = 0.03
 _CALIBRATION_SHARE = 0.1
 _FEWEST_FOR_AN_INTERVAL = 50
@@ -36,12 +36,14 @@ _INTERVAL_QUANTILES = (0.05, 0.95)
 
 
 @dataclass(frozen=True)
-class _Examples:
+class Examples:
+    """Analysed blocks, with their measured cycles."""
+
     analysis: Analysis
     cycles: Array
 
-    def __getitem__(self, rows: Array) -> _Examples:
-        return _Examples(self.analysis[rows], self.cycles[rows])
+    def __getitem__(self, rows: Array) -> Examples:
+        return Examples(self.analysis[rows], self.cycles[rows])
 
 
 def fit_model(model: Model, labels: Labels, seed: int = 0) -> Model:
@@ -53,16 +55,15 @@ def fit_model(model: Model, labels: Labels, seed: int = 0) -> Model:
     fitted = {}
     for setting in labels.settings():
         part = labels.measured_in(setting)
-        examples = _examples(model, part, setting)
+        examples = examples_of(model, part, setting)
         if len(examples.cycles) < MIN_LABELS:
             continue
         fitted[setting] = _fit(examples, seed, borrowed=False)
         distinct = Setting("distinct", setting.loop)
         if distinct not in labels.settings():
-            unaliased = _examples(model, part, distinct)
-            unaliased = unaliased[_unaffected(examples.analysis, unaliased.analysis)]
-            if len(unaliased.cycles) >= MIN_LABELS:
-                fitted[distinct] = _fit(unaliased, seed, borrowed=True)
+            examples = examples_of(model, unaliased(model, part, setting.loop), distinct)
+            if len(examples.cycles) >= MIN_LABELS:
+                fitted[distinct] = _fit(examples, seed, borrowed=True)
     if not fitted:
         raise UserError(
             f"Fewer than {MIN_LABELS} of the labels are of blocks that {model.cpu} can run.",
@@ -71,27 +72,35 @@ def fit_model(model: Model, labels: Labels, seed: int = 0) -> Model:
     return replace(model, fitted=fitted)
 
 
-def _examples(model: Model, labels: Labels, setting: Setting) -> _Examples:
+def examples_of(model: Model, labels: Labels, setting: Setting) -> Examples:
     """Analyse the labelled blocks that the CPU can run in this setting."""
     predictor = Predictor(model, memory=setting.memory, loop=setting.loop)
     costed = predictor.decode(labels.code())
     analysis, loops = predictor.analyse(costed)
     usable = loops == setting.loop
     usable[list(costed.errors(model.cpu))] = False
-    return _Examples(analysis, labels.cycles)[usable]
+    return Examples(analysis, labels.cycles)[usable]
 
 
-def _unaffected(in_harness: Analysis, with_distinct_memory: Analysis) -> Array:
-    """A mask of the blocks that take the same time under either memory assumption."""
+def unaliased(model: Model, labels: Labels, loop: bool) -> Labels:
+    """The labels of the blocks that take the same time under either memory assumption."""
+    in_harness, apart = (
+        predict_blocks(labels.hex.tolist(), model, memory=memory, loop=loop).analysis
+        for memory in ("bhive", "distinct")
+    )
     same = (in_harness.events[:, HARNESS_EVENTS] < 0.05).all(axis=1)
-    return np.asarray(same & (in_harness.bounds == with_distinct_memory.bounds).all(axis=1))
+    return labels[same & (in_harness.bounds == apart.bounds).all(axis=1)]
 
 
-def _fit(examples: _Examples, seed: int, *, borrowed: bool) -> Fitted:
+def _fit(examples: Examples, seed: int, *, borrowed: bool) -> Correction:
     """Fit trees on all rows. The intervals come from a first fit, on rows that it left out."""
+    most_trees, factors = (
+        (_MOST_BORROWED_TREES, BORROWED_FACTORS) if borrowed else (_MOST_TREES, _FACTORS)
+    )
+    trees = min(most_trees, max(_FEWEST_TREES, len(examples.cycles) // _LABELS_PER_TREE))
     is_calibration = np.random.default_rng(seed).random(len(examples.cycles)) < _CALIBRATION_SHARE
     unseen = examples[is_calibration]
-    partial_fit = Fitted(_train(examples[~is_calibration], seed, borrowed), np.empty(0), borrowed)
+    partial_fit = Correction(train(examples[~is_calibration], trees, factors, seed), None, borrowed)
     ratios = unseen.cycles / partial_fit.cycles(unseen.analysis)
     classes = interval_classes(unseen.analysis)
     groups = (ratios[classes == number] for number in range(INTERVAL_CLASSES))
@@ -99,12 +108,20 @@ def _fit(examples: _Examples, seed: int, *, borrowed: bool) -> Fitted:
         np.quantile(group if len(group) >= _FEWEST_FOR_AN_INTERVAL else ratios, _INTERVAL_QUANTILES)
         for group in groups
     ]
-    return Fitted(_train(examples, seed, borrowed), np.array(interval, np.float32), borrowed)
+    return Correction(
+        train(examples, trees, factors, seed), np.array(interval, np.float32), borrowed
+    )
 
 
-def _train(examples: _Examples, seed: int, borrowed: bool) -> Forest:
-    limits = np.log(BORROWED_FACTORS) if borrowed else _RESIDUAL_RANGE
-    target = np.clip(np.log(examples.cycles / examples.analysis.bounds.max(axis=1)), *limits)
+def train(
+    examples: Examples,
+    trees: int,
+    factors: tuple[float, float],
+    seed: int,
+    least_in_a_leaf: int = 6,
+) -> Forest:
+    """Fit trees to the ratio of cycles to the largest bound, clipped to `factors`."""
+    target = np.log(np.clip(examples.cycles / examples.analysis.bounds.max(axis=1), *factors))
 
     def relative_error(predicted: Array, _: object) -> tuple[Array, Array]:
         """LightGBM's gradient and weight for the percentage error, as reweighted least squares."""
@@ -116,15 +133,13 @@ def _train(examples: _Examples, seed: int, borrowed: bool) -> Forest:
         "objective": relative_error,
         "num_leaves": _LEAVES,
         "learning_rate": 0.08,
-        "min_data_in_leaf": 6,
+        "min_data_in_leaf": least_in_a_leaf,
         "feature_fraction": 0.5,
         "seed": seed,
         "deterministic": True,
         "force_col_wise": True,
         "verbose": -1,
     }
-    most_trees = _MOST_BORROWED_TREES if borrowed else _MOST_TREES
-    trees = min(most_trees, max(_FEWEST_TREES, len(target) // _LABELS_PER_TREE))
     features = features_of(examples.analysis).T.astype(np.float32)
     return _as_forest(fit_trees(features, target, trees, parameters))
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from llearn.blocks.io.inputs import BlockStream
-from llearn.blocks.model.file import SETTINGS, Setting
+from llearn.blocks.model.correction import SETTINGS, Setting
 from llearn.blocks.predict.tables import ITERATIONS_IN_TABLES
 from llearn.blocks.x86.code import MachineCode
 from llearn.core import UserError
@@ -63,6 +63,14 @@ class Labels:
 
     def __getitem__(self, rows: Array) -> Labels:
         return Labels(self.hex[rows], self.cycles[rows], self.setting[rows], self.cpus)
+
+    def __add__(self, more: Labels) -> Labels:
+        return Labels(
+            np.concatenate([self.hex, more.hex]),
+            np.concatenate([self.cycles, more.cycles]),
+            np.concatenate([self.setting, more.setting]),
+            self.cpus | more.cpus,
+        )
 
     def code(self) -> MachineCode:
         """The blocks' bytes."""

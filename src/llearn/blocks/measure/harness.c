@@ -1,7 +1,8 @@
 // Times programs that Python has prepared, each in a child process that can do nothing else.
 //
 // Standard input holds any number of `Program`s, each followed by its code. Standard output gets
-// one `Result` for each. harness.py has the same two layouts.
+// one `Result` for each. harness.py has the same two layouts. The arguments are the most cycles
+// that each of the two canaries takes on a quiet core.
 
 #define _GNU_SOURCE
 #include <asm/prctl.h>
@@ -12,6 +13,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -21,8 +23,9 @@
 #include <unistd.h>
 
 enum { PAGE = 4096, LINE = 64, MOST_PAGES = 512, CODE_BYTES = 1 << 18 };
-enum { ROUNDS = 48, FEWEST_ROUNDS = 10, TICKS_ALLOWED = 200000 };
-enum { SHORT_CHAIN, LONG_CHAIN, CANARY, SHORT, LONG, RUNS };
+enum { ROUNDS = 48, FEWEST_ROUNDS = 10, TICKS_ALLOWED = 150000, TICKS_TO_WAIT = 50000000 };
+enum { SHORT_CHAIN_CYCLES = 64, CLOCK_CYCLES = 768 };
+enum { SHORT_CHAIN, LONG_CHAIN, WIDE_CANARY, TIGHT_CANARY, SHORT, LONG, RUNS };
 enum { DONE, NOT_CONFINED, TOO_MANY_PAGES, BAD_ADDRESS, PROTECTED };
 #define CODE_AREA ((char *)0x200000000000)
 #define GOLDEN_RATIO 0x9E3779B97F4A7C15
@@ -42,16 +45,17 @@ typedef struct {
 
 static Program program;
 static Result *result; // All that a child shares with its parent.
-static int shared_page, page_count;
+static int shared_page, page_count, quiet_cycles[RUNS];
 static char *code, *pages[MOST_PAGES], *written[MOST_PAGES * PAGE / LINE], signal_stack[1 << 16];
 
 // `timed` sets every register, and counts the ticks until the code jumps to `timed_end`.
-// The long chain takes 768 cycles more than the short one, which turns ticks into cycles. The
-// canary fills the core's issue width, so it slows down whenever another thread shares that core.
+// The long chain takes 768 cycles more than the short one, which turns ticks into cycles. The wide
+// canary fills the core's issue width, and the tight one takes a branch in every cycle. They slow
+// down when another thread shares the core, or just its front end.
 // `gate` makes a system call, from the one address at which the seccomp filter allows any.
 uint32_t timed(const void *code, const uint64_t *registers);
 long gate(long a, long b, long c, long flags, long descriptor, long number);
-extern char timed_end[], short_chain[], long_chain[], canary[], gate_end[];
+extern char timed_end[], short_chain[], long_chain[], wide_canary[], tight_canary[], gate_end[];
 __asm__(".lcomm saved, 32\n"
         ".text; .p2align 4\n"
         "ones: .double 1, 1\n"
@@ -72,9 +76,11 @@ __asm__(".lcomm saved, 32\n"
         "long_chain: mov $26, %ecx; jmp 1f\n"
         "  .p2align 6; 1: .rept 16; xor %rbx, %rax; ror $7, %rax; .endr\n"
         "  dec %ecx; jnz 1b; lfence; rdtsc; jmp timed_end\n"
-        ".p2align 6; canary: mov $24, %ecx\n"
+        ".p2align 6; wide_canary: mov $24, %ecx\n"
         "  .p2align 6; 1: .rept 32; add $1, %r8d; nopl (%rax); nopl (%rax); mov %r9, %r8; .endr\n"
         "  dec %ecx; jnz 1b; lfence; rdtsc; jmp timed_end\n"
+        ".p2align 6; tight_canary: mov $1500, %ecx\n"
+        "  .p2align 6; 1: dec %ecx; jnz 1b; lfence; rdtsc; jmp timed_end\n"
         "gate: mov %rcx, %r10; mov %r9, %rax; xor %r9d, %r9d; syscall\n"
         "gate_end: ret\n");
 
@@ -101,13 +107,36 @@ static int is_fresh(const char *line) {
 
 static uint32_t time_run(int run, int round) {
   const char *start = code - round * program.entry_step;
-  const char *entries[] = {short_chain, long_chain, canary, start + program.entries[0],
-                           start + program.entries[1]};
+  const char *entries[] = {short_chain, long_chain, wide_canary, tight_canary,
+                           start + program.entries[0], start + program.entries[1]};
   if (__builtin_cpu_supports("avx"))
     __asm__ volatile("vzeroupper");
   if (program.uses_x87 && run >= SHORT)
     __asm__ volatile("fninit; fld1; fld1; fld1; fld1");
   return timed(entries[run], program.registers[run == LONG]);
+}
+
+// Whether the canaries of a round ran at full speed.
+static int is_quiet(const uint32_t *ticks) {
+  int64_t clock = (int64_t)ticks[LONG_CHAIN] - ticks[SHORT_CHAIN];
+  for (int run = WIDE_CANARY; run <= TIGHT_CANARY; run++)
+    if (((int64_t)ticks[run] - ticks[SHORT_CHAIN]) * CLOCK_CYCLES >
+        (quiet_cycles[run] - SHORT_CHAIN_CYCLES) * clock)
+      return 0;
+  return 1;
+}
+
+// A core that other guests share is still free now and then, for longer than a round takes.
+static int becomes_quiet(uint64_t deadline) {
+  for (int in_a_row = 0; in_a_row < 2;) {
+    uint32_t ticks[RUNS];
+    for (int run = 0; run < SHORT; run++)
+      ticks[run] = time_run(run, 0);
+    in_a_row = is_quiet(ticks) ? in_a_row + 1 : 0;
+    if (__builtin_ia32_rdtsc() > deadline)
+      return 0;
+  }
+  return 1;
 }
 
 // Every run starts from the same memory, so it writes the same lines. Those are put back each time.
@@ -120,13 +149,25 @@ static _Noreturn void measure(void) {
     for (char *line = pages[page]; line < pages[page] + PAGE; line += LINE)
       if (!is_fresh(line))
         written[count++] = line;
-  uint64_t spent = 0;
-  for (int round = 0; round < ROUNDS && (round < FEWEST_ROUNDS || spent < TICKS_ALLOWED); round++) {
+  uint64_t spent = 0, deadline = __builtin_ia32_rdtsc() + TICKS_TO_WAIT;
+  int quiet_rounds = 0, was_quiet = 1;
+  for (int round = 0; round < ROUNDS; round++) {
+    if ((quiet_rounds >= FEWEST_ROUNDS && spent >= TICKS_ALLOWED) ||
+        !(was_quiet || becomes_quiet(deadline)))
+      break;
+    uint32_t *ticks = result->ticks[round];
     for (int run = 0; run < RUNS; run++) {
       for (int line = 0; run >= SHORT && line < count; line++)
         refresh(written[line], LINE);
-      spent += result->ticks[round][run] = time_run(run, round);
+      ticks[run] = time_run(run, round);
     }
+    // The block runs between two runs of this canary, and the slower one counts.
+    uint32_t after = time_run(WIDE_CANARY, round);
+    if (after > ticks[WIDE_CANARY])
+      ticks[WIDE_CANARY] = after;
+    was_quiet = is_quiet(ticks);
+    quiet_rounds += was_quiet;
+    spent += was_quiet ? ticks[SHORT] + ticks[LONG] : 0;
     result->rounds = round + 1;
   }
   finish(DONE);
@@ -183,7 +224,9 @@ static int confine(void) {
               SYS_seccomp);
 }
 
-int main(void) {
+int main(int count, char **arguments) {
+  quiet_cycles[WIDE_CANARY] = atoi(arguments[1]);
+  quiet_cycles[TIGHT_CANARY] = atoi(arguments[2]);
   const int both = PROT_READ | PROT_WRITE;
   result = mmap(NULL, sizeof *result, both, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   shared_page = syscall(SYS_memfd_create, "page", 0);

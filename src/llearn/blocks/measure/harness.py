@@ -23,22 +23,24 @@ ROUNDS = 48
 SHORT_CHAIN_CYCLES = 64
 CLOCK_CYCLES = 768
 """The cycles by which the long chain is longer than the short one. This turns ticks into cycles."""
-CANARY_INSTRUCTIONS = 24 * 129
+WIDE_CANARY_INSTRUCTIONS = 24 * 129
+TIGHT_CANARY_ITERATIONS = 1500
 
 
 class Run(IntEnum):
     """What the harness times in each round.
 
-    The chains are dependent one-cycle instructions. The canary is a loop that fills the core's
-    issue width, and so slows down when another thread shares the core. SHORT and LONG run the
-    block.
+    The chains are dependent one-cycle instructions. The canaries slow down when another thread
+    shares the core: the wide one fills its issue width, and the tight one takes a branch in every
+    cycle. SHORT and LONG run the block.
     """
 
     SHORT_CHAIN = 0
     LONG_CHAIN = 1
-    CANARY = 2
-    SHORT = 3
-    LONG = 4
+    WIDE_CANARY = 2
+    TIGHT_CANARY = 3
+    SHORT = 4
+    LONG = 5
 
 
 class Exit(IntEnum):
@@ -91,9 +93,14 @@ class Harness:
         flags = ["-O2", "-fPIE", "-pie", "-fno-stack-protector", *toolchain.linking_flags]
         return cls(cached(path, lambda new: toolchain.ask("clang", *flags, _SOURCE, "-o", new)))
 
-    def run(self, programs: Sequence[bytes]) -> tuple[list[int], Array]:
-        """Run programs. Give each one's `Exit` or minus its fatal signal, and its `RESULT`."""
-        finished = run([self.path], stdin=b"".join(programs))
+    def run(self, programs: Sequence[bytes], quiet_cycles: Array) -> tuple[list[int], Array]:
+        """Run programs. Give each one's `Exit` or minus its fatal signal, and its `RESULT`.
+
+        After a round whose canaries took more than `quiet_cycles`, the next waits for quiet.
+        """
+        finished = run(
+            [self.path, *(str(round(cycles)) for cycles in quiet_cycles)], stdin=b"".join(programs)
+        )
         results = np.frombuffer(finished.stdout if finished.ok else b"", RESULT)
         endings = [os.waitstatus_to_exitcode(status) for status in results["status"].tolist()]
         if not finished.ok or Exit.NOT_CONFINED in endings:

@@ -1,18 +1,27 @@
 """Measure batches of blocks on this machine, while it is quiet."""
 
+import functools
 import math
 import os
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from llearn.blocks.measure.harness import REASONS, Exit, Harness
+from llearn.blocks.measure.harness import (
+    REASONS,
+    TIGHT_CANARY_ITERATIONS,
+    WIDE_CANARY_INSTRUCTIONS,
+    Exit,
+    Harness,
+)
 from llearn.blocks.measure.program import CannotRunError, RepeatableBlock, TimingProgram
-from llearn.blocks.measure.samples import are_enough, canary_widths, estimate, samples_of
-from llearn.blocks.model.file import Setting, host_cpu, unfitted_model
+from llearn.blocks.measure.samples import are_enough, canary_cycles, estimate, samples_of
+from llearn.blocks.model.catalog import host_cpu
+from llearn.blocks.model.correction import Setting
+from llearn.blocks.model.cpus import core_of
 from llearn.core import Toolchain, UserError
 from llearn.core.kernel import Array
 
@@ -20,9 +29,14 @@ TOO_NOISY = "the machine was too busy for a steady measurement"
 _FEWEST_SAMPLES, _MOST_TRIES = 5, 60
 _SECONDS_TO_FIND_QUIET = 10
 _LONG_ENOUGH_CYCLES = 25_000
-_PROBES = 200
-# A core that is shared all the time gives steady timings too, but at about half of its width.
-_LEAST_SHARE_OF_WIDTH, _WIDEST_ASSUMED = 0.7, 6
+_PROBES = 100
+# A core that is shared all the time gives steady timings too, but at up to 70% of its width.
+_LEAST_SHARE_OF_WIDTH, _NARROWEST_ASSUMED, _WIDEST_ASSUMED = 0.78, 2, 6
+_WIDTH_SLACK, _LOOP_SLACK = 1.15, 1.08
+# A busy host can slow a core's taken branches by this much with no other thread on it. That only
+# shows in a loop that takes fewer cycles for each than a tight one.
+_THROTTLED_SLACK, _TIGHT_CYCLES = 1.55, 2.4
+_SLOWEST_LOOP = 4
 _MEMORY_FAULTS = (Exit.TOO_MANY_PAGES, Exit.BAD_ADDRESS, Exit.PROTECTED)
 
 
@@ -49,6 +63,8 @@ class _Trial:
     program: TimingProgram
     samples: list[Array] = field(default_factory=list)
     tries: int = 0
+    is_tight: bool = False
+    """Whether it has turned out to be a loop that the rate of taken branches may limit."""
     error: str | None = None
 
     def needs_samples(self) -> bool:
@@ -56,14 +72,25 @@ class _Trial:
             return False
         return not (self.samples and are_enough(np.array(self.samples), self.repeatable.is_loop))
 
-    def record(self, ending: int, sample: Array) -> None:
-        """Take in one run of the current program: how it ended, and its short and long cycles."""
-        _, long_cycles = sample
+    def record(self, ending: int, sample: Array, was_quiet: bool) -> None:
+        """Take in one run of the current program: how it ended, and its short and long cycles.
+
+        A run that other work disturbed does not use up a try.
+        """
+        short_cycles, long_cycles = sample
+        tight_cycles = _TIGHT_CYCLES * self.repeatable.taken_branches * self.program.iterations
         if long_cycles > _LONG_ENOUGH_CYCLES and not self.program.is_shortest:
             self.program, self.samples = next(self.programs), []
+        elif (
+            ending == Exit.DONE
+            and not self.is_tight
+            and 0 < long_cycles - short_cycles < tight_cycles
+        ):
+            self.is_tight, self.samples = True, []
         elif ending == Exit.DONE:
-            self.tries += 1
-            if not np.isnan(sample).any():
+            is_usable = not np.isnan(sample).any()
+            self.tries += is_usable or was_quiet
+            if is_usable:
                 self.samples.append(sample)
         elif ending in _MEMORY_FAULTS and (another := next(self.programs, None)):
             self.program, self.samples = another, []
@@ -88,20 +115,45 @@ class Machine:
     """LLVM's name for the CPU."""
     harness: Harness
     quiet_width: float
-    """The instructions that the canary runs in a cycle, when it has a core to itself."""
+    """The instructions that the wide canary runs in a cycle, when it has a core to itself."""
+    loop_cycles: float = 1
+    """The cycles that an iteration of the tight canary then takes."""
+    patience: float = _SECONDS_TO_FIND_QUIET
+    """The seconds to wait for a quiet spell before giving up."""
 
     @classmethod
-    def prepare(cls, toolchain: Toolchain) -> Machine:
-        """Build the harness, and find the canary's speed when nothing else shares the core."""
-        harness = Harness.build(toolchain)
-        width = min(unfitted_model(host_cpu(), toolchain).pipeline.issue_width, _WIDEST_ASSUMED)
-        probe = next(RepeatableBlock(b"\x90", loop=False).programs("distinct")).data
-        deadline = time.monotonic() + _SECONDS_TO_FIND_QUIET
-        while time.monotonic() < deadline:
-            widths = canary_widths(harness.run([probe] * _PROBES)[1])
-            quiet = np.quantile(np.nanmedian(widths, axis=1), 0.75)
-            if _LEAST_SHARE_OF_WIDTH * width <= quiet < np.inf:
-                return cls(host_cpu(), harness, float(quiet))
+    def prepare(cls, toolchain: Toolchain, patience: float = _SECONDS_TO_FIND_QUIET) -> Machine:
+        """Build the harness, and find the canaries' speed when nothing else shares the core.
+
+        The tight one should take a cycle. If it never does, then the best that it did will serve.
+        """
+        harness, cpu = Harness.build(toolchain), host_cpu()
+        least_width = _LEAST_SHARE_OF_WIDTH * min(
+            core_of(cpu, _NARROWEST_ASSUMED).pipeline.issue_width, _WIDEST_ASSUMED
+        )
+        limits = np.array(
+            [WIDE_CANARY_INSTRUCTIONS / least_width, _SLOWEST_LOOP * TIGHT_CANARY_ITERATIONS]
+        )
+        start, best = time.monotonic(), None
+        while time.monotonic() - start < (patience / 2 if best else patience):
+            cycles = canary_cycles(harness.run([_idle_program()] * _PROBES, limits)[1])
+            kept = (rounds[(rounds <= limits).all(axis=1)] for rounds in cycles)
+            quiet = [np.median(rounds, axis=0) for rounds in kept if len(rounds) > _PROBES // 10]
+            if len(quiet) < _PROBES // 4:
+                continue
+            wide, tight = np.quantile(quiet, 0.25, axis=0).tolist()
+            found = cls(
+                cpu,
+                harness,
+                WIDE_CANARY_INSTRUCTIONS / wide,
+                tight / TIGHT_CANARY_ITERATIONS,
+                patience,
+            )
+            if found.loop_cycles < _LOOP_SLACK:
+                return replace(found, loop_cycles=1)
+            best = min(best or found, found, key=lambda machine: machine.loop_cycles)
+        if best:
+            return best
         raise too_noisy()
 
     @property
@@ -109,19 +161,54 @@ class Machine:
         """The core's issue width. The canary stays a little below it, because of its loop."""
         return math.ceil(self.quiet_width - 0.2)
 
+    def notes(self) -> list[str]:
+        """What a user should know before trusting this machine's figures."""
+        if self.loop_cycles == 1:
+            return []
+        return [
+            f"The shortest loop takes {self.loop_cycles:.2f} cycles here. If it should take 1, "
+            "then a busy host slows taken branches, and tight loops are timed as slower."
+        ]
+
     def measure(self, blocks: Sequence[bytes], setting: Setting) -> list[Measurement]:
         """Measure blocks. They take turns, so that each one's samples are spread over time."""
         trials = [_trial(block, setting) for block in blocks]
         waiting = [trial for trial in trials if isinstance(trial, _Trial)]
+        deadline = time.monotonic() + self.patience
         while waiting := [trial for trial in waiting if trial.needs_samples()]:
-            endings, results = self.harness.run([trial.program.data for trial in waiting])
-            samples = samples_of(results, self.quiet_width)
-            for trial, ending, sample in zip(waiting, endings, samples, strict=True):
-                trial.record(ending, sample)
+            # Tight loops wait for the rarer quiet, once nothing else is left to do.
+            if self._sample([trial for trial in waiting if not trial.is_tight] or waiting):
+                deadline = time.monotonic() + self.patience
+            elif time.monotonic() > deadline:
+                break
         return [
             trial.measurement(block) if isinstance(trial, _Trial) else trial
             for trial, block in zip(trials, blocks, strict=True)
         ]
+
+    def _sample(self, trials: list[_Trial]) -> bool:
+        """Run each trial once more, and say whether the machine was quiet enough for them."""
+        is_strict = trials[0].is_tight
+        wide = WIDE_CANARY_INSTRUCTIONS / self.quiet_width * _WIDTH_SLACK
+        tight = (
+            TIGHT_CANARY_ITERATIONS
+            * self.loop_cycles
+            * (_LOOP_SLACK if is_strict else _THROTTLED_SLACK)
+        )
+        limits = np.array([wide, tight])
+        programs = [*(trial.program.data for trial in trials), _idle_program()]
+        endings, results = self.harness.run(programs, limits)
+        *samples, idle = samples_of(results, limits)
+        was_quiet = not np.isnan(idle).any()
+        for trial, ending, sample in zip(trials, endings[:-1], samples, strict=True):
+            trial.record(ending, sample, was_quiet)
+        return was_quiet
+
+
+@functools.cache
+def _idle_program() -> bytes:
+    """A program of `nop`s, which is run only for what its canary shows."""
+    return next(RepeatableBlock(b"\x90", loop=False).programs("distinct")).data
 
 
 def too_noisy() -> UserError:

@@ -18,7 +18,7 @@ from llearn.blocks.io.inputs import INPUT_ERROR, files_behind
 from llearn.blocks.io.labels import MEASURED_SETTING
 from llearn.blocks.io.tables import check_table_name, with_results, write_table
 from llearn.blocks.measure.machine import TOO_NOISY, Machine, Measurement, separate_cores, too_noisy
-from llearn.blocks.model.file import MemoryAssumption, Setting
+from llearn.blocks.model.correction import MemoryAssumption, Setting
 from llearn.blocks.predict.tables import ITERATIONS_IN_TABLES, per_iteration
 from llearn.blocks.x86.code import MachineCode
 from llearn.core import Jobs, find_toolchain
@@ -27,7 +27,7 @@ from llearn.core.store.cache import cache_home
 from llearn.core.store.outputs import check_outputs
 
 _BLOCKS_AT_ONCE = 64
-_NOISY_BATCHES_IN_A_ROW = 8
+_NOISY_BATCHES_IN_A_ROW = 4
 
 
 class Meter:

@@ -13,7 +13,8 @@ import iced_x86 as iced
 from iced_x86 import FlowControl, Mnemonic, OpKind, RegisterExt
 
 from llearn.blocks.measure.harness import PROGRAM
-from llearn.blocks.model.file import MemoryAssumption
+from llearn.blocks.measure.paths import forced, is_path
+from llearn.blocks.model.correction import MemoryAssumption
 from llearn.blocks.predict.bounds.values import BHIVE_POINTER, BHIVE_STACK
 from llearn.blocks.x86.template import GENERAL_REGISTERS, RBP, RCX, RDX, RSP
 from llearn.blocks.x86.text import signed_64
@@ -59,13 +60,20 @@ class RepeatableBlock:
     """A block, changed at its end so that it can run again and again.
 
     A forward branch at the end becomes one that is never taken. A loop's own branch is replaced by
-    a counted one. Any other jump, call or return at the end is left out.
+    a counted one. Any other jump, call or return at the end is left out. A path through a loop has
+    its other branches forced.
     """
 
     def __init__(self, block: bytes, loop: bool) -> None:
         if len(block) > MAX_BYTES:
             raise CannotRunError("the block is over 32 kB")
         self._instructions, self._offsets = _decode(block)
+        self._path = block if is_path(self._instructions) else None
+        if self._path:
+            if any(i.is_call_near or i.is_call_near_indirect for i in self._instructions):
+                raise CannotRunError("it calls a function")
+            block = forced(self._instructions)
+            self._instructions, self._offsets = _decode(block)
         last = self._instructions[-1]
         goes_back = last.flow_control in _DIRECT and _target(last) < len(block)
         self.is_loop = loop or goes_back
@@ -93,12 +101,21 @@ class RepeatableBlock:
     @property
     def timed(self) -> bytes:
         """The bytes that the measurement describes."""
+        if self._path:
+            return self._path
         return self._as_loop(self.code) if self.is_loop and self._had_branch else self.code
+
+    @property
+    def taken_branches(self) -> int:
+        """How many branches an iteration is made to take."""
+        return self.is_loop + sum(
+            i.mnemonic in (Mnemonic.JMP, Mnemonic.JNO) for i in self._instructions
+        )
 
     def programs(self, memory: MemoryAssumption) -> Iterator[TimingProgram]:
         """Give the best program first, and then fallbacks for a block that is slow or faults."""
-        instruction_count = len(self._instructions) + (1 if self.is_loop else 0)
-        size = max(instruction_count, len(self.code) // 6, 1)
+        instruction_count = sum(i.mnemonic != Mnemonic.INT3 for i in self._instructions)
+        size = max(instruction_count + self.is_loop, len(self._path or self.code) // 6, 1)
         short, long = _LOOP_INSTRUCTIONS if self.is_loop else _UNROLLED_INSTRUCTIONS
         pages = _SPARE_PAGES + sum(len(_INFO.info(i).used_memory()) for i in self._instructions)
         for registers in self._starting_values(memory):

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from llearn.blocks.measure.harness import (
-    CANARY_INSTRUCTIONS,
     CLOCK_CYCLES,
     ROUNDS,
     SHORT_CHAIN_CYCLES,
@@ -21,7 +20,6 @@ _WARMING_ROUNDS = 2
 _FEWEST_ROUNDS = 6
 # Some clocks move in steps of 40 ticks. Beyond two of those, a slow round was interrupted.
 _SLACK_TICKS, _SLACK_SHARE = 80, 0.04
-_QUIET_SHARE_OF_WIDTH = 0.83
 # The fastest one in so many samples count. In most processes, a tight loop loses a cycle every
 # few iterations, so loops need more samples.
 _ONE_IN_UNROLLED, _ONE_IN_LOOPS = 2, 6
@@ -39,22 +37,19 @@ class Estimate(NamedTuple):
     samples: int
 
 
-def canary_widths(results: Array) -> Array:
-    """The canary's instructions per cycle, by result and round. NaN for a round that is unused."""
+def canary_cycles(results: Array) -> Array:
+    """The cycles of both canaries, by result and round. NaN for a round that is unused."""
     ticks = _counted(results["ticks"].astype(np.float64), results["rounds"])
-    clock = _median(ticks[..., Run.LONG_CHAIN] - ticks[..., Run.SHORT_CHAIN])
-    overhead = _median(ticks[..., Run.SHORT_CHAIN]) - clock * SHORT_CHAIN_CYCLES / CLOCK_CYCLES
-    canary = ticks[..., Run.CANARY] - overhead
+    clock = _median(ticks[..., Run.LONG_CHAIN] - ticks[..., Run.SHORT_CHAIN])[..., None]
+    short_chain = _median(ticks[..., Run.SHORT_CHAIN])[..., None]
+    canaries = ticks[..., [Run.WIDE_CANARY, Run.TIGHT_CANARY]]
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.asarray(CANARY_INSTRUCTIONS / CLOCK_CYCLES * clock / canary)
+        return np.asarray((canaries - short_chain) / clock * CLOCK_CYCLES + SHORT_CHAIN_CYCLES)
 
 
-def samples_of(results: Array, quiet_width: float) -> Array:
+def samples_of(results: Array, quiet_cycles: Array) -> Array:
     """The cycles of each result's short and long run. NaN if too few of its rounds were quiet."""
-    quiet = canary_widths(results) >= _QUIET_SHARE_OF_WIDTH * quiet_width
-    # A round's runs lie between its canary and the next, so both must be quiet.
-    is_last_round = np.arange(1, ROUNDS) == results["rounds"][:, None]
-    quiet[:, :-1] &= quiet[:, 1:] | is_last_round
+    quiet = (canary_cycles(results) <= quiet_cycles).all(axis=2)
     ticks = np.where(quiet[..., None], results["ticks"], np.nan)
     usual = _median(ticks)
     kept = (ticks <= usual * (1 + _SLACK_SHARE) + _SLACK_TICKS).all(axis=2, keepdims=True)

@@ -1,74 +1,103 @@
-"""Read a CPU's micro-ops, latencies and ports out of LLVM's scheduling model."""
+"""One CPU's cost tables: the micro-ops, latency and execution units of every instruction form."""
 
-import functools
-import operator
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import IntEnum
 
 import iced_x86 as iced
 import numpy as np
 
-from llearn.blocks.x86 import forms
-from llearn.blocks.x86.describe import names_in
-from llearn.core import Toolchain, UserError
+from llearn.blocks.x86.forms import form_of
 from llearn.core.kernel import Array
-from llearn.core.process.run import run
 
 UNKNOWN = -1
 """In place of a latency: LLVM does not model the form."""
 LACKED = -2
 """In place of a latency: the CPU cannot run the form."""
-LOAD_FORM = forms.form_of(iced.Code.MOV_R64_RM64, memory=True)
-STORE_FORM = forms.form_of(iced.Code.MOV_RM64_R64, memory=True)
-_TRIPLE = "x86_64-unknown-linux-gnu"
-# An instruction that holds the form's number goes before each example, so that the answers can
-# still be matched to forms when LLVM skips one.
-_LABEL = bytes.fromhex("49bf")  # movabsq $FORM, %r15
-_LABEL_BASE = 1 << 40
-_RESOURCE = re.compile(r"^\[\d+\]\s+- (\w+):(\d+)(.*)$", re.M)
-_ROW = re.compile(r"^ (\d+) +(\d+) +[\d.]+ +[*U ]*\d+ +(.*)$", re.M)
-_USE = re.compile(r"(\w+)(?:\[(?:(\d+),)?(\d+)\])?")
+LOAD_FORM = form_of(iced.Code.MOV_R64_RM64, memory=True)
+STORE_FORM = form_of(iced.Code.MOV_RM64_R64, memory=True)
+ADD_FORM = form_of(iced.Code.ADD_RM64_R64)
+MICROCODE = "Microcode"
+"""The unit that stands for whatever keeps a slow instruction from starting again."""
 
-FEATURE_NAMES = names_in(iced.CpuidFeature)
-# Every x86-64 CPU has these, or runs their instructions as no-ops.
-_BASELINE = re.compile(
-    r"INTEL\d+|X64|FPU\d*|CMOV|CX8|CPUID|CLFSH|MULTIBYTENOP|PAUSE|TSC|RDTSCP|SYSCALL|CET_IBT"
-    r"|PREFETCHW"
-)
-# For a feature that iced-x86 calls NAME, clang defines __NAME__. These are the exceptions.
-_MACROS = {
-    "AES": "PCLMUL",  # clang leaves AES out where a few export models lacked it.
-    "BMI1": "BMI",
-    "PCLMULQDQ": "PCLMUL",
-    "RDRAND": "RDRND",
-    "CMPXCHG16B": "GCC_HAVE_SYNC_COMPARE_AND_SWAP_16",
-    "MONITORX": "MWAITX",
-    "CET_SS": "SHSTK",
-}
+
+class Source(IntEnum):
+    """Where a form's figures come from. Models store these numbers."""
+
+    LLVM = 0
+    PUBLISHED = 1
+    MEASURED = 2
+    RELATIVE = 3
+    """Measured on another core of the same family."""
+    BORROWED = 4
+    """LLVM has only a placeholder, so the figures are those measured on another CPU."""
+    PLACEHOLDER = 5
+    """LLVM has only a placeholder, and nothing better is known."""
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """One CPU's scheduling tables. `latency`, `micro_ops` and `usage` are indexed by form."""
+    """The tables. All arrays but `groups` are indexed by form."""
 
     unit_names: list[str]
     groups: Array
     """Sets of execution units, as bit masks. A micro-op goes to any one unit of its group."""
     latency: Array
-    """Each form's latency in cycles, or UNKNOWN or LACKED."""
+    """The cycles from register operands or loaded data to the result, or UNKNOWN or LACKED."""
+    target_slack: Array
+    """How many cycles later than its other operands a form needs its destination's old value."""
     micro_ops: Array
+    """Fused micro-ops out of the decoders."""
     usage: Array
     """The cycles for which a form holds each group."""
+    source: Array
+    varies: Array
+    """Whether a form's cost depends on its operands' values, so that costs.txt has a range."""
+
+    @property
+    def microcode_group(self) -> int:
+        return int(self.groups.tolist().index(1 << self.unit_names.index(MICROCODE)))
+
+    def copy(self) -> Schedule:
+        """A schedule whose arrays can be changed without changing these."""
+        return replace(self, **{name: value.copy() for name, value in vars(self).items()})
+
+    def with_units(self, name: str, count: int = 1) -> Schedule:
+        """This schedule with one more group, which is last, of new units that no form uses yet."""
+        names = [name] if count == 1 else [f"{name}.{number}" for number in range(count)]
+        return replace(
+            self,
+            unit_names=self.unit_names + names,
+            groups=np.append(self.groups, ((1 << count) - 1) << len(self.unit_names)),
+            usage=np.pad(self.usage, ((0, 0), (0, 1))),
+        )
+
+    def pressure(self, usage: Array) -> Array:
+        """The cycles for which some usage holds each unit of each group, with its subgroups'."""
+        inside = self.groups[:, None] & self.groups == self.groups[:, None]
+        return np.asarray(usage @ inside / np.bitwise_count(self.groups))
+
+    def cycles(self) -> Array:
+        """Each form's reciprocal throughput, as far as the execution units limit it."""
+        return np.asarray(self.pressure(self.usage).max(axis=1))
+
+    def memory_groups(self) -> Array:
+        """A mask of the groups that load or store: those that a plain move uses, and no add."""
+        add_units = np.bitwise_or.reduce(self.groups[self.usage[ADD_FORM] > 0])
+        moves = (self.usage[LOAD_FORM] + self.usage[STORE_FORM] > 0) & (
+            self.groups & add_units == 0
+        )
+        return np.asarray(self.groups & np.bitwise_or.reduce(self.groups[moves]) != 0)
 
     def describe(self, mask: int) -> str:
         """Name a set of units, as in `ports 0,1`, `port 4 (stores)` or `FPDivider`."""
-        units = [unit for unit in range(len(self.unit_names)) if mask >> unit & 1]
-        text = ",".join(sorted(map(self.unit_name, units)))
+        names = [self.unit_name(unit) for unit in range(len(self.unit_names)) if mask >> unit & 1]
+        text = ",".join(sorted(names, key=lambda name: (len(name), name)))
         if re.fullmatch(r"(p\d+,?)+", text):
-            noun = "ports" if len(units) > 1 else "port"
+            noun = "ports" if len(names) > 1 else "port"
             text = f"{noun} {text.replace('p', '')}"
         for role, form in (("loads", LOAD_FORM), ("stores", STORE_FORM)):
-            if mask in self.groups[self.usage[form] > 0]:
+            if mask in self.groups[(self.usage[form] > 0) & self.memory_groups()]:
                 return f"{text} ({role})"
         return text
 
@@ -76,118 +105,8 @@ class Schedule:
         """A unit's short name, such as `p5` or `FPDivider`."""
         name = self.unit_names[unit]
         # Sandy Bridge's two load ports are one resource with two units, SBPort23.
-        if port := re.fullmatch(r".*Port(\d+)(?:\.(\d))?", name):
-            digits, unit_in_resource = port.groups()
+        if port := re.fullmatch(r".*?(V?)Port(\d+)(?:\.(\d))?", name):
+            is_vector, digits, unit_in_resource = port.groups()
             number = digits[int(unit_in_resource)] if unit_in_resource else digits
-            return f"p{int(number)}"
+            return f"{'v' if is_vector else 'p'}{int(number)}"
         return re.sub(r"^(Zn\d?|SK[LX]|[HB]W|SB|ICX|Pd|J)", "", name)
-
-
-def read_schedule(cpu: str, toolchain: Toolchain) -> Schedule:
-    """Build a CPU's tables by asking llvm-mca about one example of every form."""
-    options = [f"-mtriple={_TRIPLE}", f"-mcpu={cpu}", "-skip-unsupported-instructions=any"]
-    # The target's own adjustments change no table, and crash on a skipped instruction.
-    options.append("-disable-cb")
-    lacked = _lacked_forms(cpu, toolchain)
-    assembly = _examples_as_text(toolchain, set(lacked))
-    report = toolchain.ask("llvm-mca", *options, "-instruction-tables=full", stdin=assembly)
-    unit_names, masks = _read_resources(report.partition("Instruction Info")[0])
-    groups = sorted(set(masks.values()), key=lambda mask: (mask.bit_count(), mask))
-    latency = np.full(forms.FORM_COUNT, UNKNOWN, np.int16)
-    micro_ops = np.zeros(forms.FORM_COUNT, np.int16)
-    usage = np.zeros((forms.FORM_COUNT, len(groups)), np.int16)
-    form = None
-    for count, cycles, rest in _ROW.findall(report):
-        label = re.search(r"movabsq\s+\$(\d+), %r15", rest)
-        if label and int(label[1]) >= _LABEL_BASE:
-            form = int(label[1]) - _LABEL_BASE
-        elif form is not None:
-            latency[form], micro_ops[form] = int(cycles), int(count)
-            usage[form] = _exclusive_usage(rest.split()[0], masks, groups)
-    latency[lacked] = LACKED
-    used = usage.any(axis=0)
-    return Schedule(
-        unit_names, np.array(groups, np.int64)[used], latency, micro_ops, usage[:, used]
-    )
-
-
-def read_dispatch_width(cpu: str, toolchain: Toolchain) -> int:
-    """Ask llvm-mca how many micro-ops a CPU dispatches in a cycle. An unknown CPU is an error."""
-    answer = run([toolchain.tool("llvm-mca"), f"-mtriple={_TRIPLE}", f"-mcpu={cpu}"], stdin=b"nop")
-    width = re.search(rb"Dispatch Width: +(\d+)", answer.stdout)
-    if not width or "not a recognized processor" in answer.stderr:
-        raise UserError(
-            f"There is no model called {cpu}, and LLVM schedules no such x86-64 CPU.",
-            "`llearn doctor` lists the models, and `llvm-mca -mcpu=help` the other CPUs.",
-        )
-    return int(width[1])
-
-
-def _examples_as_text(toolchain: Toolchain, lacked: set[int]) -> str:
-    """Assembly with a label and an example for each form that the CPU has."""
-    lines = [
-        "[" + " ".join(f"{byte:#x}" for byte in code) + "]"
-        for form, example in forms.examples()
-        if form not in lacked
-        for code in (_LABEL + (_LABEL_BASE + form).to_bytes(8, "little"), example)
-    ]
-    # llvm-mc reports a failure for the examples that it does not know, and prints the others.
-    options = ("--disassemble", f"-triple={_TRIPLE}")
-    return run(
-        [toolchain.tool("llvm-mc"), *options], stdin="\n".join(lines).encode()
-    ).stdout.decode()
-
-
-def _read_resources(text: str) -> tuple[list[str], dict[str, int]]:
-    """The names of the execution units, and each of LLVM's resources as a mask of them."""
-    resources = _RESOURCE.findall(text)
-    unit_names: list[str] = []
-    masks = {}
-    for name, count, members in resources:
-        if not members.strip():
-            masks[name] = ((1 << int(count)) - 1) << len(unit_names)
-            unit_names += [name] if count == "1" else [f"{name}.{n}" for n in range(int(count))]
-    for name, _, members in resources:
-        if members.strip():
-            parts = (masks[member] for member in re.findall(r"\w+", members))
-            masks[name] = functools.reduce(operator.or_, parts)
-    return unit_names, masks
-
-
-def _exclusive_usage(text: str, masks: dict[str, int], groups: list[int]) -> list[int]:
-    """The cycles for which a form holds each group, from llvm-mca's list of its resources.
-
-    LLVM also charges a group for the cycles of its subgroups, so those are subtracted.
-    """
-    listed = dict.fromkeys(groups, 0)
-    for name, acquire, release in _USE.findall(text):
-        if name in masks:
-            listed[masks[name]] = max(listed[masks[name]], int(release or 1) - int(acquire or 0))
-    exclusive: dict[int, int] = {}
-    for group in groups:
-        inside = sum(
-            cycles for subgroup, cycles in exclusive.items() if subgroup & group == subgroup
-        )
-        exclusive[group] = max(0, listed[group] - inside)
-    return list(exclusive.values())
-
-
-def _lacked_forms(cpu: str, toolchain: Toolchain) -> list[int]:
-    """The forms that need a feature for which clang defines no macro on this CPU."""
-    options = ["--no-default-config", f"--target={_TRIPLE}", f"-march={cpu}"]
-    defined = re.findall(r"#define (\w+)", toolchain.ask("clang", *options, "-dM", "-E", "-"))
-    macros = {macro.replace("_", "") for macro in defined}
-    present = {
-        feature
-        for feature, name in FEATURE_NAMES.items()
-        if _BASELINE.fullmatch(name) or _MACROS.get(name, name).replace("_", "") in macros
-    }
-    lacked = [code for code in forms.CODE_NAMES if not present.issuperset(features_of_code(code))]
-    return [forms.form_of(code, memory=memory) for code in lacked for memory in (False, True)]
-
-
-def features_of_code(code: int) -> list[int]:
-    """The CPUID features that an instruction needs."""
-    instruction = iced.Instruction()
-    instruction.code = code
-    return list(instruction.cpuid_features())

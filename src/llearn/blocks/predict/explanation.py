@@ -1,16 +1,19 @@
 """Explain one block's prediction: its bounds, its critical chain and its use of ports."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from llearn.blocks.model.file import MEMORY_ASSUMPTIONS, MemoryAssumption
-from llearn.blocks.predict.bounds.analysis import Bound
-from llearn.blocks.predict.bounds.timing import Timings
-from llearn.blocks.predict.predictor import CostedBlocks, Predictor
+from llearn.blocks.model.correction import MemoryAssumption
+from llearn.blocks.model.file import MEMORY_ASSUMPTIONS, Model
+from llearn.blocks.model.schedule import Source
+from llearn.blocks.predict.bounds.analysis import Bound, Count
+from llearn.blocks.predict.bounds.timing import Timings, forms_of
+from llearn.blocks.predict.predictor import CostedBlocks, Predictions, Predictor
 from llearn.blocks.x86.code import MachineCode
-from llearn.blocks.x86.text import disassemble
+from llearn.blocks.x86.text import disassemble, mnemonic_of
 from llearn.core import UserError
 from llearn.core.kernel import Array
 lazy from llearn.core.report import write_page
@@ -44,12 +47,18 @@ class Explanation:
     fitted: bool
     cycles: float
     interval: tuple[float, float] | None
-    """A range of the kind that held 90% of the measurements of unseen blocks. None if not fitted.
+    """A range of the kind that held 90% of the measurements of unseen blocks on this CPU.
+
+    It is None if there are no such measurements.
     """
+    operand_range: tuple[float, float] | None
+    """The cycles with the fastest and the slowest operands, if their values make a difference."""
     bottleneck: str
     bounds: dict[str, float]
     ports: dict[str, float]
     instructions: list[ExplainedInstruction]
+    notes: list[str]
+    """What else a reader needs to know about the figure."""
 
     @property
     def assumptions(self) -> str:
@@ -57,10 +66,22 @@ class Explanation:
         return f"on {self.cpu}, {way}; {MEMORY_ASSUMPTIONS[self.memory]}"
 
 
-def explain(block: bytes | str, predictor: Predictor, listing: str | None = None) -> Explanation:
-    """Explain a block, given as bytes or hex. `listing` is its text, if that names symbols."""
+def explain(
+    block: bytes | str,
+    predictor: Predictor,
+    listing: str | None = None,
+    line_offset: int | None = None,
+) -> Explanation:
+    """Explain a block, given as bytes or hex.
+
+    `listing` is its text, if that names symbols, and `line_offset` its place in a cache line.
+    """
     code = MachineCode.from_hex([block if isinstance(block, str) else block.hex()])
-    costed = predictor.decode(code, {0: listing} if listing else None)
+    costed = predictor.decode(
+        code,
+        {0: listing} if listing else None,
+        None if line_offset is None else np.array([line_offset]),
+    )
     predictions = predictor.predict(costed)
     texts = disassemble(next(iter(code)))
     if predictions.errors or len(texts) > MAX_INSTRUCTIONS:
@@ -89,7 +110,6 @@ def explain(block: bytes | str, predictor: Predictor, listing: str | None = None
     ]
 
     is_loop, is_fitted = bool(predictions.loop[0]), bool(predictions.fitted[0])
-    low, high = map(_round, predictions.interval[0])
     (bottleneck,), _ = predictions.bottlenecks()
     return Explanation(
         cpu=predictor.model.cpu,
@@ -97,17 +117,52 @@ def explain(block: bytes | str, predictor: Predictor, listing: str | None = None
         loop=is_loop,
         fitted=is_fitted,
         cycles=_round(predictions.cycles[0]),
-        interval=(low, high) if is_fitted else None,
+        interval=_ends(predictions.interval[0]),
+        operand_range=_ends(predictions.operand_range[0]),
         bottleneck=bottleneck,
         bounds={bound.label(is_loop): _round(bounds[bound]) for bound in Bound},
         ports=_by_unit(names, unit_cycles.sum(axis=0)),
         instructions=instructions,
+        notes=[*_alignment_notes(predictions), *_instruction_notes(costed, predictor.model)],
     )
 
 
 def write_explanations(explanations: list[Explanation], path: Path) -> None:
     """Write explanations as one HTML page."""
     write_page(path, "llearn.blocks", "explanation.html", explanations=explanations)
+
+
+def _alignment_notes(predictions: Predictions) -> Iterator[str]:
+    counts = predictions.analysis.counts[0]
+    if counts[Count.JCC_ERRATUM]:
+        yield (
+            "A jump crosses or ends at a 32-byte boundary, so Intel's fix for the JCC erratum "
+            "keeps the loop out of the micro-op cache. Try -mbranches-within-32B-boundaries."
+        )
+    elif counts[Count.EXTRA_WINDOWS]:
+        yield (
+            "The loop crosses a 32-byte boundary, which costs the micro-op cache a cycle. Its "
+            "jumps are clear of the boundary, and so of the JCC erratum. Aligning it avoids both."
+        )
+
+
+def _instruction_notes(costed: CostedBlocks, model: Model) -> list[str]:
+    """Say, once for each mnemonic, where a cost is no more than an estimate."""
+    templates = costed.decoded.templates[costed.decoded.instructions["template"]]
+    notes = []
+    for template, source in zip(templates, model.schedule.source[forms_of(templates)], strict=True):
+        name = mnemonic_of(int(template["code"]))
+        if template["is_repeated"]:
+            rate = f"a cycle for each {model.pipeline.repeat_bytes} bytes at best"
+            notes.append(
+                f"`rep {name}` is costed at a count of 0, unless the block sets %rcx. "
+                f"More take {rate if template['stores'] else 'two cycles each'}."
+            )
+        elif source == Source.BORROWED:
+            notes.append(f"LLVM has no cost for `{name}` here, so it has that measured on Zen 3.")
+        elif source == Source.PLACEHOLDER:
+            notes.append(f"LLVM has no cost for `{name}` here. Its 100 cycles are a guess.")
+    return list(dict.fromkeys(notes))
 
 
 def _chain_with_each_slower(costed: CostedBlocks, predictor: Predictor) -> Array:
@@ -174,6 +229,11 @@ def _by_unit(names: list[str], cycles: Array) -> dict[str, float]:
     """The cycles of the units that are used at all, in the order of their names."""
     rounded = sorted(zip(names, map(_round, cycles), strict=True))
     return {name: unit_cycles for name, unit_cycles in rounded if unit_cycles}
+
+
+def _ends(ends: Array) -> tuple[float, float] | None:
+    low, high = ends
+    return None if np.isnan(low) else (_round(low), _round(high))
 
 
 def _round(value: float) -> float:

@@ -1,26 +1,33 @@
 """Predict the cycles of blocks of machine code."""
 
+import functools
 import re
 import zlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from iced_x86 import Code
 
-from llearn.blocks.model.file import MemoryAssumption, Model, Setting, find_model, interval_classes
-from llearn.blocks.model.schedule import FEATURE_NAMES, LACKED, features_of_code
+from llearn.blocks.model.catalog import find_model
+from llearn.blocks.model.correction import MemoryAssumption, Setting, interval_classes
+from llearn.blocks.model.costs import with_operands
+from llearn.blocks.model.file import Model
+from llearn.blocks.model.schedule import LACKED, Schedule
 from llearn.blocks.predict.bounds.analysis import Analysis, Bound, Count, analyse
 from llearn.blocks.predict.bounds.ports import port_sets
-from llearn.blocks.predict.bounds.timing import Timings, store_units, time_templates
+from llearn.blocks.predict.bounds.timing import Timings, time_templates
 from llearn.blocks.x86 import template as t
 from llearn.blocks.x86.code import MachineCode
 from llearn.blocks.x86.decoder import Decoded, Decoder
+from llearn.blocks.x86.forms import FEATURE_NAMES, features_of_code
 from llearn.blocks.x86.template import TEMPLATE, Op
 from llearn.blocks.x86.text import mnemonic_of
 from llearn.core.kernel import Array
 
 # A symbol as a memory operand, as in `counter+4(%rip)` or `%fs:errno@TPOFF`.
 _SYMBOL = re.compile(r'[\s:*]("[^"]+"|[A-Za-z_.][\w.$]*)(@\w+)?([+-]\d+)?(?=[(,]|$)')
+_ADC_AS_ADD = {Code.ADC_RM32_IMM8: Code.ADD_RM32_IMM8, Code.ADC_RM64_IMM8: Code.ADD_RM64_IMM8}
 
 
 @dataclass(frozen=True)
@@ -30,10 +37,13 @@ class Predictions:
     cycles: Array
     """NaN where there is an error."""
     interval: Array
-    """The low and high end of a range that held 90% of unseen labels. NaN where not fitted."""
+    """The low and high end of a range that held 90% of unseen labels. NaN where there are no labels
+    of such blocks on this CPU."""
+    operand_range: Array
+    """The cycles with the fastest and the slowest operands. NaN if those are the same."""
     loop: Array
     fitted: Array
-    """False where the model has no labels for these assumptions, and gives the bounds alone."""
+    """False where the model has no labels of its own for these assumptions."""
     analysis: Analysis
     errors: dict[int, str]
     """For each block without a prediction, by its index, the reason."""
@@ -54,10 +64,13 @@ class Predictions:
         labels = [
             *(bound.label(is_loop=False) for bound in Bound),
             Bound.DECODE.label(is_loop=True),
+            "JCC erratum",
         ]
         largest = self.analysis.bounds.argmax(axis=1)
         keys = np.where(largest == Bound.PORTS, -self.analysis.busiest_units, largest)
         keys = np.where((largest == Bound.DECODE) & self.loop, len(Bound), keys)
+        in_front_end = (largest == Bound.DECODE) | (largest == Bound.PREDECODE)
+        keys[in_front_end & (self.analysis.counts[:, Count.JCC_ERRATUM] > 0)] = len(Bound) + 1
         distinct, indices = np.unique(keys, return_inverse=True)
         describe = self.model.schedule.describe
         return [labels[key] if key >= 0 else describe(-key) for key in distinct.tolist()], indices
@@ -74,25 +87,36 @@ class Predictor:
         self.memory = memory
         self._all_loops = loop
         self._decoder = Decoder()
-        self._port_sets = port_sets(model.schedule.groups, store_units(model.schedule))
+        self._port_sets = port_sets(model.schedule)
+        self._corrections = model.corrections()
         self._timings = time_templates(np.zeros(0, TEMPLATE), model.schedule, model.pipeline)
 
-    def decode(self, code: MachineCode, listings: Mapping[int, str] | None = None) -> CostedBlocks:
+    def decode(
+        self,
+        code: MachineCode,
+        listings: Mapping[int, str] | None = None,
+        line_offsets: Array | None = None,
+    ) -> CostedBlocks:
         """Decode blocks and look up their costs. Unlike `predict`, this is not thread-safe.
 
         `listings` has the text of blocks, by index. It says which symbols their unlinked addresses
-        stand for.
+        stand for. `line_offsets` says where each block starts in its cache line, or is -1.
         """
         decoded = self._decoder.decode(code)
         for block, listing in (listings or {}).items():
             _assign_symbol_addresses(decoded.block(block), decoded.templates, listing)
-        return self.cost(decoded)
+        return replace(self.cost(decoded), line_offsets=line_offsets)
 
     def cost(self, decoded: Decoded) -> CostedBlocks:
         """Look up the costs of decoded blocks. A predictor must get all from the same decoder."""
         if len(new := decoded.templates[len(self._timings.records) :]):
             self._timings += time_templates(new, self.model.schedule, self.model.pipeline)
-        return CostedBlocks(decoded, self._timings)
+        costed = CostedBlocks(decoded, self._timings)
+        return (
+            _with_quick_carries(costed, self.model)
+            if self.model.pipeline.has_quick_adc_zero
+            else costed
+        )
 
     def analyse(self, costed: CostedBlocks) -> tuple[Analysis, Array]:
         """Compute the blocks' bounds, and say which of the blocks are loops."""
@@ -104,6 +128,9 @@ class Predictor:
             self.model.pipeline,
             bhive=self.memory == "bhive",
             loops=loops,
+            line_offsets=np.full(len(loops), -1)
+            if costed.line_offsets is None
+            else costed.line_offsets,
         )
         return analysis, loops
 
@@ -114,18 +141,50 @@ class Predictor:
         interval = np.full((len(cycles), 2), np.nan, np.float32)
         is_fitted = np.zeros(len(cycles), np.bool_)
         for loop in (False, True):
-            fitted = self.model.fitted.get(Setting(self.memory, loop))
+            correction = self._corrections.get(Setting(self.memory, loop))
             rows = loops == loop
-            if fitted and rows.any():
+            if correction and rows.any():
                 part = analysis if rows.all() else analysis[rows]
-                cycles[rows] = fitted.cycles(part)
-                interval[rows] = cycles[rows, None] * fitted.interval[interval_classes(part)]
-                is_fitted |= rows
+                cycles[rows] = correction.cycles(part)
+                if correction.interval is not None:
+                    interval[rows] = (
+                        cycles[rows, None] * correction.interval[interval_classes(part)]
+                    )
+                    is_fitted |= rows
+        operand_range = self._operand_range(costed, cycles)
+        interval[costed.decoded.owners(costed.timings.records["is_unsure"])[0]] = np.nan
+        interval[~np.isnan(operand_range)] = np.nan
         errors = costed.errors(self.model.cpu)
-        cycles[list(errors)] = interval[list(errors)] = np.nan
+        cycles[list(errors)] = interval[list(errors)] = operand_range[list(errors)] = np.nan
         return Predictions(
-            cycles, interval, loops, is_fitted, analysis, errors, self.model, self.memory
+            cycles,
+            interval,
+            operand_range,
+            loops,
+            is_fitted,
+            analysis,
+            errors,
+            self.model,
+            self.memory,
         )
+
+    def _operand_range(self, costed: CostedBlocks, cycles: Array) -> Array:
+        """Bound again, at both extremes, the blocks that have an instruction whose cost varies."""
+        ranges = np.full((len(cycles), 2), np.nan, np.float32)
+        blocks, _ = costed.decoded.owners(costed.timings.records["varies"])
+        if not len(blocks):
+            return ranges
+        part = costed.decoded.only(blocks)
+        timings = (time_templates(part.templates, s, self.model.pipeline) for s in self._extremes)
+        low, high = (self.analyse(CostedBlocks(part, t))[0].bounds.max(axis=1) for t in timings)
+        ends = np.stack([np.minimum(low, cycles[blocks]), np.maximum(high, cycles[blocks])], axis=1)
+        ranges[blocks[low < high]] = ends[low < high]
+        return ranges
+
+    @functools.cached_property
+    def _extremes(self) -> list[Schedule]:
+        model = self.model
+        return [with_operands(model.schedule, model.core.name, o) for o in ("fastest", "slowest")]
 
 
 @dataclass(frozen=True)
@@ -134,17 +193,15 @@ class CostedBlocks:
 
     decoded: Decoded
     timings: Timings
+    line_offsets: Array | None = None
 
     def errors(self, cpu: str) -> dict[int, str]:
         """For each block that cannot be predicted, by its index, the reason."""
         decoded = self.decoded
         empty_blocks = np.flatnonzero(np.diff(decoded.starts) == 0)
         errors = dict.fromkeys(empty_blocks.tolist(), "no code")
-        ids = decoded.instructions["template"]
-        untimed = np.flatnonzero(self.timings.status[ids])
-        owners = np.searchsorted(decoded.starts, untimed, side="right") - 1
-        blocks, firsts = np.unique(owners, return_index=True)
-        for block, index in zip(blocks.tolist(), ids[untimed[firsts]].tolist(), strict=True):
+        blocks, templates = decoded.owners(self.timings.status < 0)
+        for block, index in zip(blocks.tolist(), templates.tolist(), strict=True):
             code = int(decoded.templates[index]["code"])
             if self.timings.status[index] == LACKED:
                 needs = " and ".join(FEATURE_NAMES[feature] for feature in features_of_code(code))
@@ -166,6 +223,24 @@ def predict_blocks(
     predictor = Predictor(chosen, memory=memory, loop=loop)
     texts = [block if isinstance(block, str) else block.hex() for block in blocks]
     return predictor.predict(predictor.decode(MachineCode.from_hex(texts)))
+
+
+def _with_quick_carries(costed: CostedBlocks, model: Model) -> CostedBlocks:
+    """Give each `adc $0` a template of its own, which reads the carry and costs what `add` does."""
+    decoded = costed.decoded
+    ids = decoded.instructions["template"]
+    is_adc = np.isin(decoded.templates["code"], list(_ADC_AS_ADD))
+    positions = np.flatnonzero(is_adc[ids] & (decoded.instructions["immediate"] == 0))
+    if not len(positions):
+        return costed
+    added, instructions = decoded.templates[ids[positions]], decoded.instructions.copy()
+    added["code"] = [_ADC_AS_ADD[code] for code in added["code"].tolist()]
+    instructions["template"][positions] = len(decoded.templates) + np.arange(len(positions))
+    templates = np.concatenate([decoded.templates, added], dtype=TEMPLATE)
+    return CostedBlocks(
+        replace(decoded, templates=templates, instructions=instructions),
+        costed.timings + time_templates(added, model.schedule, model.pipeline),
+    )
 
 
 def _ends_in_backward_branch(decoded: Decoded) -> Array:

@@ -50,36 +50,49 @@ def feature_names(group_count: int) -> list[str]:
             for kind in (Bound, Count, Family, Event)
             for item in kind
         ),
-        *(f"Group.{group}" for group in range(group_count)),
     ]
     outline = [f"{what} {slot}" for slot in range(OUTLINED) for what in ("kind", "length")]
     return [
         *(f"{name} per cycle" for name in per_cycle),
         *("second bound per cycle", "largest bound", *(event.name for event in _FORWARDING)),
         *("instructions", "bytes", "bytes in the last window", *outline),
+        # These come last, so that the others have the same rows for every CPU.
+        *(f"Group.{group} per cycle" for group in range(group_count)),
     ]
 
 
 def features_of(analysis: Analysis) -> Array:
     """The trees' input: one row of bytes for each feature, and one column for each block."""
     ranked = np.sort(analysis.bounds, axis=1)
-    largest, second = np.maximum(ranked[:, -1:], np.float32(1e-3)), ranked[:, -2:-1]
-    counted = [analysis.counts, analysis.families, analysis.events, analysis.group_loads]
-    per_cycle = np.hstack([analysis.bounds, *counted, second])
-    per_cycle /= largest
-    absolute = np.hstack([largest, analysis.events[:, _FORWARDING]])
-    sizes = analysis.counts[:, [Count.INSTRUCTIONS, Count.BYTES]]
-    in_last_window = sizes[:, 1:] % 16
-    exact = np.hstack([np.minimum(sizes, 255), in_last_window, analysis.outline]).astype(np.uint8)
-    return np.ascontiguousarray(np.hstack([_logarithms(per_cycle), _logarithms(absolute), exact]).T)
+    largest, second = np.maximum(ranked[:, -1], np.float32(1e-3)), ranked[:, -2:-1]
+    counted = [analysis.bounds, analysis.counts, analysis.families, analysis.events, second]
+    sizes = analysis.counts[:, [Count.INSTRUCTIONS, Count.BYTES]].astype(np.int32)
+    exact = np.hstack([np.minimum(sizes, 255), sizes[:, 1:] % 16, analysis.outline])
+    rows = np.vstack(
+        [
+            *(_logarithms(np.ascontiguousarray(values), largest) for values in counted),
+            _logarithms(
+                np.column_stack([largest, *analysis.events.T[_FORWARDING]]), np.ones_like(largest)
+            ),
+            exact.astype(np.uint8).T,
+            _logarithms(np.ascontiguousarray(analysis.group_loads), largest),
+        ]
+    )
+    return np.ascontiguousarray(rows)
 
 
-def _logarithms(values: Array) -> Array:
-    """Quantise float32 values to one byte each, on a logarithmic scale."""
-    steps = values.view(np.int32) >> _SPARE_MANTISSA_BITS
-    steps -= _SMALLEST_STEP
-    clipped: Array = np.clip(steps, 0, 255, out=steps).astype(np.uint8)
-    return clipped
+@kernel
+def _logarithms(values: Array, divisors: Array) -> Array:
+    """Divide each row by its divisor, and quantise it into a column of bytes, on a log scale."""
+    steps = np.zeros((values.shape[1], len(values)), np.uint8)
+    for row in range(len(values)):
+        for column in range(values.shape[1]):
+            if values[row, column]:
+                bits = int(np.float32(values[row, column] / divisors[row]).view(np.int32))
+                steps[column, row] = min(
+                    max((bits >> _SPARE_MANTISSA_BITS) - _SMALLEST_STEP, 0), 255
+                )
+    return steps
 
 
 @kernel

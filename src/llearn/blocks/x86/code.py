@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,8 @@ class MachineCode:
     @classmethod
     def from_hex(cls, texts: Sequence[str | None]) -> MachineCode:
         """Read hex such as `4801d8`, `48 01 d8` or `0x48,0x01,0xd8`."""
+        if plain := _read_plain(texts):
+            return cls(*plain, {})
         blocks: list[bytes] = []
         errors = {}
         for text in texts:
@@ -48,6 +51,19 @@ class MachineCode:
             blocks.append(block)
         starts = np.cumsum([0, *map(len, blocks)], dtype=np.int64)
         return cls(np.frombuffer(b"".join(blocks), np.uint8), starts, errors)
+
+
+def _read_plain(texts: Sequence[Any]) -> tuple[Array, Array] | None:
+    """The bytes and starts of all blocks at once, if every text is just pairs of hex digits."""
+    try:
+        data = bytes.fromhex("".join(texts))
+    except TypeError, ValueError:
+        return None
+    digits = np.fromiter(map(len, texts), np.int64, len(texts))
+    starts = np.concatenate([[0], np.cumsum(digits // 2)])
+    if digits.sum() != 2 * len(data) or (digits % 2).any() or (digits > 2 * MAX_BLOCK_BYTES).any():
+        return None
+    return np.frombuffer(data, np.uint8), starts
 
 
 def _read_decorated(text: str) -> bytes:

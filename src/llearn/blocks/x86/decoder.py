@@ -36,6 +36,21 @@ class Decoded:
         """One block's instructions."""
         return self.instructions[self.starts[index] : self.starts[index + 1]]
 
+    def owners(self, has_property: Array) -> tuple[Array, Array]:
+        """The blocks that have a template of some kind, and the first such template in each."""
+        ids = self.instructions["template"]
+        positions = np.flatnonzero(has_property[ids])
+        blocks = np.searchsorted(self.starts, positions, side="right") - 1
+        blocks, firsts = np.unique(blocks, return_index=True)
+        return blocks, ids[positions[firsts]]
+
+    def only(self, blocks: Array) -> Decoded:
+        """Some of the blocks, with only the templates that they use."""
+        parts = [self.block(index) for index in blocks]
+        instructions = np.concatenate(parts, dtype=INSTRUCTION)
+        used, instructions["template"] = np.unique(instructions["template"], return_inverse=True)
+        return Decoded(self.templates[used], instructions, np.cumsum([0, *map(len, parts)]), {})
+
 
 class Decoder:
     """Splits blocks into instructions. It remembers templates, so it gets faster with use.

@@ -28,6 +28,7 @@ _RENAMED_BYTES = (*range(Register.AL, Register.BL + 1), *range(Register.R8L, Reg
 _READS = (OpAccess.READ, OpAccess.COND_READ, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
 _WRITES = (OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
 _OTHER_FLAGS = RflagsBits.OF | RflagsBits.SF | RflagsBits.ZF | RflagsBits.AF | RflagsBits.PF
+_EXCHANGES = (iced.Mnemonic.XCHG, iced.Mnemonic.FXCH)
 _INFO = iced.InstructionInfoFactory()
 _in_field_order = operator.itemgetter(*t.TEMPLATE.names or ())
 
@@ -120,12 +121,11 @@ def _number(register: int) -> int:
         (RegisterExt.is_vector_register, t.FIRST_VECTOR),
         (RegisterExt.is_k, t.FIRST_MASK),
         (RegisterExt.is_mm, t.FIRST_MMX),
+        (RegisterExt.is_st, t.FIRST_X87),
     ]
     for belongs, first in firsts:
         if belongs(register):
             return first + int(RegisterExt.number(RegisterExt.full_register(register)))
-    if RegisterExt.is_st(register):
-        return t.X87_STACK
     return t.RIP if RegisterExt.is_ip(register) else t.NONE
 
 
@@ -150,7 +150,8 @@ def describe(
     independent = equal_inputs and mnemonic.ignores_equal_inputs
     has_address = OpKind.MEMORY in kinds and mnemonic.op != Op.NOP
     accesses = [memory.access for memory in info.used_memory()]
-    access_size = max(iced.MemorySizeExt.size(instruction.memory_size), 1) if has_address else 8
+    is_sized = has_address or instruction.is_string_instruction
+    access_size = max(iced.MemorySizeExt.size(instruction.memory_size), 1) if is_sized else 8
     address = (instruction.memory_base, instruction.memory_index) if has_address else (0, 0)
     reads, writes = _dependencies(instruction, info, registers, address, independent)
     operands = [_operand(instruction, index, kind, access_size) for index, kind in enumerate(kinds)]
@@ -186,6 +187,7 @@ def describe(
         "access_size": access_size,
         "stack_step": max(-8, min(8, instruction.stack_pointer_increment)),
         "names_stack_pointer": any(_NUMBERS[r] == t.RSP for r in (*registers, *address)),
+        "x87_pops": instruction.fpu_stack_increment_info().increment,
         # With one operand, `imul` writes %rdx and %rax, which is not emulated.
         "op": Op.OTHER if mnemonic.op == Op.MULTIPLY and len(kinds) == 1 else mnemonic.op,
         "operand_count": len(kinds),
@@ -199,7 +201,9 @@ def describe(
         "is_copy": can_eliminate,
         "is_zeroing": equal_inputs and mnemonic.zeroes,
         "uses_high_byte": high_byte,
-        "is_repeated": instruction.has_rep_prefix or instruction.has_repne_prefix,
+        "is_swap": instruction.mnemonic in _EXCHANGES and only_registers and target_size >= 4,
+        "is_repeated": instruction.is_string_instruction
+        and (instruction.has_rep_prefix or instruction.has_repne_prefix),
     }
     return tuple(_in_field_order(fields))
 
@@ -264,7 +268,7 @@ def _dependencies(
             if access in _WRITES:
                 writes[number] = None
     if instruction.fpu_stack_increment_info().increment < 0:
-        writes[t.X87_STACK] = None
+        writes[t.FIRST_X87 + t.X87_REGISTERS - 1] = None  # The push then makes this the top.
     reads |= dict.fromkeys(_flags(instruction.rflags_read))
     writes |= dict.fromkeys(_flags(instruction.rflags_modified))
     return reads, writes

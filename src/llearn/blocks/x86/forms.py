@@ -16,6 +16,7 @@ from llearn.core.kernel import Array
 
 CODE_NAMES = names_in(iced.Code)
 FORM_COUNT = 2 * (max(CODE_NAMES) + 1)
+FEATURE_NAMES = names_in(iced.CpuidFeature)
 _OPERAND_NAMES = names_in(iced.OpCodeOperandKind)
 # Operands get different registers, which rules out idioms such as `xor %eax, %eax`.
 _FIRST_REGISTERS = {
@@ -47,11 +48,64 @@ _FIXED_KINDS = {
     "ES_RDI": OpKind.MEMORY_ESRDI,
 }
 _VECTOR_INDEXES = {"X": Register.XMM7, "Y": Register.YMM7, "Z": Register.ZMM7}
+_VECTOR_BYTES = {"X": 16, "Y": 32, "Z": 64}
+_GATHER = re.compile(
+    r"E?VEX_VP?(GATHER|SCATTER)(?P<index>[DQ])(?P<data>[DQ]|P[SD])_.*VM\d\d(?P<indices>[XYZ]).*"
+)
+_SYNONYMS = {
+    r"SAL(_.*)": r"SHL\1",
+    r"(.*)_(F[67]R1|D[C-F][CD][08])$": r"\1",
+    r"FSTPNCE": "FSTP",
+    r"MOV([SZ])X_R16_RM16": r"MOV\1X_R16_RM8",
+    r"MOVSXD_R(16|32)_.*": r"MOV_R\1_RM\1",
+    r"BSWAP_R16": "BSWAP_R32",
+    r"PREFETCHRESERVED\d": "PREFETCHW",
+}
 
 
 def form_of[Codes: (int, Array)](code: Codes, *, memory: bool = False) -> Codes:
     """The number of a code's form: even with registers only, and odd with a memory operand."""
     return 2 * code + 1 if memory else 2 * code
+
+
+def name_of(form: int) -> str:
+    """A form's name, such as `add_rm64_imm8/r`, `vaddps_xmm_xmm_xmmm128/m` or `gather8/m`."""
+    name = CODE_NAMES.get(form // 2, "").lower().removeprefix("evex_").removeprefix("vex_")
+    if elements := gathered_elements(form):
+        name = f"{'gather' if 'gather' in name else 'scatter'}{elements}"
+    return f"{name}/{'m' if form % 2 else 'r'}"
+
+
+def gathered_elements(form: int) -> int:
+    """How many elements a gather or a scatter moves. It is 0 for any other form."""
+    parts = _GATHER.fullmatch(CODE_NAMES.get(form // 2, ""))
+    if not parts:
+        return 0
+    if parts["index"] == "Q":
+        return _VECTOR_BYTES[parts["indices"]] // 8
+    data_bytes = max(_VECTOR_BYTES[size] for size in re.findall(r"_([XYZ])MM", parts[0]))
+    return data_bytes // (8 if parts["data"] in ("Q", "PD") else 4)
+
+
+def synonyms() -> Iterator[tuple[int, int]]:
+    """Give pairs of forms, each a rare encoding and the usual one that costs the same."""
+    for code, name in CODE_NAMES.items():
+        for pattern, usual in _SYNONYMS.items():
+            if re.match(pattern, name) and hasattr(
+                iced.Code, other := re.sub(pattern, usual, name)
+            ):
+                for memory in (False, True):
+                    yield (
+                        form_of(code, memory=memory),
+                        form_of(getattr(iced.Code, other), memory=memory),
+                    )
+
+
+def features_of_code(code: int) -> list[int]:
+    """The CPUID features that an instruction needs."""
+    instruction = iced.Instruction()
+    instruction.code = code
+    return list(instruction.cpuid_features())
 
 
 def examples() -> Iterator[tuple[int, bytes]]:
@@ -91,8 +145,13 @@ def _encode(code: int, operands: list[str], memory: bool) -> bytes:
             instruction.set_op_register(
                 index, fixed or _FIRST_REGISTERS[name.split("_")[0]] + index
             )
+    return encoded(instruction)
+
+
+def encoded(instruction: iced.Instruction, address: int = 0) -> bytes:
+    """An instruction's bytes at an address. Raise `ValueError` if it has none."""
     encoder = iced.Encoder(64)
-    encoder.encode(instruction, 0)
+    encoder.encode(instruction, address)
     return bytes(encoder.take_buffer())
 
 

@@ -15,10 +15,11 @@ GENERAL_REGISTERS = 16
 FIRST_VECTOR = 16
 FIRST_MASK = 48
 FIRST_MMX = 56
-X87_STACK = 64
-CARRY = 65
-OTHER_FLAGS = 66
-REGISTERS = 67
+FIRST_X87 = 64
+X87_REGISTERS = 8
+CARRY = 72
+OTHER_FLAGS = 73
+REGISTERS = 74
 
 # What an operand, a base or an index may be, other than a register.
 NONE = -1
@@ -119,6 +120,7 @@ TEMPLATE = np.dtype(
         ("access_size", "i2"),
         ("stack_step", "i1"),  # What a push, pop, call or return adds to %rsp.
         ("names_stack_pointer", "?"),
+        ("x87_pops", "i1"),  # It is -1 for a push.
         # Arithmetic. `target` is the destination operand.
         ("op", "i1"),
         ("operand_count", "i1"),
@@ -133,6 +135,7 @@ TEMPLATE = np.dtype(
         ("is_copy", "?"),  # A move between whole registers, which renaming can eliminate.
         ("is_zeroing", "?"),  # Such as `xor %eax, %eax`.
         ("uses_high_byte", "?"),
+        ("is_swap", "?"),  # An exchange of two registers, each of which waits only for the other.
         ("is_repeated", "?"),
     ],
     align=True,

@@ -25,7 +25,7 @@ from llearn.core.project.languages import CXX, LLVM_IR, C
 lazy from llearn.blocks import Labels, Predictor, find_model, predict_table, read_blocks
 lazy from llearn.blocks.evaluation import scores
 lazy from llearn.blocks.extract.extraction import extract_binary, extract_blocks, is_binary
-lazy from llearn.blocks.model.file import Setting
+lazy from llearn.blocks.model.correction import Setting
 lazy from llearn.blocks.predict.rows import PredictedRows
 lazy from llearn.cli.blocks import printing
 

@@ -21,7 +21,7 @@ from llearn.core import find_toolchain
 lazy from llearn.blocks import Labels, Machine, fit_host, fit_labels, measure_table, read_blocks
 lazy from llearn.blocks.fit.fitting import sort_inputs
 lazy from llearn.blocks.measure.meter import measure_rows
-lazy from llearn.blocks.model.file import Setting
+lazy from llearn.blocks.model.correction import Setting
 lazy from llearn.cli.blocks import printing
 
 

@@ -34,6 +34,8 @@ class TensorFile:
     """What to tell a user whose file is missing or damaged."""
     format_1_key: str | None = None
     """Set for a kind whose format 1 has no checksums, and its notes under this metadata key."""
+    earlier_formats: tuple[int, ...] = ()
+    """Other versions that have checksums, and that the caller can migrate."""
 
     def write(self, path: Path, tensors: Tensors, notes: dict[str, Any]) -> None:
         """Write a file atomically. The arrays must be contiguous."""
@@ -58,7 +60,7 @@ class TensorFile:
             return self._read_format_1(path, file)
         if metadata.get("kind") != self.kind:
             raise self.damaged(path)
-        if metadata.get("format") != str(self.format):
+        if metadata.get("format") not in [str(n) for n in (self.format, *self.earlier_formats)]:
             raise _unknown_format(path, metadata.get("format"))
         tensors = _CheckedTensors(file, self.damaged(path))
         return tensors, json.loads(tensors["notes"].tobytes())

@@ -72,6 +72,12 @@ class Count(IntEnum):
     CONSTANT_BYTES = 26
     BRANCHES = 27
     FUSED_BRANCHES = 28
+    TAKEN_BRANCHES = 29
+    """Those inside a path through a loop, without the last."""
+    JCC_ERRATUM = 30
+    """1 if Intel's JCC erratum keeps a loop out of the micro-op cache."""
+    EXTRA_WINDOWS = 31
+    """The cycles that the micro-op cache loses because a loop crosses 32-byte boundaries."""
 
 
 @dataclass(frozen=True)
@@ -101,15 +107,19 @@ def analyse(
     *,
     bhive: bool,
     loops: Array,
+    line_offsets: Array,
 ) -> Analysis:
-    """Analyse every block. `loops` says which run as loops, and the others run unrolled."""
+    """Analyse every block. `loops` says which run as loops, and the others run unrolled.
+
+    `line_offsets` says where each starts in its cache line, or is -1.
+    """
     count = len(decoded.starts) - 1
     widths = (len(Bound), len(sets.shares), len(Count), len(Family), len(Event))
     bounds, group_loads, counts, families, events = (np.zeros((count, n), "f4") for n in widths)
     busiest, outline = np.zeros(count, np.int64), np.zeros((count, 2 * OUTLINED), np.uint8)
     longest = int(np.diff(decoded.starts).max(initial=0))
     _analyse(
-        (decoded.instructions, decoded.starts, loops),
+        (decoded.instructions, decoded.starts, loops, line_offsets),
         (decoded.templates, timings.records, timings.usage),
         sets,
         pipeline,
@@ -122,7 +132,7 @@ def analyse(
 
 @kernel
 def _analyse(
-    blocks: tuple[Array, Array, Array],
+    blocks: tuple[Array, Array, Array, Array],
     tables: tuple[Array, Array, Array],
     sets: PortSets,
     pipeline: Pipeline,
@@ -130,7 +140,7 @@ def _analyse(
     state: ChainState,
     results: tuple[Array, Array, Array, Array, Array, Array, Array],
 ) -> None:
-    instructions, starts, loops = blocks
+    instructions, starts, loops, line_offsets = blocks
     templates, timings, usage = tables
     all_bounds, busiest, group_loads, counts, families, events, outlines = results
     pressure = np.empty(len(sets.masks), np.float32)
@@ -144,11 +154,15 @@ def _analyse(
             ids[position] = block[position].template
         _count(ids, templates, timings, counts[index], families[index])
         _outline(ids, templates, outlines[index])
-        _front_end_bounds(ids, templates, timings, pipeline, is_loop, counts[index], bounds)
+        placing = is_loop, line_offsets[index]
+        _front_end_bounds(
+            block, ids, (templates, timings), pipeline, placing, counts[index], bounds
+        )
         _add_up_usage(ids, templates, timings, usage, group_loads[index])
-        bounds[Bound.PORTS], busiest[index] = port_bound(group_loads[index], sets, pressure)
         chain = chain_bound(block, templates, timings, pipeline, bhive, is_loop, state)
         bounds[Bound.DEPENDENCIES] = chain
+        group_loads[index, sets.microcode_group] += state.memory.events[Event.REPEATING]
+        bounds[Bound.PORTS], busiest[index] = port_bound(group_loads[index], sets, pressure)
         commits = _commit_bound(state.memory.events, pipeline)
         if commits > bounds[Bound.PORTS]:
             bounds[Bound.PORTS], busiest[index] = commits, sets.store_units
@@ -160,25 +174,44 @@ def _analyse(
 
 @step
 def _front_end_bounds(
+    block: Array,
     ids: Array,
-    templates: Array,
-    timings: Array,
+    tables: tuple[Array, Array],
     pipeline: Pipeline,
-    is_loop: bool,
+    placing: tuple[bool, int],
     counts: Array,
     bounds: Array,
 ) -> None:
+    templates, timings = tables
+    is_loop, offset = placing
     micro_ops = frontend.issued_micro_ops(ids, templates, timings)
     if is_loop and templates[ids[-1]].op < Op.JUMP:
         micro_ops += 1  # A loop that was given without its branch still needs one.
     synchronisations = frontend.stack_synchronisations(ids, templates)
     counts[Count.STACK_SYNCHRONISATIONS] = synchronisations
     bounds[Bound.ISSUE] = (micro_ops + synchronisations) / pipeline.issue_width
-    if is_loop and micro_ops <= pipeline.cache_size:
-        bounds[Bound.DECODE] = frontend.cache_bound(micro_ops, pipeline)
-    else:
+    for position in range(len(ids) - 1 if is_loop else 0):
+        counts[Count.TAKEN_BRANCHES] += frontend.is_taken(block[position], templates[ids[position]])
+    # After a taken branch, it is not known where the code lies.
+    is_placed = (
+        is_loop and offset >= 0 and pipeline.has_jcc_erratum and not counts[Count.TAKEN_BRANCHES]
+    )
+    if is_placed:
+        counts[Count.JCC_ERRATUM] = frontend.meets_jcc_erratum(ids, templates, timings, offset)
+    if not is_loop or micro_ops > pipeline.cache_size or counts[Count.JCC_ERRATUM]:
+        start = offset if is_placed else 0
         bounds[Bound.DECODE] = frontend.decode_bound(ids, templates, timings, pipeline)
-        bounds[Bound.PREDECODE] = frontend.predecode_bound(ids, templates, pipeline, is_loop)
+        bounds[Bound.PREDECODE] = frontend.predecode_bound(ids, templates, pipeline, is_loop, start)
+    elif micro_ops <= pipeline.loop_buffer_size:
+        bounds[Bound.DECODE] = 1 + counts[Count.TAKEN_BRANCHES]
+    else:
+        cycles = frontend.cache_bound(block, ids, templates, timings, pipeline.cache_width)
+        if is_placed:
+            windows = (
+                offset % frontend.WINDOW + int(counts[Count.BYTES]) - 1
+            ) // frontend.WINDOW + 1
+            counts[Count.EXTRA_WINDOWS] = max(windows - cycles, 0)
+        bounds[Bound.DECODE] = cycles + counts[Count.EXTRA_WINDOWS]
 
 
 @step

@@ -22,6 +22,7 @@ _WARM_UP_ITERATIONS, _COUNTED_ITERATIONS = 4, 4
 # iteration, such pointers are moved ahead by many steps.
 _SKIP_AT, _SKIPPED_ITERATIONS = 2, 128
 _SMALL_OFFSET = 2048
+_MOST_REPEATS, _CYCLES_TO_SCAN = 1 << 20, 2
 _RUN = np.dtype(
     [(name, "i8") for name in ("finished", "finished_when_settled", "address", "waited")]
 )
@@ -123,7 +124,9 @@ def _iterate(
         start = address_ready if template.op == Op.LEA else _inputs_ready(template, timing, ready)
         run.waited = (address_ready if template.loads else start) > 0
         loaded = 0
-        if template.loads:
+        # A string instruction's pointers move on by an amount that is seldom known.
+        is_traced = template.family != t.Family.STRING
+        if template.loads and is_traced:
             fast = _is_pointer_chase(template, instruction, state.was_loaded)
             arrival = address_ready + (pipeline.chase_latency if fast else timing.load_latency)
             loaded, forwarded = memory.load(
@@ -132,15 +135,24 @@ def _iterate(
             is_renamed = forwarded < 0  # Such a load waits for neither its address nor the cache.
             start = max(start, ~forwarded) if is_renamed else max(start, arrival, forwarded)
         finish = start + timing.latency
-        result = values.execute(template, instruction.immediate, address, loaded, registers)
-        _write_results(template, timing, finish, state)
+        if template.is_repeated:
+            _repeat(template, pipeline, registers, state.memory.events)
+            result = 0
+        else:
+            result = values.execute(template, instruction.immediate, address, loaded, registers)
+        if template.is_swap:
+            finish = _swap(template, timing, ready)
+        else:
+            _write_results(template, timing, finish, state)
+        if template.x87_pops:
+            _turn_x87_stack(template.x87_pops, ready)
         if template.loads or template.stores:
             memory.tally_access(address, run.address, template, state.memory.events)
             changed |= address != run.address
             run.address = address
         if template.op != Op.CALL:  # The callee's return puts the stack back.
             registers[t.RSP] += template.stack_step
-        if template.stores:
+        if template.stores and is_traced:
             if template.stack_step < 0:
                 address, address_ready = registers[t.RSP], ready[t.RSP]
             memory.tally_store(address, template.access_size, pipeline, bhive, state.memory)
@@ -199,7 +211,9 @@ def _inputs_ready(template: Record, timing: Record, ready: Array) -> int:
     for slot in range(t.MAX_READS):
         if template.reads[slot] == t.NONE:
             break
-        start = max(start, ready[template.reads[slot]])
+        register = template.reads[slot]
+        is_only_target = register == template.target and register != template.source
+        start = max(start, ready[register] - (timing.target_slack if is_only_target else 0))
     return int(start)
 
 
@@ -214,6 +228,34 @@ def _write_results(template: Record, timing: Record, finish: int, state: ChainSt
         state.was_loaded[register] = is_load or (
             template.is_copy and state.was_loaded[template.source]
         )
+
+
+@step
+def _swap(template: Record, timing: Record, ready: Array) -> int:
+    """Exchange two registers' times, and give the later."""
+    first, second = ready[template.source] + timing.latency, ready[template.target] + timing.latency
+    ready[template.target], ready[template.source] = first, second
+    return int(max(first, second))
+
+
+@step
+def _turn_x87_stack(pops: int, ready: Array) -> None:
+    """Renumber the x87 registers, which are named by their distance from the top of a ring."""
+    last = t.FIRST_X87 + t.X87_REGISTERS - 1
+    for _ in range(pops % t.X87_REGISTERS):
+        top = ready[t.FIRST_X87]
+        for register in range(t.FIRST_X87, last):
+            ready[register] = ready[register + 1]
+        ready[last] = top
+
+
+@step
+def _repeat(template: Record, pipeline: Pipeline, registers: Array, events: Array) -> None:
+    """Count the cycles of a `rep` instruction after its start, if %rcx holds a likely count."""
+    count, registers[t.RCX] = registers[t.RCX], 0
+    if 0 < count < _MOST_REPEATS:
+        in_bulk = count * template.access_size / pipeline.repeat_bytes
+        events[Event.REPEATING] += in_bulk if template.stores else count * _CYCLES_TO_SCAN
 
 
 @step

@@ -5,22 +5,28 @@ Each function takes one block as `ids`, its instructions' indices into `template
 
 from llearn.blocks.model.cpus import Pipeline
 from llearn.blocks.x86.template import Op
-from llearn.core.kernel import Array, step
+from llearn.core.kernel import Array, Record, step
 
 _MOST_FROM_A_DECODER = 4
 _MICROCODE_SWITCH_CYCLES = 2
+WINDOW = 32
+"""The bytes of code that one way of Skylake's micro-op cache holds the micro-ops of."""
 
 
 @step
-def predecode_bound(ids: Array, templates: Array, pipeline: Pipeline, is_loop: bool) -> float:
+def predecode_bound(
+    ids: Array, templates: Array, pipeline: Pipeline, is_loop: bool, offset: int
+) -> float:
     """The cycles per iteration that the predecoder needs to find the instructions' lengths.
 
     It takes one aligned window of bytes at a time, and marks a few instructions in it each cycle.
     An instruction counts in the window where it ends, and also in the one before if its opcode is
-    there. Unrolled copies are followed until one starts on a window's boundary again.
+    there. Unrolled copies are followed until one starts on a window's boundary again. A loop starts
+    at `offset` in its cache line.
     """
     width = pipeline.fetch_bytes
-    cycles = copies = position = marked = stalls = previous = 0
+    cycles = copies = marked = stalls = previous = 0
+    position = offset % width
     while copies == 0 or (position != 0 and not is_loop):
         for index in ids:
             template = templates[index]
@@ -60,6 +66,8 @@ def decode_bound(ids: Array, templates: Array, timings: Array, pipeline: Pipelin
 
     Each cycle decodes a group of instructions, of which only the first may have several micro-ops.
     """
+    if pipeline.counts_macro_ops:
+        return _symmetric_decode_bound(ids, templates, timings, pipeline)
     simple = 0
     for position in range(len(ids)):
         if timings[ids[position]].decoded > 1:
@@ -81,10 +89,25 @@ def decode_bound(ids: Array, templates: Array, timings: Array, pipeline: Pipelin
                 free_decoders, free_micro_ops = pipeline.decoders, pipeline.decode_width
             free_decoders -= 1
             free_micro_ops -= size
+            if size > 2 and pipeline.decodes_long_alone:
+                free_decoders = 0
             if size > _MOST_FROM_A_DECODER:
                 cycles += (size - 1) // _MOST_FROM_A_DECODER + _MICROCODE_SWITCH_CYCLES
                 free_decoders = 0
     return cycles / copies
+
+
+@step
+def _symmetric_decode_bound(
+    ids: Array, templates: Array, timings: Array, pipeline: Pipeline
+) -> float:
+    """The cycles per iteration of decoders that can each take an instruction of two micro-ops."""
+    instructions = micro_ops = 0
+    for position in range(len(ids)):
+        if not is_fused_branch(ids, position, templates, timings):
+            instructions += 1
+            micro_ops += timings[ids[position]].decoded
+    return max(instructions / pipeline.decoders, micro_ops / pipeline.decode_width)
 
 
 @step
@@ -125,6 +148,35 @@ def stack_synchronisations(ids: Array, templates: Array) -> int:
 
 
 @step
-def cache_bound(micro_ops: int, pipeline: Pipeline) -> float:
-    """The cycles that the micro-op cache needs for a loop, whose taken branch ends a cycle."""
-    return float((micro_ops + pipeline.cache_width - 1) // pipeline.cache_width)
+def cache_bound(block: Array, ids: Array, templates: Array, timings: Array, width: int) -> int:
+    """The cycles that the micro-op cache needs for a loop, in which a taken branch ends a cycle."""
+    cycles = micro_ops = 0
+    for position in range(len(ids)):
+        if not is_fused_branch(ids, position, templates, timings):
+            micro_ops += timings[ids[position]].issued
+        if position + 1 < len(ids) and is_taken(block[position], templates[ids[position]]):
+            cycles += (micro_ops + width - 1) // width
+            micro_ops = 0
+    micro_ops += templates[ids[-1]].op < Op.JUMP  # A loop that lacks its branch still needs one.
+    return int(cycles + (micro_ops + width - 1) // width)
+
+
+@step
+def is_taken(instruction: Record, template: Record) -> bool:
+    """Whether an instruction inside a path jumps. A branch does if it leads to the next one."""
+    if template.op == Op.BRANCH:
+        return bool(template.length == 2 and instruction.immediate == 0)
+    return bool(template.op >= Op.CALL)
+
+
+@step
+def meets_jcc_erratum(ids: Array, templates: Array, timings: Array, offset: int) -> bool:
+    """Whether a jump, with what it fuses with, crosses or ends at the boundary of a window."""
+    start = before = offset
+    for position in range(len(ids)):
+        template = templates[ids[position]]
+        first = before if is_fused_branch(ids, position, templates, timings) else start
+        before, start = start, start + template.length
+        if template.op >= Op.CALL and first // WINDOW != start // WINDOW:
+            return True
+    return False

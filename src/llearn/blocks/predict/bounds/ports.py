@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from llearn.blocks.model.schedule import STORE_FORM, Schedule
 from llearn.core.kernel import Array, step
 
 
@@ -18,11 +19,13 @@ class PortSets(NamedTuple):
     shares: Array
     """`shares[group, set]` is one over the set's size if the group lies in it, and else 0."""
     store_units: int
+    """The mask of the smallest group that every store needs."""
+    microcode_group: int
 
 
-def port_sets(groups: Array, store_units: int) -> PortSets:
+def port_sets(schedule: Schedule) -> PortSets:
     """Find every union of groups that overlap, smallest first."""
-    group_masks = groups.tolist()
+    group_masks = schedule.groups.tolist()
     unions = set(group_masks)
     while larger := {a | b for a in unions for b in group_masks if a & b} - unions:
         unions |= larger
@@ -31,7 +34,13 @@ def port_sets(groups: Array, store_units: int) -> PortSets:
         [1 / union.bit_count() if group & union == group else 0 for union in ordered]
         for group in group_masks
     ]
-    return PortSets(np.array(ordered, np.int64), np.array(shares, np.float32), store_units)
+    store_units = min(schedule.groups[schedule.usage[STORE_FORM] > 0].tolist(), key=int.bit_count)
+    return PortSets(
+        np.array(ordered, np.int64),
+        np.array(shares, np.float32),
+        store_units,
+        schedule.microcode_group,
+    )
 
 
 @step

@@ -1,4 +1,4 @@
-"""What each template costs on one CPU: LLVM's tables, and the rules that they leave out.
+"""What each template costs on one CPU: its form's row, and the rules that depend on its operands.
 
 Everything here works on arrays with one row for each template.
 """
@@ -10,7 +10,7 @@ import numpy as np
 from iced_x86 import Code
 
 from llearn.blocks.model.cpus import Pipeline
-from llearn.blocks.model.schedule import LOAD_FORM, STORE_FORM, Schedule
+from llearn.blocks.model.schedule import LOAD_FORM, STORE_FORM, Schedule, Source
 from llearn.blocks.x86 import template as t
 from llearn.blocks.x86.forms import form_of
 from llearn.blocks.x86.template import Family, Op
@@ -21,9 +21,11 @@ TIMING = np.dtype(
         ("decoded", "i2"),  # Fused micro-ops out of the decoders.
         ("issued", "i2"),  # Fused micro-ops at renaming, where some pairs are unlaminated.
         ("latency", "i2"),  # From register operands, or from loaded data, to the result.
+        ("target_slack", "i2"),
         ("load_latency", "i2"),
-        ("is_eliminated", "?"),  # Renaming does its work, so it needs no port.
         ("waits_for_target", "?"),
+        ("varies", "?"),  # Its cost depends on its operands' values.
+        ("is_unsure", "?"),  # Labelled blocks say too little of it for an interval.
         ("fuses_with", "i4"),  # The conditions of the branches that macro-fuse with it, as a mask.
     ],
     align=True,
@@ -39,8 +41,8 @@ _FUSION[[Op.COMPARE, Op.ADD, Op.SUBTRACT]] = _ORDERED
 _FUSION[[Op.INCREMENT, Op.DECREMENT]] = _SIGNED
 _POPCNT = (Code.POPCNT_R32_RM32, Code.POPCNT_R64_RM64)
 _COUNTS = (Code.LZCNT_R32_RM32, Code.LZCNT_R64_RM64, Code.TZCNT_R32_RM32, Code.TZCNT_R64_RM64)
-_FENCE_CYCLES = 33
-_NARROW_DIVIDE_LATENCY = 26
+_SLOW_LEA_LATENCY = 3
+_SLOW_CYCLES = 3
 
 
 @dataclass(frozen=True)
@@ -61,58 +63,110 @@ class Timings:
         )
 
 
+def forms_of(templates: Array) -> Array:
+    """Each template's form. Every kind of `nop` counts as the plain one."""
+    own = form_of(templates["code"].astype(np.int32)) + templates["has_address"]
+    return np.asarray(np.where(templates["op"] == Op.NOP, form_of(Code.NOPD), own))
+
+
 def time_templates(templates: Array, schedule: Schedule, pipeline: Pipeline) -> Timings:
     """Work out the micro-ops, latencies and port usage of every template."""
-    ports = MemoryPorts(schedule)
-    op, family = templates["op"], templates["family"]
-    loads, stores = templates["loads"], templates["stores"]
-    is_nop = op == Op.NOP
-    form = np.where(
-        is_nop, form_of(Code.NOPD), form_of(templates["code"]) + templates["has_address"]
-    )
-
-    work, latency = _computation(templates, form, schedule, ports, pipeline)
-    eliminated = is_nop | templates["is_zeroing"] | templates["is_copy"] & pipeline.eliminates_moves
-    only_moves_data = np.isin(op, (Op.PUSH, Op.POP))
-    work[eliminated | only_moves_data] = 0
-    latency[eliminated | only_moves_data] = 0
-    # A call or return is a jump, and the stack engine does its arithmetic.
-    work[np.isin(op, (Op.CALL, Op.RETURN))] = schedule.usage[form_of(Code.JMP_REL8_64)]
-    # LLVM has only placeholders for string instructions. A repeated one is costed at a count of 0.
-    strings = family == Family.STRING
-    work[strings] = 3 * schedule.usage[form_of(Code.ADD_RM64_R64)]
-    latency[strings] = np.where(templates["is_repeated"][strings], pipeline.repeat_cycles, 1)
-    if pipeline.is_intel_core:
-        _correct_for_intel(templates, schedule, work, latency)
-
-    computing = work @ ports.takes_a_micro_op
-    # Some forms, such as vzeroupper, are micro-ops that go to no port.
-    portless = ~(work.any(axis=1) | loads | stores | eliminated)
-    decoded = np.where(portless, schedule.micro_ops[form], np.maximum(computing, loads) + stores)
-    # An instruction with both a %rip-relative address and an immediate does not micro-fuse.
-    both_constants = (templates["base"] == t.RIP) & (templates["immediate_size"] > 0)
-    decoded += both_constants & (loads | stores)
-    if pipeline.counts_macro_ops:
-        decoded = np.where(eliminated | only_moves_data | strings, 1, schedule.micro_ops[form])
-    decoded = np.maximum(decoded, 1)
+    form, indexed = forms_of(templates), templates["index"] != t.NONE
+    usage, latency, decoded = schedule.usage[form], schedule.latency[form], schedule.micro_ops[form]
+    status = np.minimum(latency, 0)
+    np.maximum(latency, 0, out=latency)
+    _time_idioms(templates, schedule, pipeline, usage, latency, decoded)
+    _time_addresses(templates, schedule, pipeline, usage, latency)
+    _time_prefixes(templates, schedule, pipeline, usage, latency)
 
     records = np.zeros(len(templates), TIMING)
-    records["decoded"] = decoded
-    records["issued"] = decoded + _unlaminated(templates, computing > 0, pipeline)
-    atomic_latency = pipeline.atomic_cycles - pipeline.forward_latency
-    records["latency"] = np.where(family == Family.ATOMIC, atomic_latency, latency)
-    indexed = templates["index"] != t.NONE
-    is_complex = indexed & ((templates["scale"] > 1) | (templates["displacement_size"] > 0))
-    records["latency"] += pipeline.scaling_latency * ((op == Op.LEA) & is_complex)
-    records["load_latency"] = _load_latency(templates, pipeline) + pipeline.index_latency * indexed
-    records["is_eliminated"] = eliminated
+    records["decoded"] = records["issued"] = decoded
+    if not pipeline.counts_macro_ops:
+        # An instruction with both a %rip-relative address and an immediate does not micro-fuse.
+        both_constants = (templates["base"] == t.RIP) & (templates["immediate_size"] > 0)
+        records["decoded"] += both_constants & (templates["loads"] | templates["stores"])
+        computes = usage[:, ~schedule.memory_groups()].any(axis=1)
+        records["issued"] = (
+            records["decoded"] + _unlaminated(templates, computes, pipeline) * indexed
+        )
+    records["latency"] = latency
+    records["target_slack"] = np.minimum(schedule.target_slack[form], latency)
+    # A load takes a cycle more for 16 bytes, and two more from 32.
+    size = templates["access_size"]
+    records["load_latency"] = pipeline.load_latency + pipeline.index_latency * indexed
+    records["load_latency"] += (size >= 16).astype(np.int16) + (size >= 32)
     records["waits_for_target"] = _has_false_dependency(templates, pipeline)
     records["fuses_with"] = _fusible_conditions(templates, pipeline)
+    records["varies"] = schedule.varies[form]
+    source, is_slow = schedule.source[form], usage.max(axis=1, initial=0) >= _SLOW_CYCLES
+    is_unmeasured = (source >= Source.BORROWED) | ((source == Source.PUBLISHED) & is_slow)
+    records["is_unsure"] = is_unmeasured | templates["is_repeated"]
+    return Timings(records, usage, status)
 
-    usage = work + ports.usage_of(templates)
-    usage[family == Family.ATOMIC] += (pipeline.atomic_cycles - 1) * ports.store_data
-    usage[templates["code"] == Code.MFENCE] = _FENCE_CYCLES * ports.store_data
-    return Timings(records, usage.astype(np.int16), np.minimum(schedule.latency[form], 0))
+
+def _time_idioms(
+    templates: Array,
+    schedule: Schedule,
+    pipeline: Pipeline,
+    usage: Array,
+    latency: Array,
+    decoded: Array,
+) -> None:
+    """Correct, in place, the moves and idioms whose work renaming does or does not do."""
+    is_vector = templates["target"] >= t.FIRST_VECTOR
+    can_eliminate = np.where(is_vector, pipeline.eliminates_vector_moves, pipeline.eliminates_moves)
+    if pipeline.counts_macro_ops:
+        can_eliminate &= templates["source_size"] >= 4
+    is_eliminated = (templates["is_copy"] & can_eliminate) | templates["is_zeroing"]
+    usage[is_eliminated], latency[is_eliminated] = 0, 0
+    decoded[templates["is_zeroing"]] = 1
+    # Some tables say of every move that it needs no unit.
+    is_move = np.isin(templates["family"], (Family.MOVE, Family.VECTOR_MOVE, Family.EXTEND))
+    between_registers = (templates["target"] >= 0) & (templates["source"] >= 0)
+    executed = (
+        is_move & between_registers & ~(is_eliminated | templates["is_swap"]) & (latency == 0)
+    )
+    if pipeline.counts_macro_ops:  # These cores also eliminate a move to the same register.
+        executed &= templates["is_copy"]
+    like = np.where(is_vector, form_of(Code.POR_XMM_XMMM128), form_of(Code.OR_RM32_R32))
+    usage[executed], latency[executed] = schedule.usage[like[executed]], 1
+
+
+def _time_addresses(
+    templates: Array, schedule: Schedule, pipeline: Pipeline, usage: Array, latency: Array
+) -> None:
+    """Correct, in place, the instructions that an address with an index makes slower."""
+    base, indexed = templates["base"], templates["index"] != t.NONE
+    is_lea = templates["op"] == Op.LEA
+    three_parts = is_lea & (base >= 0) & indexed & (templates["displacement_size"] > 0)
+    if pipeline.has_slow_lea:
+        on_one_port = three_parts | (is_lea & (base == t.RIP))
+        usage[on_one_port] = schedule.usage[form_of(Code.IMUL_R64_RM64)]
+        latency[three_parts] = _SLOW_LEA_LATENCY
+    is_scaled = is_lea & indexed & (templates["scale"] > 1)
+    if pipeline.scaling_latency:
+        is_slower = is_scaled | (three_parts & pipeline.counts_macro_ops)
+        latency[is_slower] += pipeline.scaling_latency
+        usage[is_slower] *= 2
+    # If a store's address can be computed on a load port, then only those take an index.
+    groups, load = schedule.groups, schedule.usage[LOAD_FORM]
+    load_units = np.bitwise_or.reduce(groups[load > 0])
+    wider = (schedule.usage[STORE_FORM] > 0) & (groups & load_units == load_units) & (load == 0)
+    if wider.any():
+        stores = templates["stores"] & indexed
+        usage[stores] += load - schedule.usage[STORE_FORM] * wider
+        np.maximum(usage, 0, out=usage)
+
+
+def _time_prefixes(
+    templates: Array, schedule: Schedule, pipeline: Pipeline, usage: Array, latency: Array
+) -> None:
+    """Correct, in place, locked and repeated instructions. The latter only start here."""
+    held = usage[:, schedule.microcode_group]
+    is_atomic = templates["family"] == Family.ATOMIC
+    held[is_atomic] = np.maximum(held[is_atomic], pipeline.atomic_cycles)
+    latency[is_atomic] = np.maximum(held[is_atomic] - pipeline.forward_latency, 1)
+    held[templates["is_repeated"]] = pipeline.repeat_cycles
 
 
 def _has_false_dependency(templates: Array, pipeline: Pipeline) -> Array:
@@ -127,102 +181,25 @@ def _has_false_dependency(templates: Array, pipeline: Pipeline) -> Array:
 
 def _fusible_conditions(templates: Array, pipeline: Pipeline) -> Array:
     """For each template, the mask of the conditions whose branches macro-fuse with it."""
-    has_address_and_immediate = templates["has_address"] & (templates["immediate_size"] > 0)
-    prevented = templates["stores"] | has_address_and_immediate | (templates["base"] == t.RIP)
+    constant = templates["has_address"]
+    conditions = _FUSION
+    if pipeline.counts_macro_ops:
+        constant = templates["displacement_size"] > 0
+        conditions = np.where(_FUSION > 0, _ANY, 0)
+        conditions[[Op.OR, Op.XOR]] = _ANY
+    has_both_constants = constant & (templates["immediate_size"] > 0)
+    prevented = templates["stores"] | has_both_constants | (templates["base"] == t.RIP)
+    if not pipeline.fuses_arithmetic:
+        prevented |= ~np.isin(templates["op"], (Op.COMPARE, Op.TEST))
     can_fuse = (templates["family"] == Family.INTEGER) & ~prevented
-    conditions = np.where(_FUSION > 0, _ANY, 0) if pipeline.counts_macro_ops else _FUSION
     return np.where(can_fuse, conditions[templates["op"]], 0)
 
 
-def store_units(schedule: Schedule) -> int:
-    """The mask of the smallest group of units that every store needs, or 0 if there is none."""
-    groups = schedule.groups[MemoryPorts(schedule).store > 0]
-    return int(groups[0]) if len(groups) else 0
-
-
-class MemoryPorts:
-    """Sorts a schedule's groups of units into those for memory and those that compute.
-
-    LLVM does not say which is which, so they are told apart by what a plain load, store and add
-    use. Each attribute has one entry for each group.
-    """
-
-    def __init__(self, schedule: Schedule) -> None:
-        groups = schedule.groups
-        add_units = np.bitwise_or.reduce(groups[schedule.usage[form_of(Code.ADD_RM64_R64)] > 0])
-        cannot_add = groups & add_units == 0
-        self.load = np.where(cannot_add, schedule.usage[LOAD_FORM], 0)
-        self.store = np.where(cannot_add, schedule.usage[STORE_FORM], 0)
-        load_units = np.bitwise_or.reduce(groups[self.load > 0])
-        self.store_data = self.store * (groups & load_units == 0)
-        memory_units = np.bitwise_or.reduce(groups[self.load + self.store > 0])
-        self.computes = groups & memory_units == 0
-        dividers = sum(1 << i for i, name in enumerate(schedule.unit_names) if "Div" in name)
-        self.takes_a_micro_op = (groups & ~dividers != 0).astype(np.int16)
-
-    def usage_of(self, templates: Array) -> Array:
-        """The cycles for which each template's loads and stores hold each group."""
-        # Only the load ports can compute an indexed address for a store.
-        indexed = (templates["index"] != t.NONE)[:, None]
-        store = np.where(indexed & self.store_data.any(), self.store_data + self.load, self.store)
-        usage: Array = (
-            templates["loads"][:, None] * self.load + templates["stores"][:, None] * store
-        )
-        return usage
-
-
-def _computation(
-    templates: Array, form: Array, schedule: Schedule, ports: MemoryPorts, pipeline: Pipeline
-) -> tuple[Array, Array]:
-    """The ports and latency of each template, without those of its loads and stores."""
-    work = schedule.usage[form] * ports.computes
-    computes = work.any(axis=1)
-    on_registers = form & ~1
-    # LLVM's figures for the register form are more often right, where there is one.
-    has_register_form = computes & (schedule.latency[on_registers] >= 0)
-    loaded = templates["loads"] * _load_latency(templates, pipeline)
-    latency = np.where(
-        has_register_form, schedule.latency[on_registers], schedule.latency[form] - loaded
-    )
-    divides = has_register_form & np.isin(templates["family"], (Family.DIVIDE, Family.WIDE_DIVIDE))
-    work[divides] = schedule.usage[on_registers[divides]] * ports.computes
-    return work, np.where(computes, np.maximum(latency, 1), 0)
-
-
-def _correct_for_intel(templates: Array, schedule: Schedule, work: Array, latency: Array) -> None:
-    """Correct `work` and `latency` in place, where LLVM differs from published measurements."""
-    op, family, base = templates["op"], templates["family"], templates["base"]
-    add = schedule.usage[form_of(Code.ADD_RM64_R64)]
-    multiply = schedule.usage[form_of(Code.IMUL_R64_RM64)]
-    three_parts = (base >= 0) & (templates["index"] >= 0) & (templates["displacement_size"] > 0)
-    work[(op == Op.LEA) & (three_parts | (base == t.RIP))] = multiply
-    latency[(op == Op.LEA) & three_parts] = 3
-    # The other micro-ops of `setcc` and of a shift by %cl only handle flags, off the data's path.
-    latency[(op == Op.SET) | (family == Family.VARIABLE_SHIFT)] = 1
-    latency[op == Op.SELECT] = schedule.latency[form_of(Code.CMOVE_R64_RM64)]
-    exchanges = templates["code"] == Code.FXCH_ST0_STI
-    work[exchanges], latency[exchanges] = add, 0
-    # LLVM gives Skylake's narrow divisions the figures of its 64-bit one.
-    narrow = (family == Family.DIVIDE) & (latency > _NARROW_DIVIDE_LATENCY)
-    work[narrow], latency[narrow] = 4 * add + 6 * multiply, _NARROW_DIVIDE_LATENCY
-
-
 def _unlaminated(templates: Array, computes: Array, pipeline: Pipeline) -> Array:
-    """How many of each template's micro-fused pairs an indexed address splits at renaming."""
-    loads, stores = templates["loads"], templates["stores"]
-    splits = (loads & computes).astype(np.int16)
-    if pipeline.counts_macro_ops:
-        splits[:] = 0
-    elif pipeline.keeps_indexed_fused:
-        splits *= templates["is_vex"] | (templates["operand_count"] != 2) | stores
+    """How many of each template's micro-fused pairs an index would split at renaming."""
+    splits: Array = (templates["loads"] & computes).astype(np.int16)
+    if pipeline.keeps_indexed_fused:
+        splits *= templates["is_vex"] | (templates["operand_count"] != 2) | templates["stores"]
     else:
-        splits += stores
-    indexed: Array = splits * (templates["index"] != t.NONE)
-    return indexed
-
-
-def _load_latency(templates: Array, pipeline: Pipeline) -> Array:
-    """Each template's load latency, which is a cycle more for 16 bytes, and two more from 32."""
-    size = templates["access_size"]
-    latency: Array = pipeline.load_latency + (size >= 16) + (size >= 32).astype(np.int16)
-    return latency
+        splits += templates["stores"]
+    return splits
