@@ -31,11 +31,15 @@ class Probe(NamedTuple):
     """One instruction. If it reads its destination, its time is the latency from that."""
     chain: bytes | None
     """One instruction whose last source is its destination, if that can be encoded."""
-    burst: bytes
-    """Many copies that are as independent as possible, whose time shows the throughput."""
-    copies: int
+    copies: list[bytes]
+    """Many copies that are as independent as possible."""
     has_other_source: bool
     """Whether it reads a register or memory besides its destination."""
+
+    @property
+    def burst(self) -> bytes:
+        """The copies as one block, whose time shows the throughput."""
+        return b"".join(self.copies)
 
 
 def probes() -> Iterator[Probe]:
@@ -43,11 +47,10 @@ def probes() -> Iterator[Probe]:
     for form, example in forms.examples():
         instruction = iced.Decoder(64, example).decode()
         if _can_repeat(instruction):
-            burst = _burst(instruction)
             sources = {instruction.op_kind(index) for index in range(1, instruction.op_count)}
             has_other_source = bool(sources & {OpKind.REGISTER, OpKind.MEMORY})
             alone, chain = _prepared(instruction), _chain(instruction)
-            yield Probe(form, alone, chain, b"".join(burst), len(burst), has_other_source)
+            yield Probe(form, alone, chain, _copies(instruction), has_other_source)
 
 
 def _can_repeat(instruction: iced.Instruction) -> bool:
@@ -91,7 +94,7 @@ def _chain(instruction: iced.Instruction) -> bytes | None:
     return None
 
 
-def _burst(instruction: iced.Instruction) -> list[bytes]:
+def _copies(instruction: iced.Instruction) -> list[bytes]:
     is_vector = RegisterExt.is_vector_register(instruction.op0_register)
     destinations = _VECTOR_DESTINATIONS if is_vector else _GENERAL_DESTINATIONS
     size = iced.MemorySizeExt.size(instruction.memory_size)

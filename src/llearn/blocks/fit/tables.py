@@ -19,6 +19,8 @@ from llearn.core.kernel import Array
 _UNROLLED, _AS_A_LOOP = Setting("distinct", loop=False), Setting("distinct", loop=True)
 # A chain that is quicker than this is none: the core saw that the result is always the same.
 _LEAST_CHAIN_CYCLES = 0.75
+# A long burst of a slow instruction would seldom run undisturbed.
+_SLOW_CYCLES, _COPIES_IF_SLOW = 16, 6
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,11 @@ def time_probes(probes: Sequence[Probe], meter: Meter) -> TimedProbes:
         return np.array([measurement.cycles or np.nan for measurement in measurements])
 
     alone = timed([probe.alone for probe in probes], _UNROLLED)
-    running = [probe for probe, cycles in zip(probes, alone, strict=True) if cycles > 0]
+    running = [
+        probe._replace(copies=probe.copies[:_COPIES_IF_SLOW]) if cycles > _SLOW_CYCLES else probe
+        for probe, cycles in zip(probes, alone, strict=True)
+        if cycles > 0
+    ]
     chain = timed([probe.chain or b"" for probe in running], _UNROLLED)
     burst = timed([probe.burst for probe in running], _AS_A_LOOP)
     return TimedProbes(running, alone[alone > 0], chain, burst)
@@ -61,7 +67,7 @@ def fit_tables(model: Model, timed: TimedProbes) -> Model:
     """Give each form the latencies and the throughput that explain its probes."""
     model = replace(model, schedule=model.schedule.copy())
     forms = np.array([probe.form for probe in timed.probes], np.int64)
-    copies = np.array([probe.copies for probe in timed.probes])
+    copies = np.array([len(probe.copies) for probe in timed.probes])
     throughput = np.fmin(timed.burst / copies, np.fmin(timed.alone, timed.chain))
     _replace_placeholders(model.schedule, forms, throughput)
     _fit_latencies(model, timed, forms, throughput)
