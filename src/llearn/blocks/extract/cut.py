@@ -10,13 +10,13 @@ from iced_x86 import FlowControl, Mnemonic, OpKind
 from llearn.blocks.extract.functions import Binary, BinaryFunction, quoted
 from llearn.blocks.x86.text import Reference, format_instruction
 
-_NEVER_FALLS_THROUGH = (
+NEVER_FALLS_THROUGH = (
     FlowControl.UNCONDITIONAL_BRANCH,
     FlowControl.INDIRECT_BRANCH,
     FlowControl.RETURN,
     FlowControl.EXCEPTION,
 )
-_PADDING = (Mnemonic.NOP, Mnemonic.INT3)
+PADDING = (Mnemonic.NOP, Mnemonic.INT3)
 
 
 @dataclass(frozen=True)
@@ -48,11 +48,11 @@ def cut_function(
         if instruction.ip in leaders or instruction.is_invalid:
             yield from _flush_block(pending, function, binary)
             reachable = not instruction.is_invalid
-        if instruction.is_invalid or (not reachable and instruction.mnemonic in _PADDING):
+        if instruction.is_invalid or (not reachable and instruction.mnemonic in PADDING):
             continue
         pending.append(instruction)
         flow = instruction.flow_control
-        reachable = flow not in _NEVER_FALLS_THROUGH
+        reachable = flow not in NEVER_FALLS_THROUGH
         if flow != FlowControl.NEXT:
             yield from _flush_block(pending, function, binary)
     yield from _flush_block(pending, function, binary)
@@ -62,7 +62,7 @@ def listing(code: bytes, address: int, binary: Binary) -> list[str]:
     """Write code as AT&T text, with the symbols that it refers to."""
     decoder = iced.Decoder(64, code, ip=address)
     return [
-        format_instruction(instruction, _references(instruction, decoder, binary))
+        format_instruction(instruction, references(instruction, decoder, binary))
         for instruction in decoder
     ]
 
@@ -71,7 +71,7 @@ def _flush_block(
     pending: list[iced.Instruction], function: BinaryFunction, binary: Binary
 ) -> Iterator[Block]:
     """Yield the pending instructions as a block, unless all are padding, and clear the list."""
-    if any(instruction.mnemonic not in _PADDING for instruction in pending):
+    if any(instruction.mnemonic not in PADDING for instruction in pending):
         first, last = pending[0], pending[-1]
         code = function.code[first.ip - function.address : last.next_ip - function.address]
         conditional = last.flow_control == FlowControl.CONDITIONAL_BRANCH
@@ -80,20 +80,20 @@ def _flush_block(
     pending.clear()
 
 
-def _references(
+def references(
     instruction: iced.Instruction, decoder: iced.Decoder, binary: Binary
 ) -> list[Reference]:
     """The symbols that an instruction refers to, by a relocation or as its jump's target."""
-    references = []
+    found = []
     if binary.relocations and len(instruction) > 4:  # A shorter one has no room for an address.
         offsets = decoder.get_constant_offsets(instruction)
         fields = {offsets.displacement_offset: True, offsets.immediate_offset: False}
         for offset, is_address in fields.items():
             if offset and (relocation := binary.relocations.get(instruction.ip + offset)):
                 operand = relocation.as_operand(len(instruction) - offset)
-                references.append(Reference(operand, is_address))
-    if not references and instruction.op0_kind == OpKind.NEAR_BRANCH64:
+                found.append(Reference(operand, is_address))
+    if not found and instruction.op0_kind == OpKind.NEAR_BRANCH64:
         name = binary.names.get(instruction.near_branch64)
         if name and instruction.flow_control != FlowControl.CONDITIONAL_BRANCH:
-            references.append(Reference(quoted(name), is_address=False))
-    return references
+            found.append(Reference(quoted(name), is_address=False))
+    return found

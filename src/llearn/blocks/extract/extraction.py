@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from llearn.blocks.extract.block_map import ANNOTATE, BlockMap, source_lines
 from llearn.blocks.extract.cut import Block, cut_function
-from llearn.blocks.extract.functions import Binary, read_binary
+from llearn.blocks.extract.functions import Binary, BinaryFunction, read_binary
 from llearn.blocks.io.dataset import write_dataset
 from llearn.blocks.io.tables import Notes, write_table
 from llearn.core import Failure, Jobs, Module, Project, Toolchain, UserError
@@ -33,6 +33,7 @@ BLOCK_SCHEMA = pa.schema(
         ("frequency", pa.float64()),
         ("hex", pa.string()),
         ("instructions", pa.string()),
+        ("line_offset", pa.int64()),
     ]
 )
 _ROWS_AT_ONCE = 16384
@@ -97,25 +98,37 @@ def binary_blocks(
 ) -> Iterator[pa.Table]:
     """Stream the blocks of a binary, or of one function in it, as at least one table."""
     rows = []
+    for module, candidate, binary in binary_functions(path, function, content, notes):
+        for block in cut_function(candidate, binary):
+            rows.append(_row(module, candidate, block))
+            if len(rows) == _ROWS_AT_ONCE:
+                yield pa.Table.from_pylist(rows, BLOCK_SCHEMA)
+                rows.clear()
+    yield pa.Table.from_pylist(rows, BLOCK_SCHEMA)
+
+
+def binary_functions(
+    path: Path, function: str | None, content: bytes | None, notes: Notes | None
+) -> Iterator[tuple[str, BinaryFunction, Binary]]:
+    """Each function of a binary, or the one named, with its module's name and symbols."""
     names: list[str] = []
     try:
         for module, binary in _objects(path, content or path.read_bytes(), notes):
             names += binary.addresses
             for candidate in binary.functions:
-                if function is not None and binary.addresses.get(function) != candidate.address:
-                    continue
-                for block in cut_function(candidate, binary):
-                    rows.append(_row(module, candidate.name, candidate.address, block))
-                    if len(rows) == _ROWS_AT_ONCE:
-                        yield pa.Table.from_pylist(rows, BLOCK_SCHEMA)
-                        rows.clear()
+                if function is None or binary.addresses.get(function) == candidate.address:
+                    yield module, candidate, binary
     except ElfError as error:
-        raise UserError(f"Cannot read {path}: {error}.", "Give an x86-64 ELF file.") from None
+        raise unreadable(path, error) from None
     if function is not None and function not in names:
         similar = ", ".join([name for name in names if function in name][:5])
         remedy = f"Perhaps: {similar}." if similar else "Give a symbol as `nm` prints it."
         raise UserError(f"{path} has no function called {function}.", remedy)
-    yield pa.Table.from_pylist(rows, BLOCK_SCHEMA)
+
+
+def unreadable(path: Path, error: ElfError) -> UserError:
+    """The error for a binary that is damaged, or is not for x86-64."""
+    return UserError(f"Cannot read {path}: {error}.", "Give an x86-64 ELF file.")
 
 
 def _objects(path: Path, content: bytes, notes: Notes | None) -> Iterator[tuple[str, Binary]]:
@@ -168,7 +181,7 @@ def object_blocks(file: Path, module: Module, toolchain: Toolchain) -> pa.Table 
         blocks = list(cut_function(function, binary, boundaries))
         all_blocks += blocks
         for block, frequency in zip(blocks, block_map.frequencies(blocks), strict=True):
-            row = _row(module.name, function.name, function.address, block)
+            row = _row(module.name, function, block)
             rows.append(row | {"frequency": frequency})
     file.write_bytes(binary.image)
     from_root = functools.cache(lambda path: printable(path_from(module.root, module.root / path)))
@@ -199,11 +212,12 @@ def _not_x86(module: Module, why: str) -> Failure:
     return Failure(module.path, "blocks", "not x86-64", f"There are no blocks, because {why}.")
 
 
-def _row(module: str, function: str, start: int, block: Block) -> dict[str, object]:
+def _row(module: str, function: BinaryFunction, block: Block) -> dict[str, object]:
     return {
         "module": module,
-        "function": function,
-        "offset": block.address - start,
+        "function": function.name,
+        "offset": block.address - function.address,
         "hex": block.code.hex(),
         "instructions": "\n".join(block.instructions),
+        "line_offset": function.line_offset_at(block.address),
     }

@@ -9,6 +9,9 @@ from typing import NamedTuple
 from llearn.core.llvm import elf
 from llearn.core.llvm.elf import ElfError, ElfFile, ElfSection
 
+LINE_BYTES = 64
+"""The size of a cache line."""
+_LEAST_KNOWN_ALIGNMENT = 32
 _FUNCTION_TYPES = (elf.STT_FUNC, elf.STT_GNU_IFUNC)
 # An object's sections all start at 0. These lay them out with no two touching, and none at 0.
 _FIRST_ADDRESS, _SECTION_GAP = 4096, 16
@@ -74,6 +77,14 @@ class BinaryFunction:
     name: str
     address: int
     code: bytes
+    line_offset: int | None = None
+    """The offset of its first byte in a cache line, unless a linker may yet change that."""
+
+    def line_offset_at(self, address: int) -> int | None:
+        """The offset of any of its bytes in a cache line."""
+        if self.line_offset is None:
+            return None
+        return (self.line_offset + address - self.address) % LINE_BYTES
 
 
 @dataclass
@@ -118,7 +129,12 @@ def read_binary(content: bytes) -> Binary:
         section = file.sections[index]
         if section.type == elf.SHT_PROGBITS:
             code = file.contents(section)
-            binary.functions += _split(section, start, code, sizes_by_section[index], binary.names)
+            is_placed = not is_object or section.alignment >= _LEAST_KNOWN_ALIGNMENT
+            origin = start if is_object else 0
+            for name, low, high in _split(section, start, sizes_by_section[index], binary.names):
+                line_offset = (low - origin) % LINE_BYTES if is_placed else None
+                function = BinaryFunction(name, low, code[low - start : high - start], line_offset)
+                binary.functions.append(function)
     if is_object:
         binary.relocations = _code_relocations(file, symbols, starts)
     return binary
@@ -138,23 +154,22 @@ def _code_section_addresses(file: ElfFile) -> dict[int, int]:
 
 
 def _split(
-    section: ElfSection, start: int, code: bytes, sizes: dict[int, int], names: dict[int, str]
-) -> list[BinaryFunction]:
-    """Cut a section's code where functions start and end. `sizes` has their sizes by address.
+    section: ElfSection, start: int, sizes: dict[int, int], names: dict[int, str]
+) -> list[tuple[str, int, int]]:
+    """The name, start and end of each function in a section. `sizes` has their sizes by address.
 
     Code that no symbol covers is named by its section and offset.
     """
-    end = start + len(code)
+    end = start + section.size
     entries = sorted(address for address in sizes if start <= address < end)
     cuts = {start, end, *entries}
     for address, next_entry in itertools.pairwise([*entries, end]):
         if sizes[address]:  # A symbol without a size reaches to the next one.
             cuts.add(min(address + sizes[address], next_entry))
-    functions = []
-    for low, high in itertools.pairwise(sorted(cuts)):
-        name = names.get(low, f"{section.name}+{low - start:#x}")
-        functions.append(BinaryFunction(name, low, code[low - start : high - start]))
-    return functions
+    return [
+        (names.get(low, f"{section.name}+{low - start:#x}"), low, high)
+        for low, high in itertools.pairwise(sorted(cuts))
+    ]
 
 
 def _code_relocations(

@@ -39,8 +39,8 @@ class _Layouts(NamedTuple):
 
 
 _LAYOUTS = {
-    32: _Layouts("I", "16xHH12xI12xHH", "IIIIIIII8x", "IIIBxH", "II", "IIi", 8),
-    64: _Layouts("Q", "16xHH20xQ12xHH", "IIQQQQII16x", "IBxHQQ", "QQ", "QQq", 32),
+    32: _Layouts("I", "16xHH12xI12xHH", "IIIIIIIII4x", "IIIBxH", "II", "IIi", 8),
+    64: _Layouts("Q", "16xHH20xQ12xHH", "IIQQQQIIQ8x", "IBxHQQ", "QQ", "QQq", 32),
 }
 
 
@@ -59,6 +59,7 @@ class ElfSection(NamedTuple):
     size: int
     link: int
     info: int
+    alignment: int
 
 
 class ElfSymbol(NamedTuple):
