@@ -6,6 +6,9 @@ lazy from llearn.blocks.fit.fitting import fit_host, fit_labels
 lazy from llearn.blocks.fit.trees import fit_model
 lazy from llearn.blocks.io.inputs import read_blocks
 lazy from llearn.blocks.io.labels import Labels
+lazy from llearn.blocks.loops.finding import find_loops
+lazy from llearn.blocks.loops.paths import Loop, LoopPath
+lazy from llearn.blocks.loops.prediction import PredictedLoop, predict_loops
 lazy from llearn.blocks.measure.machine import Machine
 lazy from llearn.blocks.measure.meter import measure_blocks, measure_table
 lazy from llearn.blocks.model.file import Model, find_model
@@ -15,14 +18,18 @@ lazy from llearn.blocks.predict.tables import predict_table
 
 __all__ = [
     "Labels",
+    "Loop",
+    "LoopPath",
     "Machine",
     "Model",
+    "PredictedLoop",
     "Predictions",
     "Predictor",
     "evaluate",
     "explain",
     "extract_binary",
     "extract_blocks",
+    "find_loops",
     "find_model",
     "fit_host",
     "fit_labels",
@@ -30,6 +37,7 @@ __all__ = [
     "measure_blocks",
     "measure_table",
     "predict_blocks",
+    "predict_loops",
     "predict_table",
     "read_blocks",
 ]

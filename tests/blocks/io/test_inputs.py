@@ -17,19 +17,6 @@ ADD, MULTIPLY = "4801d8", "480fafc0"
 LOOP = "4883c0014839c275f7"
 
 
-@pytest.fixture(scope="module")
-def read(tmp_path_factory, toolchain):
-    folder = tmp_path_factory.mktemp("inputs")
-
-    def rows(content, name="input"):
-        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return [
-            row for part in read_blocks(folder / name, llvm=toolchain) for row in part.to_pylist()
-        ]
-
-    return rows
-
-
 @pytest.mark.parametrize(
     "text",
     [

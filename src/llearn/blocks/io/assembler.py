@@ -8,16 +8,21 @@ from dataclasses import dataclass
 
 from llearn.blocks.extract.cut import listing
 from llearn.blocks.extract.functions import Binary, read_binary
-from llearn.blocks.io.assembly import is_intel
+from llearn.blocks.io.syntax.intel import REGISTER, SIZE, is_intel
+from llearn.blocks.io.syntax.statements import BRANCH
 from llearn.core import Toolchain
 from llearn.core.process.confine import Access, landlock_version
 from llearn.core.process.run import run, scratch_folder
 
-_ERROR = re.compile(r"^<stdin>:(\d+):\d+: error: (.*)", re.M)
-_NAME = re.compile(r'"[^"]*"|(?<![\w%.@])[A-Za-z_.][\w.$]*')
-_BRANCH_TO_DEMANGLED_NAME = re.compile(r"^((?:call|j)\w*) ([\w:~]+[(<].*[)>][\w ]*)$")
-# In Intel syntax GCC writes `movsx` where LLVM wants `movsxd`.
-_WIDE_MOVSX = re.compile(r"^movsx(?= r\w+, (e\w\w$|r\d+d$|DWORD))")
+NAME = re.compile(r'"[^"]*"|(?<![\w%.@])[A-Za-z_.][\w.$]*')
+# An error inside a macro or a repetition is followed by a note with the line that expanded it.
+_ERROR = re.compile(r"^(?=<\w+>:\d+:\d+: error: (.*))(?s:.*?)^<stdin>:(\d+):", re.M)
+# What llvm-mc can parse as a branch's operand: an indirect target, or a symbol with an offset.
+_PLAIN_TARGET = re.compile(
+    rf'[*%"[(\\].*|{SIZE} .*|{REGISTER}|[A-Za-z_.][\w.$]*(@plt)?( ?[+-] ?\w+)?|\d\w*',
+    re.I | re.ASCII,
+)
+_MAX_PADDING_BYTES = 1 << 20
 _MAX_REPEATS = 100_000
 
 
@@ -34,7 +39,7 @@ def assemble(blocks: list[list[str]], toolchain: Toolchain) -> list[Assembled]:
     """Assemble blocks, each a list of statements in AT&T or Intel syntax."""
     results = {}
     for index, lines in enumerate(blocks):
-        if reason := _reason_to_refuse(lines):
+        if reason := reason_to_refuse(lines):
             results[index] = Assembled(error=reason)
     batches = [[index for index in range(len(blocks)) if index not in results]]
     while batches:
@@ -53,12 +58,16 @@ def assemble(blocks: list[list[str]], toolchain: Toolchain) -> list[Assembled]:
     return [results[index] for index in range(len(blocks))]
 
 
-def _reason_to_refuse(lines: list[str]) -> str | None:
+def reason_to_refuse(lines: list[str]) -> str | None:
+    """Why some statements should not be given to llvm-mc, if there is a reason."""
     if lines and lines[-1].endswith(("...", "\N{HORIZONTAL ELLIPSIS}")):
         return "the text is cut off with ..."
     repeats = 1
-    for count in re.findall(r"^\.rept (\d+)", "\n".join(lines), re.M):
-        repeats *= max(1, int(count))
+    for name, count in re.findall(r"^\.(rept|nops) (\d+)", "\n".join(lines), re.M):
+        if name == "rept":
+            repeats *= max(1, int(count))
+        elif int(count) > _MAX_PADDING_BYTES:
+            return "more than 1 MB of padding"
     return f"more than {_MAX_REPEATS:,} repeats" if repeats > _MAX_REPEATS else None
 
 
@@ -69,14 +78,36 @@ def _run(blocks: dict[int, list[str]], toolchain: Toolchain) -> tuple[dict[int, 
     """
     functions = {index: _as_function(index, lines) for index, lines in blocks.items()}
     source = "".join(f"{line}\n" for lines in functions.values() for line in lines)
+    content, stderr = run_llvm_mc(source, toolchain)
+    if content:
+        return _results(blocks, read_binary(content)), ""
+    return _errors(functions, source, stderr), stderr.strip().partition("\n")[0]
+
+
+def run_llvm_mc(source: str, toolchain: Toolchain) -> tuple[bytes, str]:
+    """Give the object, which is empty if llvm-mc failed, and what llvm-mc printed."""
     with scratch_folder() as scratch:
         options = ["-triple=x86_64-linux-gnu", "-filetype=obj", "-o", str(scratch / "o")]
         # Assembly can read files, as with `.incbin`, and it may come from anyone's table.
         access = Access(execute=toolchain.folders, write=(scratch,)) if landlock_version() else None
         finished = run([toolchain.tool("llvm-mc"), *options], stdin=source.encode(), access=access)
-        if finished.ok:
-            return _results(blocks, read_binary((scratch / "o").read_bytes())), ""
-    return _errors(functions, source, finished.stderr), finished.stderr.strip().partition("\n")[0]
+        return (scratch / "o").read_bytes() if finished.ok else b"", finished.stderr
+
+
+def errors_by_line(stderr: str) -> list[tuple[int, str]]:
+    """Each error that llvm-mc printed, with the number of its line."""
+    return [(int(line), message) for message, line in _ERROR.findall(stderr)]
+
+
+def external(statement: str) -> str:
+    """Respell the names in a statement so that llvm-mc leaves undefined ones to a linker."""
+    branch = BRANCH.fullmatch(statement)
+    if branch and not _PLAIN_TARGET.fullmatch(branch["target"]):
+        # Such as a demangled C++ name from Compiler Explorer.
+        statement = f'{statement[: branch.start("target")]}"{branch["target"]}"'
+    if ".L" not in statement:
+        return statement
+    return NAME.sub(lambda name: re.sub(r"^\.L(?!block)", "llearn.L", name[0]), statement)
 
 
 def _results(indices: Iterable[int], binary: Binary) -> dict[int, Assembled]:
@@ -98,9 +129,9 @@ def _errors(functions: dict[int, list[str]], source: str, stderr: str) -> dict[i
     indices, lines = list(functions), source.split("\n")
     last_lines = list(itertools.accumulate(map(len, functions.values())))
     errors: dict[int, Assembled] = {}
-    for number, message in _ERROR.findall(stderr):
-        position = min(bisect.bisect_left(last_lines, int(number)), len(indices) - 1)
-        line = re.sub(r"llearn(?=\.L)|\.Lblock\d+\.", "", lines[int(number) - 1])
+    for number, message in errors_by_line(stderr):
+        position = min(bisect.bisect_left(last_lines, number), len(indices) - 1)
+        line = re.sub(r"llearn(?=\.L)|\.Lblock\d+\.", "", lines[number - 1])
         errors.setdefault(indices[position], Assembled(error=f"{message}: {line}"))
     return errors
 
@@ -112,18 +143,15 @@ def _as_function(index: int, lines: list[str]) -> list[str]:
     }
 
     def rename(name: re.Match[str]) -> str:
-        return local_labels.get(name[0]) or re.sub(r"^\.L", "llearn.L", name[0])
+        return local_labels.get(name[0], name[0])
 
     def statement(line: str) -> str:
         if _is_named_label(line):
             return f"{local_labels[line[:-1]]}:"
-        # Compiler Explorer shows C++ names demangled, and GCC writes `OFFSET FLAT:` for `offset`.
-        line = _BRANCH_TO_DEMANGLED_NAME.sub(r'\1 "\2"', line).replace("OFFSET FLAT:", "offset ")
-        line = _WIDE_MOVSX.sub("movsxd", line)
         mnemonic, space, operands = line.partition(" ")
-        return mnemonic + space + _NAME.sub(rename, operands)
+        return external(mnemonic + space + NAME.sub(rename, operands))
 
-    syntax = ".intel_syntax noprefix" if is_intel("\n".join(lines)) else ".att_syntax"
+    syntax = ".intel_syntax noprefix" if is_intel(lines) else ".att_syntax"
     # The byte of padding gives even an empty block an address of its own.
     opening = [f".type llearn.{index}, @function", f"llearn.{index}: int3", syntax]
     return [*opening, *map(statement, lines), ".att_syntax"]

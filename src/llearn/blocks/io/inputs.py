@@ -9,7 +9,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -18,39 +18,102 @@ import pyarrow as pa
 
 from llearn.blocks.io import tables
 from llearn.blocks.io.json_tables import read_json_lines
+from llearn.blocks.io.tables import INPUT_ERROR
 from llearn.blocks.io.text_tables import find_layout, read_text_table
+from llearn.blocks.loops.options import MAX_PATHS, PathOptions
+from llearn.blocks.loops.rows import PATH_SCHEMA, has_paths
 from llearn.core import Toolchain, UserError, find_toolchain
 from llearn.core.llvm.compiler import ARCHIVE_MAGIC, ELF_MAGIC, THIN_ARCHIVE_MAGIC
 from llearn.core.llvm.llc import BITCODE_MAGIC
 lazy from llearn.blocks.extract.extraction import binary_blocks
+lazy from llearn.blocks.extract.routine import Routine
+lazy from llearn.blocks.io import markers, snippets
 lazy from llearn.blocks.io.assembler import assemble
-lazy from llearn.blocks.io.assembly import cell_lines, find_blocks
-lazy from llearn.blocks.x86.text import disassemble
+lazy from llearn.blocks.io.assembly import read_assembly
+lazy from llearn.blocks.io.syntax.gnu import cell_lines
+lazy from llearn.blocks.loops import finding
+lazy from llearn.blocks.loops.sources import binary_routines, table_routines
+lazy from llearn.blocks.predict.predictor import Predictor
 
-INPUT_ERROR = "\0error"
-"""The name of an internal column that says why a row has no bytes. It is never written."""
+__all__ = ["INPUT_ERROR", "BlockStream", "files_behind", "read_blocks", "read_routines"]
+
 _HEAD_BYTES = 1 << 16
 _HEAD_LINES = 30
 _LONGEST_FILE_NAME = 255
 _MAX_ASSEMBLY_BYTES = 256 << 20
-# A table with this metadata was cut from assembly text, and is not one that the user made.
-_FROM_ASSEMBLY = {b"llearn": b"cut from assembly"}
-# This ends such a table's cells. As a second line, it keeps `cell_lines` from guessing at breaks.
-_END_OF_CELL = "\n;"
+# These listings quote source code and name events, in which a word may look like a column's name.
+_LISTING_HEADING = re.compile(r"Disassembly of |^Samples: .* of event|^TEXT \S+\(SB\)", re.M)
+_PATH_NUMBERS = ("depth", "path", "paths", "share")
 _WHAT_TO_GIVE = "Give assembly, hex, a table with a hex or instructions column, or an ELF file."
 
 
 @dataclass
+class _Input:
+    """An open input, in the forms that it can take."""
+
+    name: str
+    table: Iterator[pa.Table] | None = None
+    """Its rows, if it is a table or an ELF file without markers."""
+    routines: Iterable[Routine] | None = None
+    """Its code, unless it is a table."""
+
+
 class BlockStream(Iterator[pa.Table]):
     """The tables of one input, which are read as they are asked for."""
 
-    parts: Iterator[pa.Table]
-    path: Path
-    notes: tables.Notes
-    """What the user should be told about how the tables so far were read."""
+    def __init__(
+        self,
+        source: str | Path,
+        function: str | None,
+        llvm: Toolchain | Path | None,
+        paths: bool,
+        options: PathOptions,
+    ) -> None:
+        self.path = Path("/dev/stdin" if source == "-" else source)
+        self.notes: tables.Notes = set()
+        """What the user should be told about how the tables so far were read."""
+        self.looks_for_loops = False
+        """Set this before the first table is read, to have `has_split_loops` worked out."""
+        self.has_split_loops = False
+        """Whether a loop of several blocks was not given as its paths."""
+        self._options = options
+        self._parts = self._stream(source, function, llvm, paths)
 
     def __next__(self) -> pa.Table:
-        return next(self.parts)
+        return next(self._parts)
+
+    def _stream(
+        self, source: str | Path, function: str | None, llvm: Toolchain | Path | None, paths: bool
+    ) -> Iterator[pa.Table]:
+        with _opened(source, function, llvm, self.notes) as content:
+            yield from self._paths(content) if paths else self._blocks(content)
+
+    def _blocks(self, content: _Input) -> Iterator[pa.Table]:
+        if content.table is None:
+            cutter = snippets.Cutter(self._options, self.looks_for_loops)
+            routines = list(content.routines or ())
+            rows = [row for code in routines for row in cutter.rows(code, len(routines) == 1)]
+            if not rows:
+                raise UserError(f"There are no instructions in {content.name}.", _WHAT_TO_GIVE)
+            self.has_split_loops = cutter.has_split_loops
+            yield from snippets.as_tables(rows)
+            return
+        for part in content.table:
+            yield part
+            if self.looks_for_loops and not self.has_split_loops and content.routines is None:
+                self.has_split_loops = finding.table_has_split_loops(part)
+        if self.looks_for_loops and content.routines is not None:
+            self.has_split_loops = finding.has_split_loops(content.routines)
+
+    def _paths(self, content: _Input) -> Iterator[pa.Table]:
+        if content.routines is None and content.table is not None:
+            first = next(content.table)
+            content.table = itertools.chain([first], content.table)
+            if has_paths(first.column_names):
+                yield from content.table
+                return
+        routines = _routines(content, self.notes)
+        yield from finding.path_tables(finding.loops_of(routines, self._options, self.notes))
 
 
 def files_behind(parts: Iterable[pa.Table]) -> list[Path]:
@@ -59,28 +122,48 @@ def files_behind(parts: Iterable[pa.Table]) -> list[Path]:
 
 
 def read_blocks(
-    source: str | Path, *, function: str | None = None, llvm: Toolchain | Path | None = None
+    source: str | Path,
+    *,
+    function: str | None = None,
+    llvm: Toolchain | Path | None = None,
+    paths: bool = False,
+    max_paths: int = MAX_PATHS,
+    predictor: Predictor | None = None,
 ) -> BlockStream:
     """Read a file, standard input for `-`, or a block that is given as text in place of a name.
 
     The content decides the format. LLVM is only looked for if there is assembly to assemble.
+    With `paths`, the rows are the paths through each loop, up to `max_paths` for one. A `predictor`
+    lets their shares be estimated from a profile of time.
     """
-    notes: tables.Notes = set()
-    path = Path("/dev/stdin" if source == "-" else source)
-    return BlockStream(_stream(source, function, llvm, notes), path, notes)
+    return BlockStream(source, function, llvm, paths, PathOptions(max_paths, predictor))
 
 
-def _stream(
+def read_routines(
     source: str | Path, function: str | None, llvm: Toolchain | Path | None, notes: tables.Notes
-) -> Iterator[pa.Table]:
+) -> Iterator[Routine]:
+    """The code of any input that says where its blocks are."""
+    with _opened(source, function, llvm, notes) as content:
+        yield from _routines(content, notes)
+
+
+def _routines(content: _Input, notes: tables.Notes) -> Iterable[Routine]:
+    if content.routines is not None:
+        return content.routines
+    return table_routines(content.table or (), notes)
+
+
+@contextmanager
+def _opened(
+    source: str | Path, function: str | None, llvm: Toolchain | Path | None, notes: tables.Notes
+) -> Iterator[_Input]:
     toolchain = functools.cache(
         lambda: llvm if isinstance(llvm, Toolchain) else find_toolchain(llvm)
     )
     with ExitStack() as stack:
         file, name = _open(source, stack)
         try:
-            for part in _read(file, name, function, notes):
-                yield _with_hex(part, name, toolchain)
+            yield _read(file, name, function, toolchain, notes)
         except UnicodeDecodeError:
             raise UserError(f"{name} is not UTF-8 text.", "Save it as UTF-8.") from None
         except (pa.ArrowException, csv.Error) as error:
@@ -117,15 +200,39 @@ def _is_literal_block(argument: str) -> bool:
 
 
 def _read(
-    file: BinaryIO, name: str, function: str | None, notes: tables.Notes
-) -> Iterator[pa.Table]:
+    file: BinaryIO,
+    name: str,
+    function: str | None,
+    toolchain: Callable[[], Toolchain],
+    notes: tables.Notes,
+) -> _Input:
     """Choose a reader by the file's first bytes."""
     head = file.read(_HEAD_BYTES)
     file.seek(0)
     if head.startswith((ELF_MAGIC, ARCHIVE_MAGIC)):
-        return binary_blocks(Path(name), function, file.read(), notes)
+        return _read_binary(file.read(), name, function, notes)
     if function is not None:
         raise UserError(f"{name} is not an ELF file.", "Drop --function, which is for those.")
+    if parts := _read_table(file, head, name, notes):
+        return _Input(name, (_with_numbers(_with_hex(part, name, toolchain)) for part in parts))
+    content = file.read(_MAX_ASSEMBLY_BYTES + 1)
+    if len(content) > _MAX_ASSEMBLY_BYTES:
+        raise UserError(f"{name} is over 256 MB of assembly.", "Split it, or assemble it first.")
+    return _Input(name, routines=read_assembly(content.decode("utf-8-sig"), toolchain, notes))
+
+
+def _read_binary(content: bytes, name: str, function: str | None, notes: tables.Notes) -> _Input:
+    routines = functools.partial(binary_routines, Path(name), function, content, notes)
+    if markers.may_have_markers(content) and (marked := markers.marked(routines(), notes)):
+        notes.add(f"Only the code between the IACA markers of {name} was read.")
+        return _Input(name, routines=marked)
+    return _Input(name, binary_blocks(Path(name), function, content, notes), routines())
+
+
+def _read_table(
+    file: BinaryIO, head: bytes, name: str, notes: tables.Notes
+) -> Iterator[pa.Table] | None:
+    """The parts of a table, or None if the file is assembly."""
     if head.startswith(b"PAR1"):
         return tables.read_parquet(file, notes)
     if head.startswith((BITCODE_MAGIC, THIN_ARCHIVE_MAGIC)):
@@ -134,29 +241,21 @@ def _read(
         raise UserError(f"{name} is not UTF-8 text.", f"Save it as UTF-8. {_WHAT_TO_GIVE}")
     text = head.decode("utf-8-sig", "replace")
     suffix, lines = Path(name).suffix.lower(), re.split(r"\r\n?|\n", text)[:_HEAD_LINES]
+    may_be_assembly = suffix not in tables.SUFFIXES
     if re.match(r'\s*\{\s*["}]', text):
         return read_json_lines(file, notes)
-    if layout := find_layout(lines, may_be_assembly=suffix not in tables.SUFFIXES):
+    if may_be_assembly and _LISTING_HEADING.search("\n".join(lines)):
+        return None
+    if layout := find_layout(lines, may_be_assembly=may_be_assembly):
         return read_text_table(file, layout, notes)
-    if suffix in tables.SUFFIXES and text.strip():
+    if not may_be_assembly and text.strip():
         raise UserError(f"{name} has no hex or instructions column.", "Name one in its header.")
-    return _read_assembly(file, name)
+    return None
 
 
-def _read_assembly(file: BinaryIO, name: str) -> Iterator[pa.Table]:
-    content = file.read(_MAX_ASSEMBLY_BYTES + 1)
-    if len(content) > _MAX_ASSEMBLY_BYTES:
-        raise UserError(f"{name} is over 256 MB of assembly.", "Split it, or assemble it first.")
-    snippets = find_blocks(content.decode("utf-8-sig"))
-    if not snippets:
-        raise UserError(f"There are no instructions in {name}.", _WHAT_TO_GIVE)
-    for batch in itertools.batched(snippets, tables.ROWS_AT_ONCE, strict=False):
-        columns = {
-            "name": [snippet.name for snippet in batch],
-            "hex": [snippet.listed_bytes for snippet in batch],
-            "instructions": ["\n".join(snippet.lines) + _END_OF_CELL for snippet in batch],
-        }
-        yield pa.table(columns, metadata=_FROM_ASSEMBLY)
+def _with_numbers(part: pa.Table) -> pa.Table:
+    names = ("line_offset", *(_PATH_NUMBERS if has_paths(part.column_names) else ()))
+    return tables.with_typed_columns(part, {name: PATH_SCHEMA.field(name).type for name in names})
 
 
 def _with_hex(part: pa.Table, name: str, toolchain: Callable[[], Toolchain]) -> pa.Table:
@@ -170,21 +269,13 @@ def _with_hex(part: pa.Table, name: str, toolchain: Callable[[], Toolchain]) -> 
             raise UserError(f"{name} has no hex or instructions column.", _WHAT_TO_GIVE)
         return part
     codes = part["hex"].to_pylist() if "hex" in names else [None] * part.num_rows
-    is_from_assembly = part.schema.metadata == _FROM_ASSEMBLY
-    if "hex" in names and all(codes) and not is_from_assembly:
+    if "hex" in names and all(codes):
         return part
     texts = part["instructions"].to_pylist()
     rows = [row for row, code in enumerate(codes) if not code and texts[row]]
     assembled = assemble([cell_lines(texts[row]) for row in rows], toolchain()) if rows else []
     errors: list[str | None] = [None] * len(codes)
-    columns = {"hex": codes, INPUT_ERROR: errors}
-    if is_from_assembly:
-        # Its text becomes uniform AT&T, whereas the text in a user's table stays as it is.
-        listings = ["\n".join(disassemble(bytes.fromhex(code or ""))) for code in codes]
-        for row, block in zip(rows, assembled, strict=True):
-            listings[row] = block.instructions or texts[row].removesuffix(_END_OF_CELL)
-        columns["instructions"] = listings
     for row, block in zip(rows, assembled, strict=True):
         codes[row], errors[row] = block.hex or None, block.error
-    arrays = {column: pa.array(values, pa.string()) for column, values in columns.items()}
+    arrays = {"hex": pa.array(codes, pa.string()), INPUT_ERROR: pa.array(errors, pa.string())}
     return tables.with_columns(part.replace_schema_metadata(), arrays)

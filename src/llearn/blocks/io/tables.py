@@ -24,6 +24,8 @@ from llearn.core.text import CONTROL_CHARACTERS, harmless
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
 ROWS_AT_ONCE = 8192
+INPUT_ERROR = "\0error"
+"""The name of an internal column that says why a row has no bytes. It is never written."""
 Notes = set[str]
 """What a reader must tell the user: whatever it left out or changed."""
 _COLUMNS = "hex|instructions|cycles|predicted_cycles|error|cpu|loop|memory"
@@ -92,6 +94,23 @@ def _number(cell: str | None, decimal_comma: bool) -> float | None:
     except ValueError:
         cause = f"The cycles column holds {cell!r}, which is not a number."
         raise UserError(cause, "Correct or empty that cell.") from None
+
+
+def with_typed_columns(table: pa.Table, types: dict[str, pa.DataType]) -> pa.Table:
+    """Convert some columns that llearn wrote, and that a CSV file gives back as text."""
+    for name in types.keys() & set(table.column_names):
+        column = table[name]
+        try:
+            if _is_text(column.type):
+                text = pc.replace_substring(pc.utf8_trim_whitespace(column), ",", ".")
+                column = pc.if_else(pc.equal(text, ""), None, text)
+                if pc.any(pc.match_substring_regex(column, "[.eE]")).as_py():
+                    column = column.cast(pa.float64())
+            table = with_columns(table, {name: column.cast(types[name])})
+        except pa.ArrowException as error:
+            cause = f"The {name} column holds something other than llearn's numbers: {error}."
+            raise UserError(cause, "Correct that cell, or rename the column.") from None
+    return table
 
 
 def with_columns(table: pa.Table, columns: dict[str, pa.Array]) -> pa.Table:

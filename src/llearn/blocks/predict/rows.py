@@ -3,24 +3,27 @@
 import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
-from llearn.blocks.predict.explanation import MAX_INSTRUCTIONS, explain, write_explanations
+from llearn.blocks.loops.options import MAX_PATHS
+from llearn.blocks.loops.rows import Row, by_loop, is_path, loop_cycles
+from llearn.blocks.predict.explanation import MAX_INSTRUCTIONS, explain
 from llearn.blocks.predict.predictor import Predictor
 from llearn.blocks.predict.tables import per_iteration, with_predictions
 from llearn.core import Jobs, UserError
+lazy from llearn.blocks.loops.encoding import taken_branches
+lazy from llearn.core.report import write_page
 
-type Row = dict[str, Any]
 _MOST_BLOCKS_ON_A_PAGE = 200
 
 
 class PredictedRows(Iterator[Row]):
     """The rows of a table of predictions, computed as they are asked for.
 
-    Each also has `cycles_per_iteration` and `instruction_count`. With `explain_all`, or if it is
-    the only one, a block that can be explained has an `explanation` too.
+    Each also has `cycles_per_iteration` and `instruction_count`. With `explain_all`, or if the rows
+    are one block or the paths of one loop, each has an `explanation` or else `no_explanation`,
+    which says why. An explained path has `taken`, the indices of its taken branches.
     """
 
     def __init__(
@@ -30,22 +33,24 @@ class PredictedRows(Iterator[Row]):
         self.predicted = 0
         self.failed = 0
         rows = self._predict(parts, jobs)
-        first_two = list(itertools.islice(rows, 2))
-        self._rows: Iterator[Row] = itertools.chain(first_two, rows)
-        if explain_all or len(first_two) == 1:
+        first = list(itertools.islice(rows, MAX_PATHS + 1))
+        self._rows: Iterator[Row] = itertools.chain(first, rows)
+        outermost = [g for g in by_loop(first) if not is_path(g[0]) or g[0]["depth"] == 1]
+        if explain_all or (len(outermost) == 1 and len(first) <= MAX_PATHS):
             self._rows = map(self._explained, self._rows)
 
     def __next__(self) -> Row:
         return next(self._rows)
 
     def write_page(self, path: Path) -> list[Row]:
-        """Write the rows' explanations as an HTML page. Give the rows that have an error."""
+        """Write the rows' explanations as an HTML page. Give the rows that have none."""
         rows = list(itertools.islice(self, _MOST_BLOCKS_ON_A_PAGE + 1))
         if len(rows) > _MOST_BLOCKS_ON_A_PAGE:
             cause = f"A page explains at most {_MOST_BLOCKS_ON_A_PAGE} blocks."
             raise UserError(cause, "Give fewer, or have -o name a table.")
-        write_explanations([row["explanation"] for row in rows if "explanation" in row], path)
-        return [row for row in rows if row["error"]]
+        groups = [(loop_cycles(g) if is_path(g[0]) else None, g) for g in by_loop(rows)]
+        write_page(path, "llearn.blocks", "explanation.html", groups=groups)
+        return [row for row in rows if "explanation" not in row]
 
     def _predict(self, parts: Iterable[pa.Table], jobs: Jobs) -> Iterator[Row]:
         for table, predictions in with_predictions(parts, self.predictor, jobs):
@@ -56,6 +61,10 @@ class PredictedRows(Iterator[Row]):
                 yield row | {"cycles_per_iteration": cycles, "instruction_count": length}
 
     def _explained(self, row: Row) -> Row:
-        if row["error"] or row["instruction_count"] > MAX_INSTRUCTIONS:
+        if row["error"]:
             return row
-        return row | {"explanation": explain(row["hex"], self.predictor, row.get("instructions"))}
+        if (count := row["instruction_count"]) > MAX_INSTRUCTIONS:
+            reason = f"it has {count:,} instructions, and the limit is {MAX_INSTRUCTIONS:,}"
+            return row | {"no_explanation": reason}
+        row = row | {"explanation": explain(row["hex"], self.predictor, row.get("instructions"))}
+        return row | {"taken": taken_branches(bytes.fromhex(row["hex"]))} if is_path(row) else row

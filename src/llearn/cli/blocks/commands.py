@@ -78,6 +78,8 @@ def predict(
     loop: bool = False,
     memory: MemoryChoice = "distinct",
     function: str | None = None,
+    paths: bool = False,
+    max_paths: int = 16,
     explain: bool = False,
     jobs: JobCount = None,
     llvm: Llvm = None,
@@ -98,15 +100,24 @@ def predict(
         distinct, the default: different pointers point apart. bhive: as in BHive's harness.
     function
         Take only this function of an ELF file.
+    paths
+        Give a row for each path round each loop, in place of one for each basic block.
+    max_paths
+        The most paths to keep for one loop, 16 by default.
     explain
-        Explain every block. One on its own always is.
+        Explain every block. One on its own always is, as are the paths of one loop.
     """
     predictor = Predictor(find_model(cpu, llvm), memory=memory, loop=loop)
-    parts = read_blocks(source, function=function, llvm=llvm)
+    parts = read_blocks(
+        source, function=function, llvm=llvm, paths=paths, max_paths=max_paths, predictor=predictor
+    )
     if output is None or output.suffix.lower() == ".html":
+        parts.looks_for_loops = output is None and not as_json
         explain_all = explain or output is not None
         rows = PredictedRows(parts, predictor, jobs_of(jobs), explain_all=explain_all)
         _show(rows, output, as_json)
+        if parts.has_split_loops:
+            out.say(printing.SPLIT_LOOPS)
         out.note(*sorted(parts.notes))
         if rows.failed:
             out.note(f"{out.counted(rows.failed, 'row')} failed.")
@@ -118,7 +129,7 @@ def predict(
     if as_json:
         out.say_json({"cpu": predictor.model.cpu, "memory": memory, **vars(summary)})
     else:
-        blocks = out.counted(summary.predicted, "block")
+        blocks = out.counted(summary.predicted, "path" if paths else "block")
         details = f"{summary.loops:,} as loops"
         if summary.not_fitted:
             details += f", {summary.not_fitted:,} not fitted"
@@ -129,7 +140,7 @@ def predict(
 def _show(rows: PredictedRows, page: Path | None, as_json: bool) -> None:
     """Show predictions on an HTML page if one is named, and otherwise on standard output."""
     if page:
-        printing.note_failed_rows(rows.write_page(page))
+        printing.note_unexplained_rows(rows.write_page(page))
         if as_json:
             out.say_json({"page": page})
         else:

@@ -33,6 +33,8 @@ def measure(
     loop: bool = False,
     memory: MemoryChoice = "distinct",
     function: str | None = None,
+    paths: bool = False,
+    max_paths: int = 16,
     jobs: JobCount = None,
     llvm: Llvm = None,
     as_json: Json = False,
@@ -51,9 +53,14 @@ def measure(
         distinct, the default: different pointers point apart. bhive: as in BHive's harness.
     function
         Take only this function of an ELF file.
+    paths
+        Give a row for each path round each loop, in place of one for each basic block.
+    max_paths
+        The most paths to keep for one loop, 16 by default.
     """
     toolchain = find_toolchain(llvm)
-    parts = read_blocks(source, function=function, llvm=toolchain)
+    parts = read_blocks(source, function=function, llvm=toolchain, paths=paths, max_paths=max_paths)
+    parts.looks_for_loops = output is None and not as_json
     machine = Machine.prepare(toolchain)
     if output:
         with jobs_with_progress(jobs) as workers:
@@ -63,7 +70,7 @@ def measure(
         if as_json:
             out.say_json(summary)
         else:
-            blocks = out.counted(summary.measured, "block")
+            blocks = out.counted(summary.measured, "path" if paths else "block")
             out.say(f"{output}: {blocks} measured on {machine.cpu}, memory {memory}")
         return 0 if summary.measured else 1
     with jobs_with_progress(jobs) as workers:
@@ -71,9 +78,12 @@ def measure(
     out.note(*sorted(parts.notes))
     out.note_errors(Counter(row["error"] for row in rows if row["error"]))
     if as_json:
-        out.say_json({"cpu": machine.cpu, "memory": memory, "blocks": rows})
+        loops = printing.loops_in(rows)
+        out.say_json({"cpu": machine.cpu, "memory": memory, "blocks": rows, "loops": loops})
     else:
         printing.say_measurements(rows, machine.cpu, memory)
+        if parts.has_split_loops:
+            out.say(printing.SPLIT_LOOPS)
     return 0 if any(row["cycles"] for row in rows) else 1
 
 
