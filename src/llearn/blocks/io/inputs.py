@@ -10,7 +10,6 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
@@ -20,8 +19,6 @@ from llearn.blocks.io import tables
 from llearn.blocks.io.json_tables import read_json_lines
 from llearn.blocks.io.tables import INPUT_ERROR
 from llearn.blocks.io.text_tables import find_layout, read_text_table
-from llearn.blocks.loops.options import MAX_PATHS, PathOptions
-from llearn.blocks.loops.rows import PATH_SCHEMA, has_paths
 from llearn.core import Toolchain, UserError, find_toolchain
 from llearn.core.llvm.compiler import ARCHIVE_MAGIC, ELF_MAGIC, THIN_ARCHIVE_MAGIC
 from llearn.core.llvm.llc import BITCODE_MAGIC
@@ -32,30 +29,42 @@ lazy from llearn.blocks.io.assembler import assemble
 lazy from llearn.blocks.io.assembly import read_assembly
 lazy from llearn.blocks.io.syntax.gnu import cell_lines
 lazy from llearn.blocks.loops import finding
+lazy from llearn.blocks.loops.options import PathOptions
+lazy from llearn.blocks.loops.rows import has_paths
 lazy from llearn.blocks.loops.sources import binary_routines, table_routines
 lazy from llearn.blocks.predict.predictor import Predictor
 
-__all__ = ["INPUT_ERROR", "BlockStream", "files_behind", "read_blocks", "read_routines"]
+__all__ = [
+    "INPUT_ERROR",
+    "MAX_PATHS",
+    "BlockStream",
+    "files_behind",
+    "read_blocks",
+    "read_routines",
+]
 
+MAX_PATHS = 16
+"""How many paths are kept for one loop, unless another number is asked for."""
 _HEAD_BYTES = 1 << 16
 _HEAD_LINES = 30
 _LONGEST_FILE_NAME = 255
 _MAX_ASSEMBLY_BYTES = 256 << 20
 # These listings quote source code and name events, in which a word may look like a column's name.
 _LISTING_HEADING = re.compile(r"Disassembly of |^Samples: .* of event|^TEXT \S+\(SB\)", re.M)
-_PATH_NUMBERS = ("depth", "path", "paths", "share")
+_PATH_NUMBERS = {**dict.fromkeys(["depth", "path", "paths"], pa.int64()), "share": pa.float64()}
 _WHAT_TO_GIVE = "Give assembly, hex, a table with a hex or instructions column, or an ELF file."
 
 
-@dataclass
 class _Input:
-    """An open input, in the forms that it can take."""
+    """An open input: its rows if it is a table, its code if it is a text, or both of a binary."""
 
-    name: str
-    table: Iterator[pa.Table] | None = None
-    """Its rows, if it is a table or an ELF file without markers."""
-    routines: Iterable[Routine] | None = None
-    """Its code, unless it is a table."""
+    def __init__(
+        self,
+        name: str,
+        table: Iterator[pa.Table] | None = None,
+        routines: Iterable[Routine] | None = None,
+    ) -> None:
+        self.name, self.table, self.routines = name, table, routines
 
 
 class BlockStream(Iterator[pa.Table]):
@@ -67,7 +76,7 @@ class BlockStream(Iterator[pa.Table]):
         function: str | None,
         llvm: Toolchain | Path | None,
         paths: bool,
-        options: PathOptions,
+        options: Callable[[], PathOptions],
     ) -> None:
         self.path = Path("/dev/stdin" if source == "-" else source)
         self.notes: tables.Notes = set()
@@ -90,7 +99,7 @@ class BlockStream(Iterator[pa.Table]):
 
     def _blocks(self, content: _Input) -> Iterator[pa.Table]:
         if content.table is None:
-            cutter = snippets.Cutter(self._options, self.looks_for_loops)
+            cutter = snippets.Cutter(self._options(), self.looks_for_loops)
             routines = list(content.routines or ())
             rows = [row for code in routines for row in cutter.rows(code, len(routines) == 1)]
             if not rows:
@@ -113,7 +122,7 @@ class BlockStream(Iterator[pa.Table]):
                 yield from content.table
                 return
         routines = _routines(content, self.notes)
-        yield from finding.path_tables(finding.loops_of(routines, self._options, self.notes))
+        yield from finding.path_tables(finding.loops_of(routines, self._options(), self.notes))
 
 
 def files_behind(parts: Iterable[pa.Table]) -> list[Path]:
@@ -136,7 +145,7 @@ def read_blocks(
     With `paths`, the rows are the paths through each loop, up to `max_paths` for one. A `predictor`
     lets their shares be estimated from a profile of time.
     """
-    return BlockStream(source, function, llvm, paths, PathOptions(max_paths, predictor))
+    return BlockStream(source, function, llvm, paths, lambda: PathOptions(max_paths, predictor))
 
 
 def read_routines(
@@ -254,8 +263,10 @@ def _read_table(
 
 
 def _with_numbers(part: pa.Table) -> pa.Table:
-    names = ("line_offset", *(_PATH_NUMBERS if has_paths(part.column_names) else ()))
-    return tables.with_typed_columns(part, {name: PATH_SCHEMA.field(name).type for name in names})
+    types = {"line_offset": pa.int64()}
+    if "through" in part.column_names and has_paths(part.column_names):
+        types |= _PATH_NUMBERS
+    return tables.with_typed_columns(part, types)
 
 
 def _with_hex(part: pa.Table, name: str, toolchain: Callable[[], Toolchain]) -> pa.Table:

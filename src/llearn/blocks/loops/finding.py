@@ -7,11 +7,11 @@ from pathlib import Path
 import pyarrow as pa
 
 from llearn.blocks.extract.routine import Region, Routine
-from llearn.blocks.io.inputs import read_routines
+from llearn.blocks.io.inputs import MAX_PATHS, read_routines
 from llearn.blocks.io.markers import closed
 from llearn.blocks.io.tables import ROWS_AT_ONCE, Notes
 from llearn.blocks.loops.graph import may_loop
-from llearn.blocks.loops.options import MAX_PATHS, PathOptions
+from llearn.blocks.loops.options import PathOptions
 from llearn.blocks.loops.paths import Loop, LoopFinder
 from llearn.blocks.loops.rows import PATH_SCHEMA, has_paths, path_rows
 from llearn.blocks.loops.sources import is_extracted, table_routines

@@ -58,12 +58,14 @@ def jump_target(instruction: iced.Instruction) -> int | None:
 
 
 def may_loop(routine: Routine, start: int, end: int) -> bool:
-    """Whether some code jumps backwards. This is much quicker than building its graph."""
-    return any(
-        start <= instruction.near_branch_target <= instruction.ip
-        for instruction in routine.decoder(start, end)
-        if instruction.flow_control in JUMPS
-    )
+    """Whether some code jumps backwards or indirectly. That is quicker than building its graph."""
+    for instruction in routine.decoder(start, end):
+        flow = instruction.flow_control
+        if flow == FlowControl.INDIRECT_BRANCH and not instruction.is_ip_rel_memory_operand:
+            return True
+        if flow in JUMPS and start <= instruction.near_branch_target <= instruction.ip:
+            return True
+    return False
 
 
 def build_graph(routine: Routine, start: int, end: int) -> list[Node]:

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 from llearn.core import UserError
 lazy from llearn.blocks.predict.predictor import Predictor
 
-MAX_PATHS = 16
-
 
 @dataclass(frozen=True)
 class PathOptions:
     """How the paths through loops are chosen."""
 
-    max_paths: int = MAX_PATHS
+    max_paths: int
     """The most paths that are kept for one loop."""
     predictor: Predictor | None = None
     """What turns a profile's shares of time into shares of iterations."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from llearn.blocks.loops.options import MAX_PATHS
+from llearn.blocks.io.inputs import MAX_PATHS
 from llearn.blocks.loops.rows import Row, by_loop, is_path, loop_cycles
 from llearn.blocks.predict.explanation import MAX_INSTRUCTIONS, explain
 from llearn.blocks.predict.predictor import Predictor
