@@ -17,6 +17,8 @@ PAGES_WITH_EXAMPLES = [
     "corpus",
     "blocks",
     "measuring",
+    "inputs",
+    "loops",
     "policy",
     "traces",
     "python",

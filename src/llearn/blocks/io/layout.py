@@ -126,15 +126,23 @@ def _from_text(statements: list[Statement], source: Source, toolchain: Toolchain
 
 
 def _without_data(statements: list[Statement], labelling: Labelling) -> list[Statement]:
-    """Omit the bytes that execution does not reach, such as a table after a return."""
-    kept, is_reached = [], True
+    """Omit the bytes that are data: those that execution does not reach, or an operand names."""
+    if not any(statement.kind == Kind.BYTES for statement in statements):
+        return statements
+    instructions = (s.text for s in statements if s.kind == Kind.INSTRUCTION)
+    operands = {name.strip('"') for text in instructions for name in assembler.NAME.findall(text)}
+    kept, is_reached, has_label = [], True, False
     for number, statement in enumerate(statements):
         if statement.kind == Kind.INSTRUCTION:
-            is_reached = not _ENDS_FLOW.match(statement.text)
+            is_reached, has_label = not _ENDS_FLOW.match(statement.text), False
         elif statement.kind in (Kind.FUNCTION, Kind.BEGIN) or number in labelling.targets:
-            is_reached = True
+            is_reached, has_label = True, False
+        elif statement.kind == Kind.LABEL:
+            is_reached, has_label = is_reached and statement.text not in operands, True
         elif statement.kind == Kind.OMITTED:
             is_reached = False
+        elif statement.kind == Kind.BYTES and has_label and ".byte" not in statement.text:
+            is_reached = False  # Compiler Explorer shows constants without their sections.
         is_data = statement.kind == Kind.BYTES and not is_reached
         kept.append(Statement(Kind.OMITTED) if is_data else statement)
     return kept

@@ -37,7 +37,7 @@ class Cutter:
             return
         start, end = routine.without_padding(routine.address, routine.end)
         finder = LoopFinder(routine, start, end)
-        yield from self._paths(finder, "", is_whole_input) or _basic_blocks(finder)
+        yield from self._paths(finder, "", is_whole_input) or _basic_blocks(finder, is_whole_input)
 
     def _paths(self, finder: LoopFinder, name: str, may_be_one_loop: bool = True) -> list[Row]:
         """The paths of code that is one loop of several blocks. Other code has none."""
@@ -64,7 +64,7 @@ def as_tables(rows: list[Row]) -> Iterator[pa.Table]:
         yield pa.Table.from_pylist(list(batch), schema)
 
 
-def _basic_blocks(finder: LoopFinder) -> list[Row]:
+def _basic_blocks(finder: LoopFinder, is_whole_input: bool) -> list[Row]:
     """Cut at jumps, their targets and functions. A call ends no block, and padding is none."""
     routine, nodes = finder.routine, finder.nodes
     is_one_block = finder.is_one_loop() and not any(node.flow in JUMPS for node in nodes[:-1])
@@ -78,7 +78,7 @@ def _basic_blocks(finder: LoopFinder) -> list[Row]:
             spans.append((node.start, node.end))
     spans = [routine.without_padding(*span) for span in spans]
     code = [s for s in spans if any(i.mnemonic not in PADDING for i in routine.decoder(*s))]
-    if not code and routine.address not in routine.padding and not routine.functions:
+    if is_whole_input and not code:  # Then the nops are what the user asks about.
         code = [(start, end) for start, end in spans if start < end]
     return [_row(routine, start, end, _name(routine, start)) for start, end in code]
 

@@ -136,6 +136,8 @@ class _Reader:
             case ".align" | ".balign" if size := re.fullmatch(r"(\d+|0x[\da-f]+)(,.*)?", operands):
                 aligned = alignment(int(size[1], 16 if "x" in size[1] else 10))
                 return Statement(Kind.ALIGNMENT, aligned.text + (size[2] or ""))
+            case ".error" | ".err" | ".else" | ".endif" | ".endm" | ".endr":
+                return Statement(Kind.INSTRUCTION, part)  # llvm-mc reports it.
             case ".nops":
                 return Statement(Kind.PADDING, operands)
             case _ if fill := _NOP_FILL.fullmatch(part):

@@ -17,6 +17,11 @@ _INSTRUCTION = re.compile(rf"(?:(?:{PREFIX}) +)?(\w+)(?: +{_OPERAND}(?: *, *{_OP
 _DIRECT_BRANCH = re.compile(r"(j\w+|loop\w*|call) +(?:short )?[\w.$@]+")
 _MNEMONICS = frozenset(MNEMONICS.values())
 _SIZE_SYNONYMS = {"oword": "xmmword", "yword": "ymmword", "zword": "zmmword", "tword": "tbyte"}
+# objdump and MSVC leave it to the reader to count a broadcast's elements.
+_BROADCAST = re.compile(
+    r"(.*(?P<vector>[xyz]mm)\d.*)\b(?P<size>[dq]?word) bcst (?P<address>[^]]*\])(?P<rest>.*)", re.I
+)
+_BYTES = {"word": 2, "dword": 4, "qword": 8, "xmm": 16, "ymm": 32, "zmm": 64}
 _RESPELLINGS = [
     (re.compile(pattern, re.I), replacement)
     for pattern, replacement in [
@@ -61,6 +66,9 @@ def respell(instruction: str) -> str:
         return f"{_SIZE_SYNONYMS.get(size[1].lower(), size[1])} ptr "
 
     instruction = re.sub(rf"(?i)\b({SIZE})(?: ptr\b ?| ?(?=(?:\w\w:)?\[))", with_ptr, instruction)
+    if broadcast := _BROADCAST.fullmatch(instruction):
+        count = _BYTES[broadcast["vector"].lower()] // _BYTES[broadcast["size"].lower()]
+        instruction = broadcast.expand(rf"\1\g<size> ptr \g<address>{{1to{count}}}\g<rest>")
     for pattern, replacement in _RESPELLINGS:
         instruction = pattern.sub(replacement, instruction)
     return instruction

@@ -23,7 +23,7 @@ from llearn.blocks.io.syntax.statements import (
 FUNCTION = re.compile(r"(?P<address>[0-9a-f]{8,16}) <(?P<name>.*)>:", re.I)
 # `objdump --visualize-jumps` draws arrows between the address and the bytes.
 LISTED = re.compile(
-    r"\s*(?:=>)?\s*(?:0x)?(?P<address>[0-9a-f]+)(?: <.*?>)?:(?=\s)"
+    r"\s*(?:[=-]>)?\s*(?:0x)?(?P<address>[0-9a-f]+)(?: <.*?>)?:(?=\s)"
     r"(?:[\s|/\\>+,'-]|X\b)*+"
     r"(?P<bytes>(?:[0-9a-f]{2}(?: |$|(?=\t)))*)\s*(?P<text>[a-z({].*)?",
     re.I,
