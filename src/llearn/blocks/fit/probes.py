@@ -49,7 +49,7 @@ def probes() -> Iterator[Probe]:
         if _can_repeat(instruction):
             sources = {instruction.op_kind(index) for index in range(1, instruction.op_count)}
             has_other_source = bool(sources & {OpKind.REGISTER, OpKind.MEMORY})
-            alone, chain = _prepared(instruction), _chain(instruction)
+            alone, chain = prepared(instruction), _chain(instruction)
             yield Probe(form, alone, chain, _copies(instruction), has_other_source)
 
 
@@ -60,7 +60,7 @@ def _can_repeat(instruction: iced.Instruction) -> bool:
     return is_plain and instruction.mnemonic not in _UNSAFE
 
 
-def _prepared(instruction: iced.Instruction) -> bytes:
+def prepared(instruction: iced.Instruction) -> bytes:
     """An instruction, with whatever keeps it doing its usual work when it is repeated."""
     pushes = -instruction.fpu_stack_increment_info().increment
     before, after = [_LOAD_ONE] * -pushes, [_DISCARD] * pushes
@@ -108,7 +108,7 @@ def _copies(instruction: iced.Instruction) -> list[bytes]:
         elif copy.op0_kind == OpKind.MEMORY and copy.memory_base:
             copy.memory_displacement, copy.memory_displ_size = number * stride, 1
         try:
-            copies.append(_prepared(copy))
+            copies.append(prepared(copy))
         except ValueError:  # The register is fixed, or its kind has too few.
-            copies.append(_prepared(instruction))
+            copies.append(prepared(instruction))
     return copies
