@@ -19,8 +19,8 @@ from llearn.core.kernel import Array
 _UNROLLED, _AS_A_LOOP = Setting("distinct", loop=False), Setting("distinct", loop=True)
 # A chain that is quicker than this is none: the core saw that the result is always the same.
 _LEAST_CHAIN_CYCLES = 0.75
-# A long burst of a slow instruction would seldom run undisturbed.
-_SLOW_CYCLES, _COPIES_IF_SLOW = 16, 6
+# A long burst of a slow instruction would seldom run undisturbed, and the slowest need none.
+_SLOW_CYCLES, _COPIES_IF_SLOW, _SERIAL_CYCLES = 16, 6, 60
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,8 @@ def time_probes(probes: Sequence[Probe], meter: Meter) -> TimedProbes:
         if cycles > 0
     ]
     chain = timed([probe.chain or b"" for probe in running], _UNROLLED)
-    burst = timed([probe.burst for probe in running], _AS_A_LOOP)
+    overlaps = alone[alone > 0] < _SERIAL_CYCLES
+    burst = timed([p.burst if may else b"" for p, may in zip(running, overlaps, strict=True)], _AS_A_LOOP)
     return TimedProbes(running, alone[alone > 0], chain, burst)
 
 

@@ -18,7 +18,7 @@ from llearn.blocks.measure.harness import (
     Harness,
 )
 from llearn.blocks.measure.program import CannotRunError, RepeatableBlock, TimingProgram
-from llearn.blocks.measure.samples import are_enough, canary_cycles, estimate, samples_of
+from llearn.blocks.measure.samples import FEWEST_SAMPLES, are_enough, canary_cycles, estimate, samples_of
 from llearn.blocks.model.catalog import host_cpu
 from llearn.blocks.model.correction import Setting
 from llearn.blocks.model.cpus import core_of
@@ -26,7 +26,8 @@ from llearn.core import Toolchain, UserError
 from llearn.core.kernel import Array
 
 TOO_NOISY = "the machine was too busy for a steady measurement"
-_FEWEST_SAMPLES, _MOST_TRIES = 5, 60
+# A block that traps to the kernel or the hypervisor gives no sample even on a quiet core.
+_MOST_TRIES, _MOST_TRIES_IN_VAIN = 60, 10
 _SECONDS_TO_FIND_QUIET = 10
 _LONG_ENOUGH_CYCLES = 25_000
 _PROBES = 100
@@ -68,7 +69,7 @@ class _Trial:
     error: str | None = None
 
     def needs_samples(self) -> bool:
-        if self.error or self.tries == _MOST_TRIES:
+        if self.error or self.tries >= (_MOST_TRIES if self.samples else _MOST_TRIES_IN_VAIN):
             return False
         return not (self.samples and are_enough(np.array(self.samples), self.repeatable.is_loop))
 
@@ -80,26 +81,26 @@ class _Trial:
         short_cycles, long_cycles = sample
         tight_cycles = _TIGHT_CYCLES * self.repeatable.taken_branches * self.program.iterations
         if long_cycles > _LONG_ENOUGH_CYCLES and not self.program.is_shortest:
-            self.program, self.samples = next(self.programs), []
+            self.program, self.samples, self.tries = next(self.programs), [], 0
         elif (
             ending == Exit.DONE
             and not self.is_tight
             and 0 < long_cycles - short_cycles < tight_cycles
         ):
-            self.is_tight, self.samples = True, []
+            self.is_tight, self.samples, self.tries = True, [], 0
         elif ending == Exit.DONE:
             is_usable = not np.isnan(sample).any()
             self.tries += is_usable or was_quiet
             if is_usable:
                 self.samples.append(sample)
         elif ending in _MEMORY_FAULTS and (another := next(self.programs, None)):
-            self.program, self.samples = another, []
+            self.program, self.samples, self.tries = another, [], 0
         else:
             self.error = REASONS.get(ending, f"it ended with status {ending}")
 
     def measurement(self, block: bytes) -> Measurement:
         is_loop, timed = self.repeatable.is_loop, self.repeatable.timed
-        if self.error or len(self.samples) < _FEWEST_SAMPLES:
+        if self.error or len(self.samples) < FEWEST_SAMPLES:
             return Measurement(is_loop, error=self.error or TOO_NOISY)
         cycles, spread, count = estimate(np.array(self.samples), self.program.iterations, is_loop)
         if cycles <= 0:

@@ -24,7 +24,7 @@ _SLACK_TICKS, _SLACK_SHARE = 80, 0.04
 # few iterations, so loops need more samples.
 _ONE_IN_UNROLLED, _ONE_IN_LOOPS = 2, 6
 _MOST_UNROLLED_SAMPLES, _MOST_LOOP_SAMPLES = 15, 24
-_FEWEST_THAT_COUNT = 3
+FEWEST_SAMPLES, _FEWEST_THAT_COUNT = 5, 3
 _AGREEMENT = 0.025
 
 
@@ -71,12 +71,15 @@ def estimate(samples: Array, iterations: int, loop: bool) -> Estimate:
 
 def are_enough(samples: Array, loop: bool) -> bool:
     """Whether more samples are unlikely to move the estimate."""
+    if len(samples) >= FEWEST_SAMPLES and _agree(np.sort(samples, axis=0)):
+        return True
     faster = _faster(samples, loop)
-    if len(faster) < _FEWEST_THAT_COUNT:
-        return False
-    agree = (faster[-1] - faster[0]).sum() < _AGREEMENT * (faster[0, 1] - faster[0, 0])
     most_samples = _MOST_LOOP_SAMPLES if loop else _MOST_UNROLLED_SAMPLES
-    return bool(agree or len(samples) >= most_samples)
+    return len(faster) >= _FEWEST_THAT_COUNT and (_agree(faster) or len(samples) >= most_samples)
+
+
+def _agree(ordered: Array) -> bool:
+    return bool((ordered[-1] - ordered[0]).sum() < _AGREEMENT * (ordered[0, 1] - ordered[0, 0]))
 
 
 def _faster(samples: Array, loop: bool) -> Array:
