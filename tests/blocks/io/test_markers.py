@@ -87,6 +87,7 @@ def test_only_a_listing_of_linked_code_fixes_the_offset(read):
     assert "line_offset" not in read("a.o:  file format elf64-x86-64\n" + line.format(0x1135))[0]
 
 
-def test_a_line_offset_that_is_no_number_is_refused(read):
+@pytest.mark.parametrize("cell", ["near the top", "64", "1.5"])
+def test_a_line_offset_that_cannot_be_one_is_refused(read, cell):
     with pytest.raises(UserError, match="line_offset"):
-        read("hex,line_offset\n90,near the top\n")
+        read(f"hex,line_offset\n90,{cell}\n")

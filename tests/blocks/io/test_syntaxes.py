@@ -218,6 +218,11 @@ def test_gnu_macros_and_conditions_are_expanded(read):
     assert lines_of(read(text)) == ["cqto", "incq %rbx"]
 
 
+def test_constants_without_a_section_are_no_code(read):
+    text = ".LC0:\n.byte 1\n.LC1:\n.quad 5\nf:\nmovaps .LC0(%rip), %xmm0\n.byte 0x66, 0x90"
+    assert lines_of(read(text)) == ["movaps .LC0(%rip), %xmm0", "xchgw %ax, %ax"]
+
+
 def test_a_bad_instruction_spoils_only_its_block(read):
     rows = read("incq %rax\nret\nbogus %rax\nret\n.rept 2\nworse\n.endr\nret\ndecq %rax")
     assert [row["hex"] for row in rows] == ["48ffc0c3", None, None, "48ffc8"]
@@ -276,6 +281,12 @@ TEXT main.product(SB) /src/p.go
 @pytest.mark.parametrize("text", [*PERF.values(), GO], ids=[*PERF, "go"])
 def test_a_listing_among_source_code(read, text):
     assert [row["hex"] for row in read(text)] == [PRODUCT]
+
+
+def test_perfs_offsets_fix_the_alignment_only_with_the_functions_address(read):
+    loop = " 71.20 │ 420:   dec %ecx\n       │      ↑ jne 420\n"
+    assert "line_offset" not in read(loop)[0]
+    assert read(f"       │ 0000000000401010 <f>:\n{loop}")[0]["line_offset"] == 0x30
 
 
 def test_perfs_short_form_of_a_variable(read):

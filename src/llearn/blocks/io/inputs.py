@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from llearn.blocks.io import tables
 from llearn.blocks.io.json_tables import read_json_lines
@@ -47,6 +48,7 @@ MAX_PATHS = 16
 """How many paths are kept for one loop, unless another number is asked for."""
 _HEAD_BYTES = 1 << 16
 _HEAD_LINES = 30
+_LINE_OFFSETS = range(64)
 _LONGEST_FILE_NAME = 255
 _MAX_ASSEMBLY_BYTES = 256 << 20
 # These listings quote source code and name events, in which a word may look like a column's name.
@@ -266,7 +268,13 @@ def _with_numbers(part: pa.Table) -> pa.Table:
     types = {"line_offset": pa.int64()}
     if "through" in part.column_names and has_paths(part.column_names):
         types |= _PATH_NUMBERS
-    return tables.with_typed_columns(part, types)
+    part = tables.with_typed_columns(part, types)
+    if "line_offset" in part.column_names:
+        for offset in pc.min_max(part["line_offset"]).as_py().values():
+            if offset is not None and offset not in _LINE_OFFSETS:
+                cause = f"The line_offset column holds {offset}, which is not from 0 to 63."
+                raise UserError(cause, "Correct that cell, or rename the column.")
+    return part
 
 
 def _with_hex(part: pa.Table, name: str, toolchain: Callable[[], Toolchain]) -> pa.Table:

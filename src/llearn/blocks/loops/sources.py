@@ -18,7 +18,7 @@ from llearn.blocks.extract.functions import LINE_BYTES, Binary, BinaryFunction
 from llearn.blocks.extract.linking import function_starts, imported_names
 from llearn.blocks.extract.padding import nops_of
 from llearn.blocks.extract.routine import Routine
-from llearn.blocks.io.tables import Notes
+from llearn.blocks.io.tables import Notes, with_typed_columns
 from llearn.blocks.loops.graph import CALLS, JUMPS, jump_target
 from llearn.blocks.loops.rows import Row
 from llearn.blocks.x86.code import MachineCode
@@ -93,7 +93,7 @@ class _Program:
 
 def is_extracted(columns: Iterable[str]) -> bool:
     """Whether a table says where its blocks are, as one from `extract` does."""
-    return {"function", "offset", "hex"} <= set(columns)
+    return {"function", "offset", "hex"} <= {name.lower() for name in columns}
 
 
 def table_routines(parts: Iterable[pa.Table], notes: Notes) -> Iterator[Routine]:
@@ -116,7 +116,9 @@ def _rows(part: pa.Table) -> list[Row]:
     if not is_extracted(part.column_names):
         cause = "The blocks have no function and offset columns, so their loops cannot be found."
         raise UserError(cause, "Give assembly, an ELF file or a table from `extract`.")
-    return list(part.select([n for n in _USED_COLUMNS if n in part.column_names]).to_pylist())
+    columns = {name.lower(): part[name] for name in part.column_names}
+    used = pa.table({name: columns[name] for name in _USED_COLUMNS if name in columns})
+    return list(with_typed_columns(used, {"line_offset": pa.int64()}).to_pylist())
 
 
 def _offset(row: Row) -> int:

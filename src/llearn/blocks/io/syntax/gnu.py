@@ -14,7 +14,7 @@ from llearn.blocks.io.syntax.statements import (
     not_64_bit,
 )
 
-_LABEL = re.compile(r'\s*("[^"]*"|[\w.$@?]+|[\w:~<>*&, ]+\([^()%]*\)[\w ]*):(?!:)')
+_LABEL = re.compile(r'\s*+("[^"]*"|[\w.$@?]+|[\w:~<>*&, ]+\([^()%]*\)[\w ]*):(?!:)')
 _COMMENT = re.compile(r"/\*.*?\*/|(#|//).*")
 _LONG_COMMENT = re.compile(r'"[^"\n]*"|(?:#|//).*|(/\*[^\n]*?\*/)|(?P<lines>/\*(?s:.*?)\*/)')
 _STRING_DIRECTIVE = re.compile(r"\s*(?:[\w.$]+:\s*)?\.(string|asci[iz]|ident|file)\b", re.I)

@@ -23,7 +23,7 @@ from llearn.blocks.io.syntax.statements import (
 FUNCTION = re.compile(r"(?P<address>[0-9a-f]{8,16}) <(?P<name>.*)>:", re.I)
 # `objdump --visualize-jumps` draws arrows between the address and the bytes.
 LISTED = re.compile(
-    r"\s*(?:[=-]>)?\s*(?:0x)?(?P<address>[0-9a-f]+)(?: <.*?>)?:(?=\s)"
+    r"\s*+(?:[=-]>)?\s*+(?:0x)?(?P<address>[0-9a-f]+)(?: <.*?>)?:(?=\s)"
     r"(?:[\s|/\\>+,'-]|X\b)*+"
     r"(?P<bytes>(?:[0-9a-f]{2}(?: |$|(?=\t)))*)\s*(?P<text>[a-z({].*)?",
     re.I,
@@ -36,7 +36,7 @@ _GO_LISTED = re.compile(
 _GO_RELOCATION = re.compile(r"\[(\d+):\d+\]R_(?:CALL|PCREL):([^\s<+]+)(?:<\d+>)?(\+\d+)?")
 _RELOCATION = re.compile(r"\s*([0-9a-f]+):\s+R_X86_64_(\w+)\s+(.*?)([+-]0x[0-9a-f]+)?\s*")
 _RELOCATION_TYPES = {"PC32": 2, "PLT32": 4, "GOTPCREL": 9, "GOTPCRELX": 41, "REX_GOTPCRELX": 42}
-_FILE_FORMAT = re.compile(r"(\S.*):\s+file format (\S+)\s*")
+_FILE_FORMAT = re.compile(r"(\S.*):\s++file format (\S+)\s*")
 _TARGET = re.compile(r"(?:0x)?([0-9a-f]+)(?: <(.*)>)?", re.I)
 _NOP = re.compile(r"((data16|cs) )*nop[wl]? .*|xchg %?ax, ?%?ax", re.I)
 # Linkers put headers before the code, whereas an object's code starts at 0.

@@ -25,7 +25,7 @@ from llearn.core import UserError
 
 _NAME = r"[A-Za-z_$?@][\w$?@]*"
 _SIGNS = re.compile(
-    r"^[^;#\n]*?(?:\S[ \t]+(?:PROC(?:[ \t]+[A-Z]+)?|ENDP|SEGMENT)[ \t]*(?:;.*)?$"
+    r"^[^;#\n]*?(?:\S[ \t]++(?:PROC(?:[ \t]+[A-Z]+)?|ENDP|SEGMENT)[ \t]*(?:;.*)?$"
     r"|\bnpad[ \t]+\d|\$L[LN]\d+@|\w\$\d*\[[re][sb]p|PTR __(?:real|[xy]mm)@)|^[ \t]*\.code[ \t]*$",
     re.I | re.M,
 )

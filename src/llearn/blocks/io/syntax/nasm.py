@@ -29,7 +29,7 @@ from llearn.blocks.io.syntax.statements import (
 )
 
 _SIGNS = re.compile(
-    r"^[ \t]*(?:\[?(?:section|segment|global|extern|bits|default|align|times|struc)[ \t]+[\w.]"
+    r"^[ \t]*+(?:\[?(?:section|segment|global|extern|bits|default|align|times|struc)[ \t]+[\w.]"
     r"|%(?:x?define|assign|macro|rep|include|if\w*|line|use)\b"
     r"|(?:[\w.]+:?[ \t]+)?(?:d[bwdq]|res[bwdq]|equ)[ \t]+[^\s%$:]+[ \t]*(?:[,;]|$))",
     re.I | re.M,

@@ -16,8 +16,8 @@ from llearn.blocks.io.syntax.listings import FUNCTION, LISTED, finish_listing, l
 from llearn.blocks.io.syntax.statements import BRANCH, PREFIX, Kind, Source, Statement, marker_in
 
 _SIGNS = re.compile(
-    r"^ *(?:(?:Percent|Samples|Period) *[|│]|Samples: .* of events? '"
-    r"|(?:\d+\.\d\d +)+(?:[:│]|(?:[0-9a-f]+: +)?[↑↓→←a-z])|│|(?:[0-9a-f]+:)? +[↑↓] +j)",
+    r"^ *+(?:(?:Percent|Samples|Period) *[|│]|Samples: .* of events? '"
+    r"|(?:\d+\.\d\d +)+(?:[:│]|(?:[0-9a-f]+: +)?[↑↓→←a-z])|│|(?:[0-9a-f]+: +)?[↑↓] +j)",
     re.M,
 )
 _EVENTS = re.compile(r"Disassembly of .*? for (.*?)(?: \(\d+ samples|$)| of events? '(.*?)'")
@@ -50,6 +50,8 @@ def read_perf(lines: list[str]) -> Source:
     is_stdio = any(_stdio_instruction(line, 0) for line in lines)
     statements = _read_stdio(lines, column) if is_stdio else _read_browser(lines, column)
     source = finish_listing(statements)
+    if not is_stdio and not any(map(FUNCTION.search, lines)):
+        source.is_linked = False  # Its numbers are offsets in a function whose address is unknown.
     source.event = events[column] if events else ""
     return source
 
@@ -121,20 +123,17 @@ def _read_browser(lines: list[str], column: int) -> list[Statement]:
             statements += marker_in(line)
         elif text and (re.search(r"[↑↓→←]|\.", row["arrows"] + row["figures"]) or _is_code(text)):
             samples = _figure(row["figures"], column, scale)
+            is_first = not statements or statements[-1].kind == Kind.FUNCTION
+            if is_first and row["offset"] == f"{start:x}":
+                start = 0  # On request, perf shows whole addresses in place of offsets.
             statement = Statement(Kind.INSTRUCTION, _in_full(text, start), samples=samples)
             if row["bytes"]:
                 statement.address, statement.code = next_address, bytes.fromhex(row["bytes"])
                 next_address += len(statement.code)
             elif row["offset"]:
-                statement.address = _absolute(row["offset"], start)
+                statement.address = start + int(row["offset"], 16)
             statements.append(statement)
     return statements
-
-
-def _absolute(number: str, start: int) -> int:
-    """perf shows offsets in the function or, on request, whole addresses."""
-    value = int(number, 16)
-    return value if value >= start > 0xFFFF else start + value
 
 
 def _is_code(text: str) -> bool:
@@ -170,5 +169,5 @@ def _in_full(text: str, start: int) -> str:
         return prefixes[0] + operands
     opening, target = text[: branch.start("target")], branch["target"]
     if re.fullmatch(r"[0-9a-f]+", target):
-        return f"{opening}{_absolute(target, start):x}"
+        return f"{opening}{start + int(target, 16):x}"
     return text
