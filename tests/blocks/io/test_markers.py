@@ -52,6 +52,21 @@ def test_a_marker_without_a_partner_is_named(toolchain, tmp_path):
     assert parts.notes == {"An IACA marker has no partner in its function, and marks nothing."}
 
 
+def test_an_arm_above_the_start_marker_is_found_or_named(read, assembled, toolchain, tmp_path):
+    loop = (
+        "jmp top\narm: cltq\nnext: decl %ecx\nje out\ntop:\n{}js arm\ncqto\njmp next\nout:\n{}ret"
+    )
+    for content in (loop.format(START, END), assembled(loop.format(START, END))):
+        assert [row["hex"] for row in read(content)] == [
+            "4898" "ffc9" "7402" "78f8",
+            "ffc9" "7406" "7804" "4899" "ebf6",
+        ]  # fmt: skip
+    (tmp_path / "a.s").write_text(loop.format("# OSACA-BEGIN\n", "# OSACA-END\n"))
+    parts = read_blocks(tmp_path / "a.s", llvm=toolchain)
+    assert sum(part.num_rows for part in parts) == 1
+    assert parts.notes == {"A marked loop has blocks outside its markers, which are left out."}
+
+
 def test_regions_may_use_the_same_label(read):
     text = f"# LLVM-MCA-BEGIN a\ntop:\n{BODY}# LLVM-MCA-END\n# LLVM-MCA-BEGIN b\ntop:\n{BODY}"
     assert [(row["name"], row["hex"]) for row in read(text)] == [("a", PRODUCT), ("b", PRODUCT)]

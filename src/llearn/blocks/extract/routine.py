@@ -19,6 +19,8 @@ class Region(NamedTuple):
     name: str
     start: int
     end: int
+    header: int | None = None
+    """If the region was widened to a whole loop, the address at which that is entered."""
 
 
 @dataclass
@@ -52,7 +54,9 @@ class Routine:
     """Each instruction's samples of `event` in a profile."""
     event: str = ""
     regions: list[Region] = field(default_factory=list)
-    """What the comments of an assembly file mark."""
+    """What its comments or its byte markers enclose."""
+    markers: dict[int, int] = field(default_factory=dict)
+    """The end of each byte marker that is inside a region, and is left out of its paths."""
 
     @property
     def end(self) -> int:

@@ -12,7 +12,8 @@ from dataclasses import replace
 
 from llearn.blocks.extract.routine import Region, Routine
 from llearn.blocks.io.tables import Notes
-from llearn.blocks.loops.graph import jump_target
+from llearn.blocks.loops.graph import Node, jump_target
+from llearn.blocks.loops.paths import LoopFinder
 
 _STARTS = (bytes.fromhex("bb6f000000646790"), bytes.fromhex("65c604256f0000006f"))
 _ENDS = (bytes.fromhex("bbde000000646790"), bytes.fromhex("65c60425de000000de"))
@@ -39,11 +40,58 @@ def marked(routines: Iterable[Routine], notes: Notes) -> list[Routine]:
             if not any(d.name == region.name or not (d.name and region.name) for d in same):
                 distinct.append(region)
         if distinct:
-            found.append(replace(routine, regions=distinct))
+            found.append(_with_whole_loops(replace(routine, regions=distinct), by_bytes, notes))
     return found
 
 
-def closed(routine: Routine, start: int, end: int) -> Routine:
+def finder_of(routine: Routine, region: Region) -> tuple[LoopFinder, int, int]:
+    """The graph of a region, and its start and end without padding."""
+    start, end = routine.without_padding(region.start, region.end)
+    code = _closed(routine, start, end) if region.header is None else routine
+    return LoopFinder(code, start, end, region.header), start, end
+
+
+def _with_whole_loops(routine: Routine, by_bytes: list[Region], notes: Notes) -> Routine:
+    """Widen each region of byte markers to the loop that it starts in and ends after.
+
+    A compiler may put an arm of the loop above the start marker, or below the end marker.
+    """
+    finder = LoopFinder(routine, routine.address, routine.end)
+    regions, markers = [], {}
+    for region in routine.regions:
+        nodes = _loop_around(finder, region)
+        if not any(node.end <= region.start or node.start >= region.end for node in nodes):
+            regions.append(region)
+        elif region._replace(name="") in by_bytes:
+            start, end = min(node.start for node in nodes), max(node.end for node in nodes)
+            regions.append(Region(region.name, start, end, header=nodes[-1].start))
+            size = next(len(m) for m in _STARTS if _follows(m, routine, region.start))
+            markers[region.start - size] = region.start
+        else:
+            regions.append(region)
+            notes.add("A marked loop has blocks outside its markers, which are left out.")
+    return replace(routine, regions=regions, markers=markers)
+
+
+def _loop_around(finder: LoopFinder, region: Region) -> list[Node]:
+    """The nodes of the innermost loop that a region starts in, if the region ends after it.
+
+    The header is the last. A loop of one block, which has no arms, gives none.
+    """
+    start, _ = finder.routine.without_padding(region.start, region.end)
+    for loop in reversed(finder.graph_loops):
+        nodes = [finder.nodes[index] for index in loop.body]
+        if any(node.start <= start < node.end for node in nodes):
+            ends_inside = any(node.start <= region.end < node.end for node in nodes)
+            return nodes if finder.branches_inside(loop) and not ends_inside else []
+    return []
+
+
+def _follows(marker: bytes, routine: Routine, address: int) -> bool:
+    return routine.code.endswith(marker, 0, address - routine.address)
+
+
+def _closed(routine: Routine, start: int, end: int) -> Routine:
     """Make the jumps of a region that go back to before it go to its start.
 
     A start marker is mostly written in a loop's body, so the label of the loop is above it.
@@ -55,7 +103,7 @@ def closed(routine: Routine, start: int, end: int) -> Routine:
     ]
     tops = {target for instruction, target in jumps if instruction.next_ip == end}
     for marker in (*_STARTS, *(_UD2 + marker for marker in _STARTS)):
-        if routine.code.endswith(marker, 0, start - routine.address):
+        if _follows(marker, routine, start):
             tops.add(start - len(marker))
     jumps = [(instruction, target) for instruction, target in jumps if target in tops]
     if not jumps:

@@ -9,7 +9,7 @@ from iced_x86 import FlowControl
 
 from llearn.blocks.extract.cut import NEVER_FALLS_THROUGH, PADDING
 from llearn.blocks.extract.routine import Routine
-from llearn.blocks.io.markers import closed
+from llearn.blocks.io.markers import finder_of
 from llearn.blocks.io.tables import INPUT_ERROR, ROWS_AT_ONCE
 from llearn.blocks.loops.graph import JUMPS, Node
 from llearn.blocks.loops.options import PathOptions
@@ -29,8 +29,7 @@ class Cutter:
     def rows(self, routine: Routine, is_whole_input: bool) -> Iterator[Row]:
         """A row for each region, or else for each basic block. One loop gives its paths."""
         for region in routine.regions:
-            start, end = routine.without_padding(region.start, region.end)
-            finder = LoopFinder(closed(routine, start, end), start, end)
+            finder, start, end = finder_of(routine, region)
             name = region.name or _name(finder.routine, start)
             yield from self._paths(finder, region.name) or [_row(finder.routine, start, end, name)]
         if routine.regions:

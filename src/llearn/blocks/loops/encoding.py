@@ -135,6 +135,8 @@ class TripEncoder:
 
     def _take_apart(self, node: Node) -> _Piece:
         routine = self._routine
+        if node.start in routine.markers:
+            return _Piece(b"", [])
         code = routine.bytes_between(node.start, node.end)
         piece = _Piece(code, list(routine.lines(node.start, node.end)))
         decoder = routine.decoder(node.start, node.end)

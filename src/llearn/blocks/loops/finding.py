@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from llearn.blocks.extract.routine import Region, Routine
+from llearn.blocks.extract.routine import Routine
 from llearn.blocks.io.inputs import MAX_PATHS, read_routines
-from llearn.blocks.io.markers import closed
+from llearn.blocks.io.markers import finder_of
 from llearn.blocks.io.tables import ROWS_AT_ONCE, Notes
 from llearn.blocks.loops.graph import may_loop
 from llearn.blocks.loops.options import PathOptions
@@ -47,7 +47,7 @@ def loops_of(routines: Iterable[Routine], options: PathOptions, notes: Notes) ->
     indirect: dict[str, None] = {}
     count = 0
     for region, finder in _finders(routines):
-        for loop in finder.loops(options, region.name):
+        for loop in finder.loops(options, region):
             count += 1
             yield loop
         for start in finder.indirect_jumps_in_loops():
@@ -84,10 +84,11 @@ def table_has_split_loops(part: pa.Table) -> bool:
         return False
 
 
-def _finders(routines: Iterable[Routine]) -> Iterator[tuple[Region, LoopFinder]]:
+def _finders(routines: Iterable[Routine]) -> Iterator[tuple[str, LoopFinder]]:
+    """The graph of each region, with its name, and of each unmarked routine that may loop."""
     for routine in routines:
-        for region in routine.regions or [Region("", routine.address, routine.end)]:
-            start, end = routine.without_padding(region.start, region.end)
-            code = closed(routine, start, end) if routine.regions else routine
-            if may_loop(code, start, end):
-                yield region, LoopFinder(code, start, end)
+        for region in routine.regions:
+            yield region.name, finder_of(routine, region)[0]
+        start, end = routine.without_padding(routine.address, routine.end)
+        if not routine.regions and may_loop(routine, start, end):
+            yield "", LoopFinder(routine, start, end)

@@ -77,9 +77,10 @@ def build_graph(routine: Routine, start: int, end: int) -> list[Node]:
         if instruction.flow_control != FlowControl.NEXT:
             lasts[instruction.next_ip] = instruction
     targets = {target for last in lasts.values() if (target := jump_target(last)) is not None}
+    markers = (*routine.markers, *routine.markers.values())
     leaders = {
         address
-        for address in (start, *targets, *routine.functions_between(start, end))
+        for address in (start, *targets, *markers, *routine.functions_between(start, end))
         if start <= address < end and is_instruction[address - start]
     }
     nodes: list[Node] = []

@@ -41,14 +41,14 @@ class _Search:
         return self.entered[ancestor] <= self.entered[node] < self.left[ancestor]
 
 
-def find_graph_loops(nodes: list[Node]) -> list[GraphLoop]:
-    """The loops of a graph, each before those inside it."""
+def find_graph_loops(nodes: list[Node], entry: int = 0) -> list[GraphLoop]:
+    """The loops of a graph that is entered at a given node, each before those inside it."""
     predecessors: dict[int, list[int]] = defaultdict(list)
     for index, node in enumerate(nodes):
         for successor in node.successors:
             predecessors[successor].append(index)
     unreached = [index for index in range(len(nodes)) if index not in predecessors]
-    search = _search(nodes, [0, *unreached, *range(len(nodes))] if nodes else [])
+    search = _search(nodes, [entry, *unreached, *range(len(nodes))] if nodes else [])
     loops: list[GraphLoop] = []
     innermost: dict[int, GraphLoop] = {}
     for header in sorted(predecessors, key=search.entered.__getitem__):

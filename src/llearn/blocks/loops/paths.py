@@ -57,19 +57,29 @@ class Loop:
 
 
 class LoopFinder:
-    """The graph and the loops between two addresses of a routine."""
+    """The graph and the loops between two addresses of a routine.
 
-    def __init__(self, routine: Routine, start: int, end: int) -> None:
+    Given the address of a `header`, it finds only that loop and those inside it.
+    """
+
+    def __init__(self, routine: Routine, start: int, end: int, header: int | None = None) -> None:
+        self._header = header
         self.routine = routine
         self.nodes = build_graph(routine, start, end)
         self._encoder = TripEncoder(routine, self.nodes)
 
     @functools.cached_property
     def graph_loops(self) -> list[GraphLoop]:
-        return find_graph_loops(self.nodes)
+        if self._header is None:
+            return find_graph_loops(self.nodes)
+        entry = [node.start for node in self.nodes].index(self._header)
+        loops = find_graph_loops(self.nodes, entry)
+        return [loop for loop in loops if loop.header in loops[0].body]
 
     def is_one_loop(self) -> bool:
         """Whether the first instruction and the last are in the same loop."""
+        if self._header is not None:
+            return True
         if not self.nodes or self.nodes[-1].taken is None:
             return False
         return any({0, len(self.nodes) - 1} <= set(loop.body) for loop in self.graph_loops)
@@ -145,12 +155,10 @@ class LoopFinder:
         )
 
     def _path(self, trip: Trip, share: float | None) -> LoopPath:
-        # What follows a call is no new block to a reader, unless it has a label.
         blocks = [trip[0]] + [
             target
             for source, target in edges_of(trip)[:-1]
-            if self.nodes[source].flow not in CALLS
-            or self.nodes[target].start in self.routine.labels
+            if self._starts_block(self.nodes[source], self.nodes[target])
         ]
         through = tuple(self._short_name(self.nodes[index].start) for index in blocks)
         try:
@@ -159,6 +167,11 @@ class LoopFinder:
             text = "\n".join(line for index in trip for line in self._encoder.lines(index))
             return LoopPath(None, text, through, share, error=str(error))
         return LoopPath(code.hex(), "\n".join(lines), through, share, line_offset)
+
+    def _starts_block(self, before: Node, node: Node) -> bool:
+        """To a reader, what follows a call or a marker is no new block, unless it has a label."""
+        runs_on = before.flow in CALLS or before.start in self.routine.markers
+        return not runs_on or node.start in self.routine.labels
 
     def _short_name(self, address: int) -> str:
         name, offset = self.routine.place(address)
@@ -200,7 +213,9 @@ class LoopFinder:
     def _flows(self) -> dict[Edge, float]:
         frequencies = [self.routine.frequencies.get(node.start) for node in self.nodes]
         if self.routine.samples:
-            frequencies = [n / len(self._encoder.lines(i)) for i, n in enumerate(self._samples)]
+            frequencies = [
+                n / (len(self._encoder.lines(i)) or 1) for i, n in enumerate(self._samples)
+            ]
         return edge_flows(self.nodes, frequencies)
 
     def _with_shares_of_time(
