@@ -26,7 +26,7 @@ JobCount = Annotated[
 ]
 Cpu = Annotated[
     str | None,
-    Parameter(help="A CPU's name or a model's file. By default the host, if it has a model."),
+    Parameter(help="A CPU's name or a model's file. By default, this machine's CPU."),
 ]
 Cluster = Annotated[str | None, Parameter(help="The address of a Dask scheduler to work on.")]
 Seed = Annotated[int, Parameter(help="The seed of every random choice.")]

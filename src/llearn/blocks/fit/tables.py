@@ -60,7 +60,9 @@ def time_probes(probes: Sequence[Probe], meter: Meter) -> TimedProbes:
     ]
     chain = timed([probe.chain or b"" for probe in running], _UNROLLED)
     overlaps = alone[alone > 0] < _SERIAL_CYCLES
-    burst = timed([p.burst if may else b"" for p, may in zip(running, overlaps, strict=True)], _AS_A_LOOP)
+    burst = timed(
+        [p.burst if may else b"" for p, may in zip(running, overlaps, strict=True)], _AS_A_LOOP
+    )
     return TimedProbes(running, alone[alone > 0], chain, burst)
 
 

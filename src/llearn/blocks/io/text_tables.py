@@ -6,8 +6,10 @@ No row is lost and no cell changes, unless a note says so.
 import csv
 import io
 import itertools
+import operator
 import re
-from collections.abc import Iterable, Iterator
+import string
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -28,6 +30,7 @@ _HEX = re.compile(r"(0x)?[0-9a-f]{2}([ ]*(0x)?[0-9a-f]{2})*", re.I)
 _NUMBER = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?", re.I)
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[?!]?|Err:\d+")
 _COMMENT = re.compile(r"^\s*(#|;+)\s+\S|^\s*#\w.*\s|\s#\s|//|/\*")
+_TIDY_BYTES = f"{string.ascii_letters}{string.digits}._+-\n".encode()
 _LARGEST_CELL = 1 << 26
 _CLOSE_THE_QUOTE = "Close the quote, and double any quote that is part of a cell's text."
 
@@ -102,20 +105,46 @@ def read_text_table(file: BinaryIO, layout: TextLayout, notes: Notes) -> Iterato
         notes.add(f"Lines left out above the table: {len(title)}, from {title[0][:60]!r}.")
     columns = unique_headings(layout.columns, notes)
     lines = io.TextIOWrapper(file, "utf-8-sig", newline="")
-    rows = _rows(itertools.islice(lines, layout.lines_above_rows, None), layout, notes)
-    batches = itertools.batched(rows, ROWS_AT_ONCE, strict=False)
-    for batch in itertools.chain([next(batches, ())], batches):
-        cells = zip(*batch, strict=True) if batch else [()] * len(columns)
+    for cells in _columns(itertools.islice(lines, layout.lines_above_rows, None), layout, notes):
         arrays = [pa.array(column, pa.string()) for column in cells]
         yield with_numeric_cycles(pa.table(arrays, columns), layout.separator == ";")
 
 
-def _rows(lines: Iterable[str], layout: TextLayout, notes: Notes) -> Iterator[list[str]]:
+def _columns(
+    lines: Iterator[str], layout: TextLayout, notes: Notes
+) -> Iterator[Iterable[Sequence[str]]]:
+    """Give batches of rows, at least one, as columns. Tidy lines need no parser, which is slow."""
+    separator, width, above = layout.separator, len(layout.columns), layout.lines_above_rows
+    while _are_tidy(head := list(itertools.islice(lines, ROWS_AT_ONCE)), separator, width):
+        cells = "".join(head).replace("\n", separator).split(separator)[:-1]
+        yield [cells[column::width] for column in range(width)]
+        above += len(head)
+    rows = _rows(itertools.chain(head, lines), above, layout, notes)
+    batches = itertools.batched(rows, ROWS_AT_ONCE, strict=False)
+    if first := next(batches, None):
+        yield from (zip(*batch, strict=True) for batch in itertools.chain([first], batches))
+    elif above == layout.lines_above_rows:
+        yield [()] * width
+
+
+def _are_tidy(lines: list[str], separator: str, width: int) -> bool:
+    """Whether each line is a whole row that is not blank, and has no quote or space."""
+    return (
+        set(map(operator.methodcaller("count", separator), lines)) == {width - 1}
+        and lines[-1].endswith("\n")
+        and separator * (width - 1) + "\n" not in lines
+        and not "".join(lines).encode().translate(None, _TIDY_BYTES + separator.encode())
+    )
+
+
+def _rows(
+    lines: Iterable[str], above: int, layout: TextLayout, notes: Notes
+) -> Iterator[list[str]]:
     separator, width = layout.separator, len(layout.columns)
     csv.field_size_limit(_LARGEST_CELL)
     tidied = (_without_padding(line, separator) if '" ' in line else line for line in lines)
     reader = csv.reader(tidied, delimiter=separator, skipinitialspace=True, strict=True)
-    above, lines_read = layout.lines_above_rows, 0
+    lines_read = 0
     try:
         for row in reader:
             if reader.line_num > lines_read + 1 and _swallows_rows(row, layout):

@@ -18,7 +18,13 @@ from llearn.blocks.measure.harness import (
     Harness,
 )
 from llearn.blocks.measure.program import CannotRunError, RepeatableBlock, TimingProgram
-from llearn.blocks.measure.samples import FEWEST_SAMPLES, are_enough, canary_cycles, estimate, samples_of
+from llearn.blocks.measure.samples import (
+    FEWEST_SAMPLES,
+    are_enough,
+    canary_cycles,
+    estimate,
+    samples_of,
+)
 from llearn.blocks.model.catalog import host_cpu
 from llearn.blocks.model.correction import Setting
 from llearn.blocks.model.cpus import core_of

@@ -9,7 +9,7 @@ from pathlib import Path
 lazy from llvmlite import binding as llvm_binding
 
 from llearn.blocks.model.costs import PUBLISHED_FILE
-from llearn.blocks.model.cpus import ALIASES, CORES, Pipeline, core_of
+from llearn.blocks.model.cpus import ALIASES, CORES, KNOWN_CPUS, Pipeline, core_of
 from llearn.blocks.model.file import SUFFIX, Model
 from llearn.core import Toolchain, UserError, find_toolchain
 from llearn.core.store.cache import cache_home, cached
@@ -20,6 +20,7 @@ lazy from llearn.blocks.model.tables import borrowing, corrected, from_llvm
 
 SHIPPED = Path(__file__).with_name("shipped")
 _FOREIGN_HOSTS_CPU = "skylake"
+_LEVELS = {"avx512vl": "x86-64-v4", "avx2": "x86-64-v3", "sse4.2": "x86-64-v2"}
 _MEASURED_MODEL = SHIPPED / f"znver3{SUFFIX}"
 """The shipped model whose tables were measured form by form."""
 
@@ -36,8 +37,16 @@ def fitted_models() -> dict[str, Path]:
 
 
 def host_cpu() -> str:
-    """LLVM's name for this machine's CPU."""
-    return str(llvm_binding.get_host_cpu_name())
+    """LLVM's name for this machine's CPU or, if that is disguised or too new, for its level."""
+    name = str(llvm_binding.get_host_cpu_name())
+    if not _is_x86() or name in KNOWN_CPUS - {"x86-64"}:
+        return name
+    features = llvm_binding.get_host_cpu_features()
+    return next((level for feature, level in _LEVELS.items() if features.get(feature)), "x86-64")
+
+
+def _is_x86() -> bool:
+    return platform.machine() in ("x86_64", "AMD64")
 
 
 def default_cpu() -> str:
@@ -45,7 +54,7 @@ def default_cpu() -> str:
 
     A host that is not x86-64 gets Skylake.
     """
-    if platform.machine() not in ("x86_64", "AMD64"):
+    if not _is_x86():
         return _FOREIGN_HOSTS_CPU
     host = host_cpu()
     for path in sorted(user_models().glob(f"*{SUFFIX}"), key=os.path.getmtime, reverse=True):

@@ -225,10 +225,12 @@ _ZEN_5 = _ZEN_4._replace(issue_width=8, cache_width=12, cache_size=6144, commit_
 CORES = [
     Core("sandybridge", "sandybridge", _SANDY_BRIDGE, access_bytes=(16, 16)),
     Core("ivybridge", "ivybridge", _IVY_BRIDGE, "sandybridge", access_bytes=(16, 16)),
-    Core("haswell", "haswell x86-64-v3", _HASWELL),
+    Core("haswell", "haswell", _HASWELL),
+    Core("haswell", "x86-64-v3", _HASWELL, "haswell"),
     Core("broadwell", "broadwell", _BROADWELL),
     Core("skylake", "skylake", _SKYLAKE),
-    Core("skylakex", "skylake-avx512 cascadelake cooperlake x86-64-v4", _SKYLAKE),
+    Core("skylakex", "skylake-avx512 cascadelake cooperlake", _SKYLAKE),
+    Core("skylakex", "x86-64-v4", _SKYLAKE, "skylake-avx512"),
     Core("cannonlake", "cannonlake", _CANNON_LAKE, "skylake-avx512"),
     Core("sunnycove", "icelake-client icelake-server tigerlake", _SUNNY_COVE, None, None, (64, 32)),
     Core("sunnycove", "rocketlake", _SUNNY_COVE._replace(eliminates_moves=True)),
@@ -277,11 +279,18 @@ ALIASES = {
 }
 # The other CPUs that LLVM schedules with tables that were written for another.
 _LENT_TABLES = {
-    "sandybridge": "x86-64 x86-64-v2 generic core2 penryn nehalem corei7 westmere",
+    "sandybridge": "x86-64 x86-64-v2 core2 penryn nehalem corei7 westmere",
     "silvermont": "goldmont goldmont-plus tremont",
     "haswell": "knl knm",
     "bdver2": "bdver1 bdver3",
     "znver1": "bdver4",
+}
+KNOWN_CPUS = {
+    *_CORE_OF,
+    *_LENT_TABLES,
+    *" ".join(_LENT_TABLES.values()).split(),
+    "btver2",
+    "bonnell",
 }
 
 

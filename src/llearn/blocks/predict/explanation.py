@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
@@ -16,7 +15,6 @@ from llearn.blocks.x86.code import MachineCode
 from llearn.blocks.x86.text import disassemble, mnemonic_of
 from llearn.core import UserError
 from llearn.core.kernel import Array
-lazy from llearn.core.report import write_page
 
 MAX_INSTRUCTIONS = 1000
 _BALANCING_ROUNDS = 300
@@ -127,11 +125,6 @@ def explain(
     )
 
 
-def write_explanations(explanations: list[Explanation], path: Path) -> None:
-    """Write explanations as one HTML page."""
-    write_page(path, "llearn.blocks", "explanation.html", explanations=explanations)
-
-
 def _alignment_notes(predictions: Predictions) -> Iterator[str]:
     counts = predictions.analysis.counts[0]
     if counts[Count.JCC_ERRATUM]:
@@ -207,10 +200,9 @@ def _marginal_costs(costed: CostedBlocks, predictor: Predictor) -> tuple[Array, 
     analysis = predictor.analyse(CostedBlocks(decoded, costed.timings))[0]
     usage = np.diff(analysis.group_loads, axis=0)
     # A macro-fused branch removes the micro-op of the instruction before it: a negative difference.
-    taken_back = np.minimum(usage, 0)
-    usage[:-1] += taken_back[1:]
+    usage[:-1] += np.minimum(usage, 0)[1:]
     issued = costed.timings.records["issued"][instructions["template"]]
-    return np.where(taken_back.any(axis=1), 0, issued), np.maximum(usage, 0)
+    return np.where(analysis.counts[1:, Count.FUSED_BRANCHES], 0, issued), np.maximum(usage, 0)
 
 
 def _balance(loads: Array, groups: Array, unit_count: int) -> Array:

@@ -66,5 +66,6 @@ class PredictedRows(Iterator[Row]):
         if (count := row["instruction_count"]) > MAX_INSTRUCTIONS:
             reason = f"it has {count:,} instructions, and the limit is {MAX_INSTRUCTIONS:,}"
             return row | {"no_explanation": reason}
-        row = row | {"explanation": explain(row["hex"], self.predictor, row.get("instructions"))}
+        listing, line_offset = row.get("instructions"), row.get("line_offset")
+        row = row | {"explanation": explain(row["hex"], self.predictor, listing, line_offset)}
         return row | {"taken": taken_branches(bytes.fromhex(row["hex"]))} if is_path(row) else row

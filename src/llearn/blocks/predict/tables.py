@@ -62,7 +62,11 @@ def with_predictions(
 
     def decode(part: pa.Table) -> tuple[pa.Table, CostedBlocks]:
         code = MachineCode.from_hex(part["hex"].to_pylist())
-        return part, predictor.decode(code, listings_with_symbols(part))
+        has_offsets = "line_offset" in part.column_names
+        offsets = (
+            np.array(part["line_offset"].cast(pa.int64()).fill_null(-1)) if has_offsets else None
+        )
+        return part, predictor.decode(code, listings_with_symbols(part), offsets)
 
     def predict(decoded: tuple[pa.Table, CostedBlocks]) -> tuple[pa.Table, Predictions]:
         return _annotated(*decoded, predictor)
@@ -101,7 +105,8 @@ def _annotated(
         part = part.drop_columns(INPUT_ERROR)
     failed = np.isnan(predictions.cycles)
     names, bottlenecks = predictions.bottlenecks()
-    cycles = np.round(predictions.cycles.astype(np.float64) * ITERATIONS_IN_TABLES, 1)
+    figures = np.vstack([predictions.cycles, predictions.operand_range.T], dtype=np.float64)
+    cycles, fewest, most = np.ascontiguousarray(np.round(figures * ITERATIONS_IN_TABLES, 1))
     count = part.num_rows
     errors = pa.array([error for _, error in sorted(predictions.errors.items())], pa.string())
     columns = {
@@ -112,6 +117,8 @@ def _annotated(
         "loop": pa.array(predictions.loop),
         "memory": pa.repeat(predictor.memory, count),
         "fitted": pa.array(predictions.fitted),
+        "fewest_cycles": pa.array(fewest, mask=np.isnan(fewest)),
+        "most_cycles": pa.array(most, mask=np.isnan(most)),
     }
     # In a table of labels, columns such as `cpu` describe the measurement, and must stay with it.
     describes_labels = "cycles" in part.column_names and "predicted_cycles" not in part.column_names

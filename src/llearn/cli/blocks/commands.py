@@ -108,6 +108,7 @@ def predict(
         Explain every block. One on its own always is, as are the paths of one loop.
     """
     predictor = Predictor(find_model(cpu, llvm), memory=memory, loop=loop)
+    out.note(*predictor.model.notes())
     parts = read_blocks(
         source, function=function, llvm=llvm, paths=paths, max_paths=max_paths, predictor=predictor
     )
@@ -194,7 +195,7 @@ def evaluate(
         out.note(f"llvm-mca is left out. {error}")
     with jobs_with_progress(jobs) as workers:
         evaluation = scores.evaluate(rows, model, toolchain, workers)
-    out.note(*evaluation.notes)
+    out.note(*model.notes(), *evaluation.notes)
     if output:
         scores.write_evaluation(evaluation, output)
     if as_json:

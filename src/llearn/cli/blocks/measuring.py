@@ -62,6 +62,7 @@ def measure(
     parts = read_blocks(source, function=function, llvm=toolchain, paths=paths, max_paths=max_paths)
     parts.looks_for_loops = output is None and not as_json
     machine = Machine.prepare(toolchain)
+    out.note(*machine.notes())
     if output:
         with jobs_with_progress(jobs) as workers:
             summary = measure_table(parts, output, machine, workers, memory=memory, loop=loop)
@@ -94,6 +95,7 @@ def fit(
     cpu: str | None = None,
     binary: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
     minutes: float = 3,
+    quick: bool = False,
     output: OptionalOutput = None,
     loop: bool = False,
     memory: MemoryChoice = "bhive",
@@ -114,6 +116,8 @@ def fit(
         Programs or libraries whose blocks to measure, beside those of the system's libraries.
     minutes
         For how long to measure blocks, 3 by default. The rest takes about two more.
+    quick
+        Take under a minute, by measuring fewer blocks and only the instructions in those.
     output
         A .safetensors file to write, in place of installing the model.
     loop
@@ -131,7 +135,10 @@ def fit(
             out.note(*sorted(parts.notes))
             summary = fit_labels(rows, toolchain, cpu, source=labels.name, **shared)
         else:
-            summary = fit_host(toolchain, cpu, binaries=binaries, minutes=minutes, **shared)
+            summary = fit_host(
+                toolchain, cpu, binaries=binaries, minutes=minutes, quick=quick, **shared
+            )
+    out.note(*summary.notes)
     if summary.impossible:
         out.note(f"Left out {out.counted(summary.impossible, 'label')} that cannot be right.")
     if as_json:

@@ -7,12 +7,12 @@ from llearn.blocks.loops.rows import LoopCycles, Row, by_loop, is_path, loop_cyc
 from llearn.blocks.model.file import MEMORY_ASSUMPTIONS
 from llearn.blocks.predict.explanation import Explanation
 from llearn.blocks.predict.rows import PredictedRows
-from llearn.blocks.predict.tables import ITERATIONS_IN_TABLES
+from llearn.blocks.predict.tables import ITERATIONS_IN_TABLES, per_iteration
 from llearn.cli import output as out
 lazy from llearn.blocks.evaluation.scores import Evaluation
 
 SPLIT_LOOPS = "Some loops here have several blocks. --paths gives the cycles of their paths."
-_NOT_FITTED = "The model is not fitted for this case, so these are the bounds alone."
+_NOT_FITTED = "The model has no measurements of this CPU for this case, and so no interval."
 _BLOCK_WIDTH = 70
 _BAR_WIDTH = 24
 
@@ -110,7 +110,11 @@ def _prediction_line(row: Row) -> str:
     # An explanation says itself whether the model is fitted.
     mark = " " if row["fitted"] or "explanation" in row else "*"
     cycles = f"{row['cycles_per_iteration']:8.2f}{mark}"
-    return f"{cycles}  {_run_as(row):8}  {row['bottleneck']:17}  {_label(row)}"
+    line = f"{cycles}  {_run_as(row):8}  {row['bottleneck']:17}  {_label(row)}"
+    if row["most_cycles"] is None:
+        return line
+    low, high = per_iteration(row["fewest_cycles"]), per_iteration(row["most_cycles"])
+    return f"{line}\n{'':11}from {low:.2f} to {high:.2f}, depending on the operands' values"
 
 
 def _measurement_line(row: Row) -> str:
@@ -151,8 +155,13 @@ def _say_explanation(block: Explanation, taken: list[int]) -> None:
     if block.interval:
         low, high = block.interval
         out.say(f"Nine in ten measurements lie between {low:.2f} and {high:.2f}.")
-    else:
+    elif not block.fitted:
         out.say(_NOT_FITTED)
+    if block.operand_range:
+        low, high = block.operand_range
+        out.say(f"It takes from {low:.2f} to {high:.2f}, depending on the operands' values.")
+    for note in block.notes:
+        out.say(note)
     out.say(f"Bottleneck: {block.bottleneck}\n")
     largest = max(block.bounds.values())
     bars = [
