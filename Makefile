@@ -18,7 +18,9 @@ lint: .venv/.dev ## Check style, types and the direction of imports.
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# An editable install has no bytecode, and PYTHONDONTWRITEBYTECODE would leave it so.
 setup: .venv/.installed
+	$(BIN)/python -m compileall -q src
 	$(BIN)/llearn setup
 
 pins: ## Write constraints.txt anew, with the latest versions. This needs uv.

@@ -23,7 +23,7 @@ from llearn.core.store.files import replacing
 from llearn.core.text import CONTROL_CHARACTERS, harmless
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
-ROWS_AT_ONCE = 8192
+ROWS_AT_ONCE = 32768
 INPUT_ERROR = "\0error"
 """The name of an internal column that says why a row has no bytes. It is never written."""
 Notes = set[str]

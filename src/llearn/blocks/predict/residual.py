@@ -17,6 +17,7 @@ _BLOCKS_AT_ONCE = 1024
 # A float's top bits are its logarithm. These keep 16 steps to an octave, from 2**-8 to 2**8.
 _SPARE_MANTISSA_BITS = 19
 _SMALLEST_STEP = (127 - 8) << 4
+_FNV_OFFSET, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 _FORWARDING = [Event.FORWARDED, Event.FORWARD_FAILED, Event.FORWARD_DISTANCE, Event.ALIASED]
 
 
@@ -36,10 +37,14 @@ class Forest:
     """The value of each node. Only those of leaves are used."""
 
     def __call__(self, features: Array) -> Array:
-        """Sum the trees for each column of `features`."""
-        total = np.zeros(features.shape[1], np.float32)
-        _evaluate(features, self.feature, self.threshold, self.left, self.right, self.value, total)
-        return total
+        """Sum the trees for each column of `features`.
+
+        Over half of a program's blocks have the same features as another, so each kind runs once.
+        """
+        _, firsts, kinds = np.unique(_hashes(features), return_index=True, return_inverse=True)
+        distinct, total = features.take(firsts, axis=1), np.zeros(len(firsts), np.float32)
+        _evaluate(distinct, self.feature, self.threshold, self.left, self.right, self.value, total)
+        return total[kinds]
 
 
 def feature_names(group_count: int) -> list[str]:
@@ -93,6 +98,16 @@ def _logarithms(values: Array, divisors: Array) -> Array:
                     max((bits >> _SPARE_MANTISSA_BITS) - _SMALLEST_STEP, 0), 255
                 )
     return steps
+
+
+@kernel
+def _hashes(features: Array) -> Array:
+    """Hash each column to 64 bits, by FNV-1a."""
+    hashes = np.full(features.shape[1], _FNV_OFFSET, np.uint64)
+    for row in features:
+        for block in range(len(hashes)):
+            hashes[block] = (hashes[block] ^ row[block]) * _FNV_PRIME
+    return hashes
 
 
 @kernel

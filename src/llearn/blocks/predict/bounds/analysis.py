@@ -140,11 +140,26 @@ def _analyse(
     state: ChainState,
     results: tuple[Array, Array, Array, Array, Array, Array, Array],
 ) -> None:
+    scratch = np.empty(len(sets.masks), np.float32), np.empty(len(state.runs), np.int32)
+    _analyse_each(blocks, tables, sets, pipeline, bhive, state, scratch, results)
+
+
+@step
+def _analyse_each(
+    blocks: tuple[Array, Array, Array, Array],
+    tables: tuple[Array, Array, Array],
+    sets: PortSets,
+    pipeline: Pipeline,
+    bhive: bool,
+    state: ChainState,
+    scratch: tuple[Array, Array],
+    results: tuple[Array, Array, Array, Array, Array, Array, Array],
+) -> None:
+    """This is a step so that its many slices of arrays need no reference counts."""
     instructions, starts, loops, line_offsets = blocks
     templates, timings, usage = tables
     all_bounds, busiest, group_loads, counts, families, events, outlines = results
-    pressure = np.empty(len(sets.masks), np.float32)
-    all_ids = np.empty(len(state.runs), np.int32)
+    pressure, all_ids = scratch
     for index in range(len(starts) - 1):
         block = instructions[starts[index] : starts[index + 1]]
         ids, bounds, is_loop = all_ids[: len(block)], all_bounds[index], loops[index]

@@ -56,7 +56,9 @@ def _window_cycles(marked: int, stalls: int, previous: int, pipeline: Pipeline) 
 
     The stalls overlap with the extra cycles of the window before, which took `previous` cycles.
     """
-    plain = (marked + pipeline.predecode_width - 1) // pipeline.predecode_width
+    plain = 0
+    while plain * pipeline.predecode_width < marked:  # This is quicker than a division.
+        plain += 1
     return plain, plain + max(0, pipeline.length_change_cycles * stalls - max(previous - 1, 0))
 
 
@@ -75,11 +77,9 @@ def decode_bound(ids: Array, templates: Array, timings: Array, pipeline: Pipelin
         simple += not is_fused_branch(ids, position, templates, timings)
     else:
         return simple / min(pipeline.decoders, pipeline.decode_width)
-    warm_up, copies = 2, 12
     cycles = free_decoders = free_micro_ops = 0
-    for copy in range(warm_up + copies):
-        if copy == warm_up:
-            cycles = 0
+    for _ in range(2):  # Such an instruction starts a group, so every later copy is as the second.
+        cycles = 0
         for position in range(len(ids)):
             if is_fused_branch(ids, position, templates, timings):
                 continue
@@ -94,7 +94,7 @@ def decode_bound(ids: Array, templates: Array, timings: Array, pipeline: Pipelin
             if size > _MOST_FROM_A_DECODER:
                 cycles += (size - 1) // _MOST_FROM_A_DECODER + _MICROCODE_SWITCH_CYCLES
                 free_decoders = 0
-    return cycles / copies
+    return float(cycles)
 
 
 @step
