@@ -33,7 +33,7 @@ _CHOICES: dict[str, Sequence[Any]] = {
     "atomic_cycles": (6, 8, 12, 18, 22),
     "repeat_cycles": (5, 10, 25, 40),
     **dict.fromkeys(
-        ("renames_memory", "eliminates_moves", "fuses_arithmetic", "popcnt_waits_for_target"),
+        ("renames_memory", "eliminates_moves", "popcnt_waits_for_target"),
         (False, True),
     ),
     "issue_width": (2, 3, 4, 5, 6, 8),  # It goes last, or it would stand in for the decoders.

@@ -87,7 +87,8 @@ def _chain(instruction: iced.Instruction) -> bytes | None:
     if not (last and operands[0]) or instruction.is_vsib or RegisterExt.is_st(operands[0]):
         return None
     changed = instruction.copy()
-    shift = RegisterExt.number(operands[0]) - RegisterExt.number(operands[last])
+    target, source = (RegisterExt.full_register(operands[index]) for index in (0, last))
+    shift = RegisterExt.number(target) - RegisterExt.number(source)
     changed.set_op_register(last, operands[last] + shift)
     with suppress(ValueError):
         return forms.encoded(changed)

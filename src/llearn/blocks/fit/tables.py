@@ -19,6 +19,7 @@ from llearn.core.kernel import Array
 _UNROLLED, _AS_A_LOOP = Setting("distinct", loop=False), Setting("distinct", loop=True)
 # A chain that is quicker than this is none: the core saw that the result is always the same.
 _LEAST_CHAIN_CYCLES = 0.75
+_MUCH_SLOWER = 2.5
 # A long burst of a slow instruction would seldom run undisturbed, and the slowest need none.
 _SLOW_CYCLES, _COPIES_IF_SLOW, _SERIAL_CYCLES = 16, 6, 60
 
@@ -73,8 +74,17 @@ def fit_tables(model: Model, timed: TimedProbes) -> Model:
     copies = np.array([len(probe.copies) for probe in timed.probes])
     throughput = np.fmin(timed.burst / copies, np.fmin(timed.alone, timed.chain))
     _replace_placeholders(model.schedule, forms, throughput)
+    # A non-temporal store or a flush is only slow in a burst, where it meets new addresses.
+    streams = (timed.burst / copies > _MUCH_SLOWER * throughput) & (forms % 2 == 1)
+    model.schedule.moving_cycles[forms] = np.where(streams, np.round(timed.burst / copies), 0)
+    has_no_chain = _chain_growth(model, [probe.alone for probe in timed.probes], forms, 0)[1] == 0
+    model.schedule.waits_for_target[forms] |= has_no_chain & (
+        timed.alone > _MUCH_SLOWER * np.fmax(throughput, 1)
+    )
     _fit_latencies(model, timed, forms, throughput)
-    _fit_throughputs(model, timed, copies, throughput)
+    _limit_latencies(model, timed, forms, throughput * copies)
+    for _ in range(2):  # A burst may hold helpers, whose own costs change in the first pass.
+        _fit_throughputs(model, timed, copies, throughput)
     model.schedule.source[forms] = Source.MEASURED
     return model
 
@@ -91,10 +101,8 @@ def _fit_latencies(model: Model, timed: TimedProbes, forms: Array, throughput: A
     """Set, in place, the latency from each form's sources, and that from its destination."""
     schedule = model.schedule
     schedule.target_slack[forms] = 0
-    alone, chains = (
-        [probe.alone for probe in timed.probes],
-        [probe.chain or b"" for probe in timed.probes],
-    )
+    alone = [probe.alone for probe in timed.probes]
+    chains = [probe.chain or b"" for probe in timed.probes]
     by_itself = _implied_latency(model, alone, forms, timed.alone, throughput)
     by_source = _implied_latency(model, chains, forms, timed.chain, throughput)
     # Where only the chain through the destination was timed, that from the sources may be longer.
@@ -112,6 +120,18 @@ def _fit_latencies(model: Model, timed: TimedProbes, forms: Array, throughput: A
     schedule.latency[forms[untimed]] = np.fmax(schedule.latency[forms], latency)[untimed]
     has_slack = is_through_target & ~np.isnan(by_itself)
     schedule.target_slack[forms[has_slack]] = (schedule.latency[forms] - by_itself)[has_slack]
+
+
+def _limit_latencies(model: Model, timed: TimedProbes, forms: Array, burst_cycles: Array) -> None:
+    """Shorten, in place, a latency by which a burst would be slower than it is.
+
+    A form has one latency, but the carry of an `adc` to memory is quicker than its sum.
+    """
+    bound, growth = _chain_growth(model, [probe.burst for probe in timed.probes], forms, slack=0)
+    is_too_long = (growth > 0) & (bound > burst_cycles * TOLERANCE**2)
+    excess = np.round((bound - burst_cycles)[is_too_long] / growth[is_too_long]).astype(np.int16)
+    latency, changed = model.schedule.latency, forms[is_too_long]
+    latency[changed] = np.maximum(latency[changed] - excess, 0)
 
 
 def _implied_latency(
@@ -137,12 +157,10 @@ def _chain_growth(
     changed = np.setdiff1d(forms, HELPER_FORMS)
     slower.latency[changed] += 1
     slower.target_slack[changed] += slack
-    before, after = (
-        predict_blocks(blocks, replace(model, schedule=schedule)).analysis.bounds[
-            :, Bound.DEPENDENCIES
-        ]
-        for schedule in (model.schedule, slower)
+    analyses = (
+        predict_blocks(blocks, m).analysis for m in (model, replace(model, schedule=slower))
     )
+    before, after = (analysis.bounds[:, Bound.DEPENDENCIES] for analysis in analyses)
     return before, after - before
 
 
@@ -150,13 +168,17 @@ def _fit_throughputs(model: Model, timed: TimedProbes, copies: Array, throughput
     """Set, in place, each form's use of units, where the bounds of its burst are off."""
     schedule = model.schedule
     analysis = predict_blocks([probe.burst for probe in timed.probes], model, loop=True).analysis
-    for probe, bounds, cycles in zip(
-        timed.probes, analysis.bounds / copies[:, None], throughput, strict=True
-    ):
-        micro_ops = min(
-            schedule.micro_ops[probe.form], max(1, round(cycles * model.pipeline.decoders))
-        )
-        is_too_wide = bounds[Bound.ISSUE] > cycles * TOLERANCE
-        is_off = bounds[Bound.PORTS] > cycles * TOLERANCE or bounds.max() < cycles / TOLERANCE
-        cost = Cost(None, cycles if is_off else None, micro_ops if is_too_wide else None)
+    rows = zip(timed.probes, analysis.bounds / copies[:, None], throughput, strict=True)
+    own_cycles = schedule.cycles()
+    for probe, bounds, cycles in rows:
+        cost = Cost()
+        if schedule.moving_cycles[probe.form]:
+            cost = Cost(cycles=cycles)
+        elif bounds[Bound.PORTS] > cycles * TOLERANCE:
+            cost = Cost(cycles=own_cycles[probe.form] * cycles / bounds[Bound.PORTS])
+        elif bounds.max() < cycles / TOLERANCE:
+            cost = Cost(cycles=cycles)
+        if bounds[Bound.ISSUE] > cycles * TOLERANCE:
+            most = max(1, round(cycles * model.pipeline.decoders))
+            cost = cost._replace(micro_ops=min(schedule.micro_ops[probe.form], most))
         set_cost(schedule, probe.form, cost, Source.MEASURED)

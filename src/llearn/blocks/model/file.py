@@ -7,7 +7,7 @@ Format 1 has no checksums, and its notes in the metadata.
 """
 
 import functools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,7 @@ SUFFIX = ".safetensors"
 SHARED = Path(__file__).with_name("shared")
 _FILE = TensorFile("CPU model", 3, "Copy or fit it again.", "llearn", earlier_formats=(2,))
 _SHARED_FILE = TensorFile("set of shared trees", 1, "Install llearn again.")
-_FORM_ARRAYS = ("latency", "target_slack", "micro_ops", "source", "varies")
+_FORM_ARRAYS = [f.name for f in fields(Schedule) if f.name not in ("unit_names", "groups", "usage")]
 
 
 @dataclass(frozen=True)

@@ -46,10 +46,14 @@ class Schedule:
     """The cycles from register operands or loaded data to the result, or UNKNOWN or LACKED."""
     target_slack: Array
     """How many cycles later than its other operands a form needs its destination's old value."""
+    waits_for_target: Array
+    """Whether a form was found to wait for a destination register that it only overwrites."""
     micro_ops: Array
     """Fused micro-ops out of the decoders."""
     usage: Array
     """The cycles for which a form holds each group."""
+    moving_cycles: Array
+    """The cycles of a form that is only slow when its address differs from the last such one's."""
     source: Array
     varies: Array
     """Whether a form's cost depends on its operands' values, so that costs.txt has a range."""

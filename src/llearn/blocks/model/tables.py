@@ -38,14 +38,16 @@ def from_llvm(tables: LlvmTables, core: Core) -> Schedule:
     """A schedule that says what LLVM's tables mean, with the core's own numbers of units."""
     count = forms.FORM_COUNT
     schedule = Schedule(
-        tables.unit_names,
-        tables.groups,
-        tables.latency.copy(),
-        np.zeros(count, np.int16),
-        tables.micro_ops.copy(),
-        tables.usage.astype(np.float32),
-        np.zeros(count, np.uint8),
-        np.zeros(count, np.bool_),
+        unit_names=tables.unit_names,
+        groups=tables.groups,
+        latency=tables.latency.copy(),
+        target_slack=np.zeros(count, np.int16),
+        waits_for_target=np.zeros(count, np.bool_),
+        micro_ops=tables.micro_ops.copy(),
+        usage=tables.usage.astype(np.float32),
+        moving_cycles=np.zeros(count, np.int16),
+        source=np.zeros(count, np.uint8),
+        varies=np.zeros(count, np.bool_),
     )
     # Intel's later tables charge this where they know no port.
     invalid = sum(1 << n for n, name in enumerate(tables.unit_names) if name.endswith("Invalid"))

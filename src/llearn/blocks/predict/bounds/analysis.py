@@ -176,7 +176,7 @@ def _analyse_each(
         _add_up_usage(ids, templates, timings, usage, group_loads[index])
         chain = chain_bound(block, templates, timings, pipeline, bhive, is_loop, state)
         bounds[Bound.DEPENDENCIES] = chain
-        group_loads[index, sets.microcode_group] += state.memory.events[Event.REPEATING]
+        group_loads[index, sets.microcode_group] += state.memory.events[Event.MICROCODE]
         bounds[Bound.PORTS], busiest[index] = port_bound(group_loads[index], sets, pressure)
         commits = _commit_bound(state.memory.events, pipeline)
         if commits > bounds[Bound.PORTS]:

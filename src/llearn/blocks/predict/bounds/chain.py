@@ -129,8 +129,9 @@ def _iterate(
         if template.loads and is_traced:
             fast = _is_pointer_chase(template, instruction, state.was_loaded)
             arrival = address_ready + (pipeline.chase_latency if fast else timing.load_latency)
+            source = registers[t.RSP] if template.op == Op.POP else address
             loaded, forwarded = memory.load(
-                address, template.access_size, pipeline, bhive, is_loop, state.memory
+                source, template.access_size, pipeline, bhive, is_loop, state.memory
             )
             is_renamed = forwarded < 0  # Such a load waits for neither its address nor the cache.
             start = max(start, ~forwarded) if is_renamed else max(start, arrival, forwarded)
@@ -150,6 +151,8 @@ def _iterate(
             memory.tally_access(address, run.address, template, state.memory.events)
             changed |= address != run.address
             run.address = address
+        if timing.moving_cycles:
+            memory.tally_streaming(address, timing.moving_cycles, state.memory)
         if template.op != Op.CALL:  # The callee's return puts the stack back.
             registers[t.RSP] += template.stack_step
         if template.stores and is_traced:
@@ -255,7 +258,7 @@ def _repeat(template: Record, pipeline: Pipeline, registers: Array, events: Arra
     count, registers[t.RCX] = registers[t.RCX], 0
     if 0 < count < _MOST_REPEATS:
         in_bulk = count * template.access_size / pipeline.repeat_bytes
-        events[Event.REPEATING] += in_bulk if template.stores else count * _CYCLES_TO_SCAN
+        events[Event.MICROCODE] += in_bulk if template.stores else count * _CYCLES_TO_SCAN
 
 
 @step

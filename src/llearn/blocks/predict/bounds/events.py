@@ -55,8 +55,8 @@ class Event(IntEnum):
     """A store crosses the middle of a line."""
     STORE_MOVES_ON = 30
     """A store is too far from the one before to reach the cache with it."""
-    REPEATING = 31
-    """Not a count, but the cycles for which `rep` instructions run with a known %rcx."""
+    MICROCODE = 31
+    """Not a count, but the cycles of `rep` with a known %rcx, and of streaming to memory."""
 
 
 HARNESS_EVENTS = [

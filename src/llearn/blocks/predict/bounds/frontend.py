@@ -106,7 +106,7 @@ def _symmetric_decode_bound(
     for position in range(len(ids)):
         if not is_fused_branch(ids, position, templates, timings):
             instructions += 1
-            micro_ops += timings[ids[position]].decoded
+            micro_ops += min(timings[ids[position]].decoded, 2)  # More come from microcode.
     return max(instructions / pipeline.decoders, micro_ops / pipeline.decode_width)
 
 

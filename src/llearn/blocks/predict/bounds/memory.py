@@ -15,7 +15,10 @@ _STORE = np.dtype(
     [(name, "i8") for name in ("address", "size", "value", "order", "ready", "addressed")]
 )
 _HISTORY = np.dtype(
-    [(name, "i8") for name in ("stores", "instructions", "last_load", "load_before", "unpaired")]
+    [
+        (name, "i8")
+        for name in ("stores", "instructions", "last_load", "load_before", "unpaired", "streamed")
+    ]
 )
 
 
@@ -25,7 +28,7 @@ class MemoryState(NamedTuple):
     stores: Array
     """The store buffer: a ring of the latest stores."""
     history: Array
-    """One record: how many stores and instructions there have been, and the last two loads."""
+    """One record: how many stores and instructions there have been, and some latest addresses."""
     events: Array
 
 
@@ -40,7 +43,7 @@ def reset(memory: MemoryState) -> None:
     """Forget the accesses of the block before."""
     history = memory.history[0]
     history.stores = history.instructions = history.last_load = history.load_before = 0
-    history.unpaired = False
+    history.unpaired, history.streamed = False, 0
 
 
 @step
@@ -153,6 +156,14 @@ def tally_store(
     events[Event.COMMITS] += history.unpaired
     events[Event.STORE_ALIASED] += aliased
     events[Event.SPLIT_HALF_STORE] += (address ^ (address + size - 1)) >= _LINE // 2
+
+
+@step
+def tally_streaming(address: int, cycles: int, memory: MemoryState) -> None:
+    """Charge an access that goes past the cache, unless it merges with the one before."""
+    history = memory.history[0]
+    memory.events[Event.MICROCODE] += cycles if address != history.streamed else 0
+    history.streamed = address
 
 
 @step

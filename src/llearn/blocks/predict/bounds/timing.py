@@ -23,6 +23,7 @@ TIMING = np.dtype(
         ("latency", "i2"),  # From register operands, or from loaded data, to the result.
         ("target_slack", "i2"),
         ("load_latency", "i2"),
+        ("moving_cycles", "i2"),
         ("waits_for_target", "?"),
         ("varies", "?"),  # Its cost depends on its operands' values.
         ("is_unsure", "?"),  # Labelled blocks say too little of it for an interval.
@@ -96,6 +97,8 @@ def time_templates(templates: Array, schedule: Schedule, pipeline: Pipeline) -> 
     records["load_latency"] = pipeline.load_latency + pipeline.index_latency * indexed
     records["load_latency"] += (size >= 16).astype(np.int16) + (size >= 32)
     records["waits_for_target"] = _has_false_dependency(templates, pipeline)
+    records["waits_for_target"] |= schedule.waits_for_target[form] & (templates["target"] >= 0)
+    records["moving_cycles"] = schedule.moving_cycles[form]
     records["fuses_with"] = _fusible_conditions(templates, pipeline)
     records["varies"] = schedule.varies[form]
     source, is_slow = schedule.source[form], usage.max(axis=1, initial=0) >= _SLOW_CYCLES
