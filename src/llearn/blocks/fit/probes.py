@@ -46,6 +46,8 @@ def probes() -> Iterator[Probe]:
     """Make a probe for each form that a user's program can run over and over."""
     for form, example in forms.examples():
         instruction = iced.Decoder(64, example).decode()
+        if instruction.mnemonic == Mnemonic.LEA:  # Without this, it could be eliminated as a move.
+            instruction.memory_displacement, instruction.memory_displ_size = 8, 1
         if _can_repeat(instruction):
             sources = {instruction.op_kind(index) for index in range(1, instruction.op_count)}
             has_other_source = bool(sources & {OpKind.REGISTER, OpKind.MEMORY})

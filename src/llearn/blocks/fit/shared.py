@@ -19,8 +19,8 @@ from llearn.blocks.predict.bounds.analysis import Analysis, Bound
 from llearn.blocks.predict.predictor import predict_blocks
 
 # What holds from one CPU to the next is coarse, so these trees are few and their leaves large.
-_TREES, _BORROWED_TREES, _LEAST_IN_A_LEAF = 120, 40, 40
-_FACTORS = (0.6, 2.0)
+_TREES, _BORROWED_TREES, _LEAST_IN_A_LEAF = 100, 40, 40
+_FACTORS = (0.8, 1.4)
 _FRONT_END = [Bound.ISSUE, Bound.DECODE, Bound.PREDECODE]
 _CLEAR_LEAD = 1.3
 

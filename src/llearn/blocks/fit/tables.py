@@ -81,7 +81,11 @@ def fit_tables(model: Model, timed: TimedProbes) -> Model:
     model.schedule.waits_for_target[forms] |= has_no_chain & (
         timed.alone > _MUCH_SLOWER * np.fmax(throughput, 1)
     )
-    _fit_latencies(model, timed, forms, throughput)
+    # The copies of a form with fixed registers wait for each other, and so show no throughput.
+    is_serial = (
+        _chain_growth(model, [probe.burst for probe in timed.probes], forms, 0)[1] > copies / 2
+    )
+    _fit_latencies(model, timed, forms, np.where(is_serial, 0, throughput))
     _limit_latencies(model, timed, forms, throughput * copies)
     for _ in range(2):  # A burst may hold helpers, whose own costs change in the first pass.
         _fit_throughputs(model, timed, copies, throughput)
@@ -110,6 +114,9 @@ def _fit_latencies(model: Model, timed: TimedProbes, forms: Array, throughput: A
     has_other_source = np.array([probe.has_other_source for probe in timed.probes], np.bool_)
     untimed = is_through_target & has_other_source & np.isnan(by_source)
     latency = np.fmax(by_itself, by_source)
+    # The time of a chain through memory varies by a cycle, which is not the operation's doing.
+    updates_memory = (forms % 2 == 1) & ~is_through_target
+    latency[updates_memory & (abs(latency - schedule.latency[forms]) <= 1)] = np.nan
     known = ~np.isnan(latency)
     schedule.latency[forms[known & ~untimed]] = latency[known & ~untimed]
     # A load and its operation have the latency of the same operation on a register.

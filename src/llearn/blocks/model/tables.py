@@ -25,8 +25,8 @@ from llearn.blocks.x86.template import TEMPLATE, Family, Op
 from llearn.core.kernel import Array
 
 _PLACEHOLDER_LATENCY = 100
-# A core is seldom this many times as quick at an instruction as its successors are.
-_IMPLAUSIBLE_LEAD = 1.9
+# A core is seldom this many times as quick at a slow instruction as its successors are.
+_IMPLAUSIBLE_LEAD, _LEAST_SLOW = 1.9, 2
 
 
 def corrected(tables: LlvmTables, core: Core) -> Schedule:
@@ -72,7 +72,7 @@ def borrowing(
 
     It always does for placeholders. `its_tables` is given for a core of the same family, and is
     what LLVM says of it. An error there is then taken to be one here too if LLVM has the same
-    figure for both, or if this core is older and is said to be much quicker.
+    figure for both, or if this core is older and is said to be much quicker at a slow one.
     """
     changed = schedule.copy()
     ours, theirs = _figures(schedule), _figures(measured)
@@ -82,9 +82,7 @@ def borrowing(
         said = _figures(its_tables)
         is_shared_error = _are_close(ours, said) & ~_are_close(theirs, said)
         if is_older:
-            is_shared_error = (is_shared_error & (theirs > ours)) | (
-                theirs > _IMPLAUSIBLE_LEAD * ours
-            )
+            is_shared_error = (theirs > _IMPLAUSIBLE_LEAD * ours) & (theirs > _LEAST_SLOW)
         takes |= is_shared_error & (schedule.source == Source.LLVM)[:, None]
     usable = (measured.source == Source.MEASURED) & (schedule.latency > UNKNOWN)
     for form in np.flatnonzero(usable & takes.any(axis=1)).tolist():
