@@ -13,9 +13,11 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from llearn.blocks import Machine
+import numpy as np
+
+from llearn.blocks import Machine, predict_blocks
 from llearn.blocks.fit.fitting import fit_to_measurements, measured_labels
-from llearn.blocks.fit.gather import gather_blocks
+from llearn.blocks.fit.gather import gather_blocks, gather_paths
 from llearn.blocks.fit.probes import probes
 from llearn.blocks.fit.shared import fit_shared
 from llearn.blocks.fit.tables import time_probes
@@ -28,7 +30,8 @@ from llearn.core import find_toolchain
 
 CPU = "znver3"
 CREDIT = "the libraries of the machine that it was fitted on"
-GATHERED, PATIENCE_SECONDS = 70_000, 600
+TURN, DISTINCT_IN_A_TURN = 650, 500
+GATHERED, PATHS, PATIENCE_SECONDS = 70_000, 3000, 600
 
 
 def main() -> None:
@@ -53,10 +56,15 @@ def main() -> None:
         timed = time_probes(
             [p for p in probes() if model.schedule.latency[p.form] != LACKED], meter
         )
-        unrolled = blocks[: arguments.unrolled]
-        labels = measured_labels(unrolled, meter, Setting("distinct", loop=False))
-        labels += measured_labels(unrolled[::4], meter, Setting("bhive", loop=False))
-        labels += measured_labels(blocks[-arguments.loops :], meter, Setting("distinct", loop=True))
+        numbers = np.flatnonzero(~predict_blocks(blocks[: arguments.unrolled], model).loop)
+        is_distinct = numbers % TURN < DISTINCT_IN_A_TURN
+        distinct, bhive = (
+            [blocks[n] for n in numbers[rows]] for rows in (is_distinct, ~is_distinct)
+        )
+        labels = measured_labels(distinct, meter, Setting("distinct", loop=False))
+        labels += measured_labels(bhive, meter, Setting("bhive", loop=False))
+        loops = blocks[-arguments.loops :] + gather_paths(PATHS, [], 0)
+        labels += measured_labels(loops, meter, Setting("distinct", loop=True))
     model, training = fit_to_measurements(model, labels, timed, 0), labels[~labels.held_out()]
     today = datetime.date.today().isoformat()
     provenance = {"labels": CREDIT, "measured_on": CPU, "rows": len(training), "date": today}

@@ -14,7 +14,7 @@ import numpy as np
 
 from llearn.blocks.evaluation.scores import Evaluation, evaluate
 from llearn.blocks.extract.extraction import is_binary
-from llearn.blocks.fit.gather import gather_blocks
+from llearn.blocks.fit.gather import gather_blocks, gather_paths
 from llearn.blocks.fit.pipeline import BoundsLoss, fit_pipeline
 from llearn.blocks.fit.probes import probes
 from llearn.blocks.fit.tables import TimedProbes, fit_tables, time_probes
@@ -42,7 +42,7 @@ from llearn.core.jobs import ALL_CORES
 MINUTES = 3.0
 _QUICK_MINUTES = 0.25
 _PATIENCE_SECONDS = 120
-_BLOCKS_A_MINUTE = 20_000
+_BLOCKS_A_MINUTE, _PATHS_A_MINUTE = 20_000, 1000
 # The settings take turns, so that each has its share whenever the time runs out.
 _BLOCKS_PER_TURN = {
     Setting("distinct", loop=False): 500,
@@ -91,8 +91,11 @@ def fit_host(
     model = unfitted_model(machine.cpu, toolchain)
     model = replace(model, pipeline=model.pipeline._replace(issue_width=machine.issue_width))
     blocks = gather_blocks(round(minutes * _BLOCKS_A_MINUTE), binaries, seed, jobs.progress)
+    paths = gather_paths(round(minutes * _PATHS_A_MINUTE), binaries, seed)
     with resuming(machine, path, jobs) as meter:
-        labels = _measure_in_turns(blocks, meter, time.monotonic() + 60 * minutes)
+        deadline = time.monotonic() + 60 * minutes
+        labels = measured_labels(paths, meter, Setting("distinct", loop=True))
+        labels += _measure_in_turns(blocks, meter, deadline)
         wanted = _forms_in(labels) if quick else np.flatnonzero(model.schedule.latency != LACKED)
         timed = time_probes([probe for probe in probes() if probe.form in wanted], meter)
         jobs.progress("fit", 0, 0)
@@ -186,8 +189,8 @@ def measured_labels(blocks: list[bytes], meter: Meter, setting: Setting) -> Labe
 
 
 def _measure_in_turns(blocks: list[bytes], meter: Meter, deadline: float) -> Labels:
-    turns = []
-    while blocks and time.monotonic() < deadline:
+    turns: list[Labels] = []
+    while blocks and (not turns or time.monotonic() < deadline):
         for setting, count in _BLOCKS_PER_TURN.items():
             turn, blocks = blocks[:count], blocks[count:]
             turns.append(measured_labels(turn, meter, setting))

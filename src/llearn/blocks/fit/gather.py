@@ -11,6 +11,7 @@ import iced_x86 as iced
 
 from llearn.blocks.extract.cut import cut_function
 from llearn.blocks.extract.functions import read_binary
+from llearn.blocks.loops.finding import find_loops
 from llearn.core import UserError
 from llearn.core.jobs import Progress
 from llearn.core.llvm.compiler import ELF_MAGIC
@@ -23,6 +24,7 @@ _BLOCKS_OF_A_LIBRARY, _BLOCKS_OF_A_FUNCTION = 800, 60
 # kept with falling probability.
 _SAME_SHAPE_QUOTA = 4
 _LONGEST_BYTES = 1024
+_LOOPS_OF_A_LIBRARY, _PATHS_OF_A_LOOP = 150, 4
 
 
 def gather_blocks(
@@ -59,6 +61,24 @@ def gather_blocks(
         with suppress(ElfError, OSError):  # Such as a linker script, or a 32-bit library.
             take(path, min(_BLOCKS_OF_A_LIBRARY, count - len(blocks)))
     return generator.sample(list(blocks), len(blocks))
+
+
+def gather_paths(count: int, binaries: Sequence[Path], seed: int) -> list[bytes]:
+    """Up to `count` distinct paths without calls, in random order, of loops that have several."""
+    generator = random.Random(seed)
+    paths: dict[str, None] = {}
+    for file in [*binaries, *_libraries(generator)]:
+        if len(paths) >= count:
+            break
+        with suppress(UserError, OSError):
+            loops = itertools.islice(
+                find_loops(file, max_paths=_PATHS_OF_A_LOOP), _LOOPS_OF_A_LIBRARY
+            )
+            branching = (loop for loop in loops if loop.path_count > 1)
+            found = (path for loop in branching for path in loop.paths)
+            paths |= dict.fromkeys(p.hex for p in found if p.hex and "call" not in p.instructions)
+    short = [bytes.fromhex(path) for path in paths if len(path) <= 2 * _LONGEST_BYTES]
+    return generator.sample(short, min(count, len(short)))
 
 
 def _libraries(generator: random.Random) -> list[Path]:
