@@ -13,6 +13,8 @@ from llearn.core.store.tensors import Tensors
 MemoryAssumption = Literal["distinct", "bhive"]
 BORROWED_FACTORS = (0.92, 1.08)
 """How far trees that were fitted in another setting may move a bound."""
+_LEAST_BORROWED_CHANGE = 0.03
+"""Less than this is the labels' noise."""
 INTERVAL_CLASSES = 4 * len(Bound)
 
 
@@ -60,6 +62,7 @@ class Correction:
         cycles: Array = analysis.bounds.max(axis=1)
         if not self.is_borrowed:
             return np.asarray(cycles * factor)
+        factor[abs(factor - 1) < _LEAST_BORROWED_CHANGE] = 1
         # BHive's labels for short blocks are often below what the hardware can sustain.
         floor = analysis.bounds[:, [Bound.PORTS, Bound.ISSUE, Bound.PREDECODE]].max(axis=1)
         return np.asarray(np.maximum(cycles * factor.clip(*BORROWED_FACTORS), floor))

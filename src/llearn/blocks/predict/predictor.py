@@ -89,7 +89,6 @@ class Predictor:
         self._decoder = Decoder()
         self._port_sets = port_sets(model.schedule)
         self._corrections = model.corrections()
-        self._timings = time_templates(np.zeros(0, TEMPLATE), model.schedule, model.pipeline)
 
     def decode(
         self,
@@ -108,14 +107,12 @@ class Predictor:
         return replace(self.cost(decoded), line_offsets=line_offsets)
 
     def cost(self, decoded: Decoded) -> CostedBlocks:
-        """Look up the costs of decoded blocks. A predictor must get all from the same decoder."""
-        if len(new := decoded.templates[len(self._timings.records) :]):
-            self._timings += time_templates(new, self.model.schedule, self.model.pipeline)
-        costed = CostedBlocks(decoded, self._timings)
-        return (
-            _with_quick_carries(costed, self.model)
-            if self.model.pipeline.has_quick_adc_zero
-            else costed
+        """Look up the costs of decoded blocks."""
+        decoded, model = decoded.compacted(), self.model
+        if model.pipeline.has_quick_adc_zero:
+            decoded = _with_quick_carries(decoded)
+        return CostedBlocks(
+            decoded, time_templates(decoded.templates, model.schedule, model.pipeline)
         )
 
     def analyse(self, costed: CostedBlocks) -> tuple[Analysis, Array]:
@@ -174,7 +171,7 @@ class Predictor:
         blocks, _ = costed.decoded.owners(costed.timings.records["varies"])
         if not len(blocks):
             return ranges
-        part = costed.decoded.only(blocks)
+        part = costed.decoded.only(blocks).compacted()
         timings = (time_templates(part.templates, s, self.model.pipeline) for s in self._extremes)
         low, high = (self.analyse(CostedBlocks(part, t))[0].bounds.max(axis=1) for t in timings)
         ends = np.stack([np.minimum(low, cycles[blocks]), np.maximum(high, cycles[blocks])], axis=1)
@@ -225,22 +222,16 @@ def predict_blocks(
     return predictor.predict(predictor.decode(MachineCode.from_hex(texts)))
 
 
-def _with_quick_carries(costed: CostedBlocks, model: Model) -> CostedBlocks:
+def _with_quick_carries(decoded: Decoded) -> Decoded:
     """Give each `adc $0` a template of its own, which reads the carry and costs what `add` does."""
-    decoded = costed.decoded
-    ids = decoded.instructions["template"]
+    ids, instructions = decoded.instructions["template"], decoded.instructions.copy()
     is_adc = np.isin(decoded.templates["code"], list(_ADC_AS_ADD))
-    positions = np.flatnonzero(is_adc[ids] & (decoded.instructions["immediate"] == 0))
-    if not len(positions):
-        return costed
-    added, instructions = decoded.templates[ids[positions]], decoded.instructions.copy()
+    positions = np.flatnonzero(is_adc[ids] & (instructions["immediate"] == 0))
+    added = decoded.templates[ids[positions]]
     added["code"] = [_ADC_AS_ADD[code] for code in added["code"].tolist()]
     instructions["template"][positions] = len(decoded.templates) + np.arange(len(positions))
     templates = np.concatenate([decoded.templates, added], dtype=TEMPLATE)
-    return CostedBlocks(
-        replace(decoded, templates=templates, instructions=instructions),
-        costed.timings + time_templates(added, model.schedule, model.pipeline),
-    )
+    return replace(decoded, templates=templates, instructions=instructions)
 
 
 def _ends_in_backward_branch(decoded: Decoded) -> Array:

@@ -45,11 +45,17 @@ class Decoded:
         return blocks, ids[positions[firsts]]
 
     def only(self, blocks: Array) -> Decoded:
-        """Some of the blocks, with only the templates that they use."""
+        """Some of the blocks."""
         parts = [self.block(index) for index in blocks]
         instructions = np.concatenate(parts, dtype=INSTRUCTION)
-        used, instructions["template"] = np.unique(instructions["template"], return_inverse=True)
-        return Decoded(self.templates[used], instructions, np.cumsum([0, *map(len, parts)]), {})
+        return Decoded(self.templates, instructions, np.cumsum([0, *map(len, parts)]), {})
+
+    def compacted(self) -> Decoded:
+        """The same blocks with only the templates that they use, which is quicker to analyse."""
+        instructions, is_used = self.instructions.copy(), np.zeros(len(self.templates), np.bool_)
+        is_used[instructions["template"]] = True
+        instructions["template"] = (is_used.cumsum() - 1)[instructions["template"]]
+        return Decoded(self.templates[is_used], instructions, self.starts, self.errors)
 
 
 class Decoder:
