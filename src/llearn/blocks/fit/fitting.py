@@ -89,7 +89,8 @@ def fit_host(
     minutes = min(minutes, _QUICK_MINUTES) if quick else minutes
     machine = Machine.prepare(toolchain) if quick else Machine.prepare(toolchain, _PATIENCE_SECONDS)
     model = unfitted_model(machine.cpu, toolchain)
-    model = replace(model, pipeline=model.pipeline._replace(issue_width=machine.issue_width))
+    if model.core.name == "other":  # LLVM's dispatch width is only a guess at the real one.
+        model = replace(model, pipeline=model.pipeline._replace(issue_width=machine.issue_width))
     blocks = gather_blocks(round(minutes * _BLOCKS_A_MINUTE), binaries, seed, jobs.progress)
     paths = gather_paths(round(minutes * _PATHS_A_MINUTE), binaries, seed)
     with resuming(machine, path, jobs) as meter:

@@ -40,9 +40,9 @@ _PROBES = 100
 # A core that is shared all the time gives steady timings too, but at up to 70% of its width.
 _LEAST_SHARE_OF_WIDTH, _NARROWEST_ASSUMED, _WIDEST_ASSUMED = 0.78, 2, 6
 _WIDTH_SLACK, _LOOP_SLACK = 1.15, 1.08
-# A busy host can slow a core's taken branches by this much with no other thread on it. That only
-# shows in a loop that takes fewer cycles for each than a tight one.
-_THROTTLED_SLACK, _TIGHT_CYCLES = 1.55, 2.4
+# A busy host can slow a taken branch to the first of these cycles, with no other thread on the
+# core. That only shows in a tight loop, which takes less than the second for each such branch.
+_THROTTLED_CYCLES, _TIGHT_CYCLES = 1.55, 2.4
 _SLOWEST_LOOP = 4
 _MEMORY_FAULTS = (Exit.TOO_MANY_PAGES, Exit.BAD_ADDRESS, Exit.PROTECTED)
 
@@ -135,11 +135,12 @@ class Machine:
         The tight one should take a cycle. If it never does, then the best that it did will serve.
         """
         harness, cpu = Harness.build(toolchain), host_cpu()
-        least_width = _LEAST_SHARE_OF_WIDTH * min(
-            core_of(cpu, _NARROWEST_ASSUMED).pipeline.issue_width, _WIDEST_ASSUMED
-        )
+        width = min(core_of(cpu, _NARROWEST_ASSUMED).pipeline.issue_width, _WIDEST_ASSUMED)
         limits = np.array(
-            [WIDE_CANARY_INSTRUCTIONS / least_width, _SLOWEST_LOOP * TIGHT_CANARY_ITERATIONS]
+            [
+                WIDE_CANARY_INSTRUCTIONS / (_LEAST_SHARE_OF_WIDTH * width),
+                _SLOWEST_LOOP * TIGHT_CANARY_ITERATIONS,
+            ]
         )
         start, best = time.monotonic(), None
         while time.monotonic() - start < (patience / 2 if best else patience):
@@ -149,13 +150,8 @@ class Machine:
             if len(quiet) < _PROBES // 4:
                 continue
             wide, tight = np.quantile(quiet, 0.25, axis=0).tolist()
-            found = cls(
-                cpu,
-                harness,
-                WIDE_CANARY_INSTRUCTIONS / wide,
-                tight / TIGHT_CANARY_ITERATIONS,
-                patience,
-            )
+            speeds = WIDE_CANARY_INSTRUCTIONS / wide, tight / TIGHT_CANARY_ITERATIONS
+            found = cls(cpu, harness, *speeds, patience)
             if found.loop_cycles < _LOOP_SLACK:
                 return replace(found, loop_cycles=1)
             best = min(best or found, found, key=lambda machine: machine.loop_cycles)
@@ -195,14 +191,11 @@ class Machine:
 
     def _sample(self, trials: list[_Trial]) -> bool:
         """Run each trial once more, and say whether the machine was quiet enough for them."""
-        is_strict = trials[0].is_tight
         wide = WIDE_CANARY_INSTRUCTIONS / self.quiet_width * _WIDTH_SLACK
-        tight = (
-            TIGHT_CANARY_ITERATIONS
-            * self.loop_cycles
-            * (_LOOP_SLACK if is_strict else _THROTTLED_SLACK)
+        loop_cycles = max(
+            self.loop_cycles * _LOOP_SLACK, 0 if trials[0].is_tight else _THROTTLED_CYCLES
         )
-        limits = np.array([wide, tight])
+        limits = np.array([wide, TIGHT_CANARY_ITERATIONS * loop_cycles])
         programs = [*(trial.program.data for trial in trials), _idle_program()]
         endings, results = self.harness.run(programs, limits)
         *samples, idle = samples_of(results, limits)

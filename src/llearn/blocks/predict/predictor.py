@@ -144,9 +144,8 @@ class Predictor:
                 part = analysis if rows.all() else analysis[rows]
                 cycles[rows] = correction.cycles(part)
                 if correction.interval is not None:
-                    interval[rows] = (
-                        cycles[rows, None] * correction.interval[interval_classes(part)]
-                    )
+                    factors = correction.interval[interval_classes(part)]
+                    interval[rows] = cycles[rows, None] * factors
                     is_fitted |= rows
         operand_range = self._operand_range(costed, cycles)
         interval[costed.decoded.owners(costed.timings.records["is_unsure"])[0]] = np.nan
