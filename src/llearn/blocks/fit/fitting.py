@@ -2,10 +2,12 @@
 
 import datetime
 import functools
+import math
 import operator
 import re
 import shutil
 import time
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,11 +18,11 @@ from llearn.blocks.evaluation.scores import Evaluation, evaluate
 from llearn.blocks.extract.extraction import is_binary
 from llearn.blocks.fit.gather import gather_blocks, gather_paths
 from llearn.blocks.fit.pipeline import BoundsLoss, fit_pipeline
-from llearn.blocks.fit.probes import probes
+from llearn.blocks.fit.probes import Probe, probes
 from llearn.blocks.fit.tables import TimedProbes, fit_tables, time_probes
 from llearn.blocks.fit.trees import fit_model
 from llearn.blocks.io.labels import Labels
-from llearn.blocks.measure.machine import Machine
+from llearn.blocks.measure.machine import Machine, too_noisy
 from llearn.blocks.measure.meter import Meter, resuming
 from llearn.blocks.model.catalog import (
     find_model,
@@ -40,7 +42,8 @@ from llearn.core import Jobs, Toolchain, UserError
 from llearn.core.jobs import ALL_CORES
 
 MINUTES = 3.0
-_QUICK_MINUTES = 0.25
+_QUICK_MINUTES, _QUICK_PROBING_SECONDS = 0.25, 10
+_SHARE_FOR_PATHS = 0.15
 _PATIENCE_SECONDS = 120
 _BLOCKS_A_MINUTE, _PATHS_A_MINUTE = 20_000, 1000
 # The settings take turns, so that each has its share whenever the time runs out.
@@ -94,11 +97,14 @@ def fit_host(
     blocks = gather_blocks(round(minutes * _BLOCKS_A_MINUTE), binaries, seed, jobs.progress)
     paths = gather_paths(round(minutes * _PATHS_A_MINUTE), binaries, seed)
     with resuming(machine, path, jobs) as meter:
-        deadline = time.monotonic() + 60 * minutes
-        labels = measured_labels(paths, meter, Setting("distinct", loop=True))
-        labels += _measure_in_turns(blocks, meter, deadline)
-        wanted = _forms_in(labels) if quick else np.flatnonzero(model.schedule.latency != LACKED)
-        timed = time_probes([probe for probe in probes() if probe.form in wanted], meter)
+        until = time.monotonic() + 60 * minutes * _SHARE_FOR_PATHS
+        labels = measured_labels(paths, meter, Setting("distinct", loop=True), until)
+        labels += _measure_in_turns(blocks, meter, time.monotonic() + 60 * minutes)
+        chosen = [probe for probe in probes() if model.schedule.latency[probe.form] != LACKED]
+        if quick:
+            timed = time_probes(_in_use(chosen, labels), meter, _QUICK_PROBING_SECONDS)
+        else:
+            timed = time_probes(chosen, meter)
         jobs.progress("fit", 0, 0)
         model = fit_to_measurements(model, labels, timed, seed)
         provenance = {
@@ -176,9 +182,11 @@ def _destination(name: str, output: Path | None) -> Path:
     return output or user_models() / f"{name}{SUFFIX}"
 
 
-def measured_labels(blocks: list[bytes], meter: Meter, setting: Setting) -> Labels:
+def measured_labels(
+    blocks: list[bytes], meter: Meter, setting: Setting, until: float = math.inf
+) -> Labels:
     """Measure blocks, and give those that ran as labels."""
-    pairs = zip(blocks, meter.measure(blocks, setting), strict=True)
+    pairs = zip(blocks, meter.measure(blocks, setting, until=until), strict=True)
     timed = [(found.timed_hex or block.hex(), found) for block, found in pairs if found.cycles]
     # A block that ends in a backward branch ran as a loop in any setting.
     settings = [SETTINGS.index(setting._replace(loop=found.loop)) for _, found in timed]
@@ -191,17 +199,22 @@ def measured_labels(blocks: list[bytes], meter: Meter, setting: Setting) -> Labe
 
 def _measure_in_turns(blocks: list[bytes], meter: Meter, deadline: float) -> Labels:
     turns: list[Labels] = []
-    while blocks and (not turns or time.monotonic() < deadline):
+    while blocks and time.monotonic() < deadline:
         for setting, count in _BLOCKS_PER_TURN.items():
             turn, blocks = blocks[:count], blocks[count:]
-            turns.append(measured_labels(turn, meter, setting))
-    if not any(turns):
+            turns.append(measured_labels(turn, meter, setting, deadline))
+    if turns and not any(turns):
+        raise too_noisy()
+    if not turns:
         raise UserError("This machine's libraries gave no blocks.", "Name programs with --binary.")
     return functools.reduce(operator.add, turns)
 
 
-def _forms_in(labels: Labels) -> np.ndarray:
-    return np.unique(forms_of(Decoder(use_common=False).decode(labels.code()).templates))
+def _in_use(chosen: list[Probe], labels: Labels) -> list[Probe]:
+    """The probes of the forms that some blocks have, the most frequent first."""
+    decoded = Decoder(use_common=False).decode(labels.code())
+    uses = Counter(forms_of(decoded.templates)[decoded.instructions["template"]].tolist())
+    return sorted((probe for probe in chosen if uses[probe.form]), key=lambda p: -uses[p.form])
 
 
 def _starting_points(cpus: Collection[str], name: str, toolchain: Toolchain) -> list[Model]:

@@ -1,6 +1,9 @@
 """Correct a model's tables by timing each form of instruction on this machine."""
 
-from collections.abc import Sequence
+import itertools
+import math
+import time
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,6 +23,7 @@ _UNROLLED, _AS_A_LOOP = Setting("distinct", loop=False), Setting("distinct", loo
 # A chain that is quicker than this is none: the core saw that the result is always the same.
 _LEAST_CHAIN_CYCLES = 0.75
 _MUCH_SLOWER = 2.5
+_PROBES_AT_ONCE, _GRACE_SECONDS = 128, 5
 # A long burst of a slow instruction would seldom run undisturbed, and the slowest need none.
 _SLOW_CYCLES, _COPIES_IF_SLOW, _SERIAL_CYCLES = 16, 6, 60
 
@@ -46,29 +50,51 @@ class TimedProbes:
         return Labels(codes, cycles, np.repeat(settings, len(self.probes)))[cycles > 0]
 
 
-def time_probes(probes: Sequence[Probe], meter: Meter) -> TimedProbes:
-    """Time probes, and keep those that ran. Bursts are loops, or they would time the decoders."""
+def time_probes(probes: Sequence[Probe], meter: Meter, seconds: float = math.inf) -> TimedProbes:
+    """Time probes in their order for about so many seconds, and keep those that ran."""
+    deadline = time.monotonic() + seconds
+    kept: list[Probe] = []
+    cycles: list[tuple[float, float, float]] = []
+    for batch in itertools.batched(probes, _PROBES_AT_ONCE, strict=False):
+        if time.monotonic() > deadline:
+            break
+        for probe, alone, chain, burst in _timed(batch, meter, deadline + _GRACE_SECONDS):
+            if burst > 0 or alone >= _SERIAL_CYCLES:
+                kept.append(probe)
+                cycles.append((alone, chain, burst))
+    return TimedProbes(kept, *np.reshape(cycles, (-1, 3)).T)
 
-    def timed(blocks: list[bytes], setting: Setting) -> Array:
-        measurements = meter.measure(blocks, setting, "instructions")
-        return np.array([measurement.cycles or np.nan for measurement in measurements])
 
-    alone = timed([probe.alone for probe in probes], _UNROLLED)
-    running = [
+def _timed(
+    probes: Sequence[Probe], meter: Meter, until: float
+) -> Iterator[tuple[Probe, float, float, float]]:
+    """Each probe with its blocks' cycles. Bursts are loops, or they would time the decoders."""
+
+    def cycles_of(blocks: list[bytes], setting: Setting) -> list[float]:
+        return [
+            found.cycles or np.nan
+            for found in meter.measure(blocks, setting, "instructions", until)
+        ]
+
+    alone = cycles_of([probe.alone for probe in probes], _UNROLLED)
+    probes = [
         probe._replace(copies=probe.copies[:_COPIES_IF_SLOW]) if cycles > _SLOW_CYCLES else probe
         for probe, cycles in zip(probes, alone, strict=True)
-        if cycles > 0
     ]
-    chain = timed([probe.chain or b"" for probe in running], _UNROLLED)
-    overlaps = alone[alone > 0] < _SERIAL_CYCLES
-    burst = timed(
-        [p.burst if may else b"" for p, may in zip(running, overlaps, strict=True)], _AS_A_LOOP
+    pairs = list(zip(probes, alone, strict=True))
+    chain = cycles_of(
+        [p.chain if p.chain and cycles > 0 else b"" for p, cycles in pairs], _UNROLLED
     )
-    return TimedProbes(running, alone[alone > 0], chain, burst)
+    burst = cycles_of(
+        [p.burst if cycles < _SERIAL_CYCLES else b"" for p, cycles in pairs], _AS_A_LOOP
+    )
+    return zip(probes, alone, chain, burst, strict=True)
 
 
 def fit_tables(model: Model, timed: TimedProbes) -> Model:
     """Give each form the latencies and the throughput that explain its probes."""
+    if not timed.probes:
+        return model
     model = replace(model, schedule=model.schedule.copy())
     forms = np.array([probe.form for probe in timed.probes], np.int64)
     copies = np.array([len(probe.copies) for probe in timed.probes])

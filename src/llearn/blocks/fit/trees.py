@@ -27,6 +27,7 @@ MIN_LABELS = 100
 _LEAVES = 128  # With its 127 splits, a tree's nodes can be numbered in one byte.
 _FEWEST_TREES, _MOST_TREES, _MOST_BORROWED_TREES = 60, 600, 60
 _LABELS_PER_TREE = 20
+_LEAST_IN_A_LEAF, _LABELS_FOR_SMALL_LEAVES = 6, 5000
 # A label whose ratio to the bound is outside this range is a faulty measurement. It is clipped.
 _FACTORS = (0.14, 20.0)
 _SMOOTH_BELOW = 0.03
@@ -98,9 +99,12 @@ def _fit(examples: Examples, seed: int, *, borrowed: bool) -> Correction:
         (_MOST_BORROWED_TREES, BORROWED_FACTORS) if borrowed else (_MOST_TREES, _FACTORS)
     )
     trees = min(most_trees, max(_FEWEST_TREES, len(examples.cycles) // _LABELS_PER_TREE))
+    leaf = int(np.clip(_LABELS_FOR_SMALL_LEAVES / len(examples.cycles), 1, 5) * _LEAST_IN_A_LEAF)
     is_calibration = np.random.default_rng(seed).random(len(examples.cycles)) < _CALIBRATION_SHARE
     unseen = examples[is_calibration]
-    partial_fit = Correction(train(examples[~is_calibration], trees, factors, seed), None, borrowed)
+    partial_fit = Correction(
+        train(examples[~is_calibration], trees, factors, seed, leaf), None, borrowed
+    )
     ratios = unseen.cycles / partial_fit.cycles(unseen.analysis)
     classes = interval_classes(unseen.analysis)
     groups = (ratios[classes == number] for number in range(INTERVAL_CLASSES))
@@ -109,7 +113,7 @@ def _fit(examples: Examples, seed: int, *, borrowed: bool) -> Correction:
         for group in groups
     ]
     return Correction(
-        train(examples, trees, factors, seed), np.array(interval, np.float32), borrowed
+        train(examples, trees, factors, seed, leaf), np.array(interval, np.float32), borrowed
     )
 
 
@@ -118,7 +122,7 @@ def train(
     trees: int,
     factors: tuple[float, float],
     seed: int,
-    least_in_a_leaf: int = 6,
+    least_in_a_leaf: int,
 ) -> Forest:
     """Fit trees to the ratio of cycles to the largest bound, clipped to `factors`."""
     target = np.log(np.clip(examples.cycles / examples.analysis.bounds.max(axis=1), *factors))

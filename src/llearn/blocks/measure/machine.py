@@ -173,12 +173,19 @@ class Machine:
             "then a busy host slows taken branches, and tight loops are timed as slower."
         ]
 
-    def measure(self, blocks: Sequence[bytes], setting: Setting) -> list[Measurement]:
-        """Measure blocks. They take turns, so that each one's samples are spread over time."""
+    def measure(
+        self, blocks: Sequence[bytes], setting: Setting, until: float = math.inf
+    ) -> list[Measurement]:
+        """Measure blocks. They take turns, so that each one's samples are spread over time.
+
+        Those that are unfinished at the monotonic time `until` count as too noisy.
+        """
         trials = [_trial(block, setting) for block in blocks]
         waiting = [trial for trial in trials if isinstance(trial, _Trial)]
         deadline = time.monotonic() + self.patience
         while waiting := [trial for trial in waiting if trial.needs_samples()]:
+            if time.monotonic() > until:
+                break
             # Tight loops wait for the rarer quiet, once nothing else is left to do.
             if self._sample([trial for trial in waiting if not trial.is_tight] or waiting):
                 deadline = time.monotonic() + self.patience

@@ -4,7 +4,9 @@ import functools
 import hashlib
 import itertools
 import json
+import math
 import os
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -50,13 +52,20 @@ class Meter:
                 self._known[setting, block] = Measurement(*fields)
 
     def measure(
-        self, blocks: Sequence[bytes], setting: Setting, stage: str = "measure"
+        self,
+        blocks: Sequence[bytes],
+        setting: Setting,
+        stage: str = "measure",
+        until: float = math.inf,
     ) -> list[Measurement]:
-        """Give a measurement for each block. Raise `UserError` if the machine stays too noisy."""
+        """Give a measurement for each block. Raise `UserError` if the machine stays too noisy.
+
+        Blocks that are left at the monotonic time `until` get an error on their rows.
+        """
         name = str(setting)
         new = [block for block in dict.fromkeys(blocks) if (name, block.hex()) not in self._known]
         batches = list(itertools.batched(new, _BLOCKS_AT_ONCE, strict=False))
-        work = functools.partial(self.machine.measure, setting=setting)
+        work = functools.partial(self.machine.measure, setting=setting, until=until)
         noisy_in_a_row = 0
         with self._jobs.map(work, batches, stage) as results:
             for batch, measurements in zip(batches, results, strict=True):
@@ -64,7 +73,7 @@ class Meter:
                     self._remember(name, block.hex(), measurement)
                 errors = Counter(measurement.error for measurement in measurements)
                 noisy_in_a_row = noisy_in_a_row + 1 if errors[TOO_NOISY] > errors[None] else 0
-                if noisy_in_a_row == _NOISY_BATCHES_IN_A_ROW:
+                if noisy_in_a_row == _NOISY_BATCHES_IN_A_ROW and time.monotonic() < until:
                     raise too_noisy()
                 self._progress(stage, len(self._known), 0)
         return [self._known[name, block.hex()] for block in blocks]
