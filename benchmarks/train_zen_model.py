@@ -22,7 +22,7 @@ from llearn.blocks.fit.probes import probes
 from llearn.blocks.fit.shared import fit_shared
 from llearn.blocks.fit.tables import time_probes
 from llearn.blocks.measure.meter import Meter
-from llearn.blocks.model.catalog import model_from_tables
+from llearn.blocks.model.catalog import host_cpu, model_from_tables
 from llearn.blocks.model.correction import Setting
 from llearn.blocks.model.file import save_shared
 from llearn.blocks.model.schedule import LACKED
@@ -42,11 +42,10 @@ def main() -> None:
     parser.add_argument("--loops", type=int, default=20_000)
     arguments = parser.parse_args()
     toolchain = find_toolchain()
-    machine = Machine.prepare(toolchain, PATIENCE_SECONDS)
-    if machine.cpu != CPU or machine.notes():
-        sys.exit(
-            f"This needs a quiet {CPU}, and this is {machine.cpu}. {' '.join(machine.notes())}"
-        )
+    if host_cpu() != CPU:
+        sys.exit(f"This CPU is {host_cpu()}, and not {CPU}.")
+    # A Zen 3's shortest loop takes one cycle, so tight loops wait until it does.
+    machine = replace(Machine.prepare(toolchain, 30), loop_cycles=1, patience=PATIENCE_SECONDS)
     model = model_from_tables(CPU, toolchain)
     blocks = gather_blocks(GATHERED, [], 0, lambda *_: None)
     arguments.journal.parent.mkdir(parents=True, exist_ok=True)

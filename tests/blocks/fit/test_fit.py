@@ -63,7 +63,7 @@ def test_measuring_puts_wrong_tables_right(toolchain, machine):
     form, wrong = 2 * iced.Code.IMUL_R64_RM64, model.schedule.copy()
     wrong.latency[form], wrong.usage[form] = 20, 9 * wrong.usage[form]
     timed = time_probes([probe for probe in probes() if probe.form == form], Meter(machine))
-    if len(timed.labels()) < 3:
+    if len(timed.labels()) < 4:
         pytest.skip(TOO_NOISY)
     right = fit_tables(replace(model, schedule=wrong), timed).schedule
     assert 2 <= right.latency[form] <= 6

@@ -38,16 +38,21 @@ class TimedProbes:
     burst: Array
 
     def labels(self) -> Labels:
-        """The blocks that were timed, as labels."""
-        blocks = [
-            getattr(probe, kind) or b""
-            for kind in ("alone", "chain", "burst")
-            for probe in self.probes
+        """The blocks that were timed, as labels.
+
+        A third of each burst stands as one too, or the trees would learn from its length.
+        """
+        thirds = [b"".join(probe.copies[: len(probe.copies) // 3]) for probe in self.probes]
+        parts = [
+            ([probe.alone for probe in self.probes], self.alone, _UNROLLED),
+            ([probe.chain or b"" for probe in self.probes], self.chain, _UNROLLED),
+            ([probe.burst for probe in self.probes], self.burst, _AS_A_LOOP),
+            (thirds, self.burst / 3, _AS_A_LOOP),
         ]
-        cycles = np.concatenate([self.alone, self.chain, self.burst])
-        settings = [SETTINGS.index(setting) for setting in (_UNROLLED, _UNROLLED, _AS_A_LOOP)]
-        codes = np.array([block.hex() for block in blocks], object)
-        return Labels(codes, cycles, np.repeat(settings, len(self.probes)))[cycles > 0]
+        codes = np.array([block.hex() for blocks, _, _ in parts for block in blocks], object)
+        cycles = np.concatenate([cycles for _, cycles, _ in parts])
+        settings = np.repeat([SETTINGS.index(setting) for *_, setting in parts], len(self.probes))
+        return Labels(codes, cycles, settings)[cycles > 0]
 
 
 def time_probes(probes: Sequence[Probe], meter: Meter, seconds: float = math.inf) -> TimedProbes:

@@ -27,6 +27,7 @@ from llearn.core.kernel import Array
 
 # A symbol as a memory operand, as in `counter+4(%rip)` or `%fs:errno@TPOFF`.
 _SYMBOL = re.compile(r'[\s:*]("[^"]+"|[A-Za-z_.][\w.$]*)(@\w+)?([+-]\d+)?(?=[(,]|$)')
+_SLOW_CYCLES = 4
 _ADC_AS_ADD = {Code.ADC_RM32_IMM8: Code.ADD_RM32_IMM8, Code.ADC_RM64_IMM8: Code.ADD_RM64_IMM8}
 
 
@@ -147,6 +148,12 @@ class Predictor:
                     factors = correction.interval[interval_classes(part)]
                     interval[rows] = cycles[rows, None] * factors
                     is_fitted |= rows
+        if self.memory == "distinct":
+            # The tables say what a slow instruction costs, and labelled blocks seldom have one.
+            held = analysis.group_loads[:, self._port_sets.microcode_group]
+            is_held = (held >= _SLOW_CYCLES) & (held == analysis.bounds.max(axis=1, initial=0))
+            interval[is_held] *= (held / np.maximum(cycles, 1))[is_held, None]
+            cycles[is_held] = held[is_held]
         operand_range = self._operand_range(costed, cycles)
         interval[costed.decoded.owners(costed.timings.records["is_unsure"])[0]] = np.nan
         interval[~np.isnan(operand_range)] = np.nan
