@@ -7,7 +7,7 @@ from llearn.blocks import Labels, evaluate, find_model, read_blocks
 pytestmark = pytest.mark.reference
 
 
-@pytest.mark.parametrize(("cpu", "most"), [("skl", 3.45), ("hsw", 3.0), ("ivb", 3.3)])
+@pytest.mark.parametrize(("cpu", "most"), [("skl", 3.29), ("hsw", 2.91), ("ivb", 2.91)])
 def test_the_shipped_models_on_rows_that_they_have_not_seen(data, cpu, most):
     labels = Labels.from_tables(read_blocks(data / f"bhive/{cpu}.csv"))
     model = find_model(cpu)
