@@ -146,3 +146,13 @@ def test_an_archive_for_lto_is_explained(tree, llearn, toolchain, compiler):
     subprocess.run(script, shell=True, cwd=root, check=True)
     assert "LTO" in llearn("blocks", "extract", root / "a.a", "-o", root / "t.csv", status=2).stderr
     assert "a.o" in llearn("blocks", "extract", root / "b.a", "-o", root / "t.csv").stderr
+
+
+def test_tidy_rows_and_the_untidy_ones_after_them_are_all_read(tmp_path):
+    path = tmp_path / "blocks.csv"
+    path.write_text("hex,note\n" + "90,a\n" * ROWS_AT_ONCE + '\n4801d8,"b, c"\n90,d')
+    rows = [row for table in read_blocks(path) for row in table.to_pylist()]
+    assert [row["note"] for row in rows] == ["a"] * ROWS_AT_ONCE + ["b, c", "d"]
+    path.write_text("hex,note\n" + "90,a\n" * ROWS_AT_ONCE + '90,"open\n')
+    with pytest.raises(UserError, match=f"line {ROWS_AT_ONCE + 2}"):
+        list(read_blocks(path))
