@@ -37,10 +37,9 @@ from llearn.blocks import (
     read_blocks,
 )
 from llearn.blocks.fit.fitting import measured_labels
-from llearn.blocks.fit.probes import prepared, probes
+from llearn.blocks.fit.probes import prepared, probes_for
 from llearn.blocks.measure.meter import Meter, resuming
 from llearn.blocks.model.correction import Setting
-from llearn.blocks.model.schedule import LACKED
 from llearn.blocks.x86.forms import examples as form_examples
 from llearn.blocks.x86.forms import name_of
 from llearn.core import find_toolchain
@@ -144,7 +143,7 @@ def with_other_operands(example: bytes) -> bytes:
 def forms(model: str) -> None:
     """Time each form alone and unrolled, and as a loop of independent copies, and predict both."""
     examples, schedule = dict(form_examples()), find_model(model).schedule
-    chosen = [probe for probe in probes() if schedule.latency[probe.form] != LACKED]
+    chosen = probes_for(schedule)
     shapes = {
         UNROLLED: [with_other_operands(examples[probe.form]) for probe in chosen],
         AS_A_LOOP: [b"".join(probe.copies[:COPIES]) for probe in chosen],

@@ -18,14 +18,13 @@ import numpy as np
 from llearn.blocks import Machine, predict_blocks
 from llearn.blocks.fit.fitting import fit_to_measurements, measured_labels
 from llearn.blocks.fit.gather import gather_blocks, gather_paths
-from llearn.blocks.fit.probes import probes
+from llearn.blocks.fit.probes import probes_for
 from llearn.blocks.fit.shared import fit_shared
 from llearn.blocks.fit.tables import time_probes
 from llearn.blocks.measure.meter import Meter
 from llearn.blocks.model.catalog import host_cpu, model_from_tables
 from llearn.blocks.model.correction import Setting
 from llearn.blocks.model.file import save_shared
-from llearn.blocks.model.schedule import LACKED
 from llearn.core import find_toolchain
 
 CPU = "znver3"
@@ -52,9 +51,7 @@ def main() -> None:
     with arguments.journal.open("a+", buffering=1) as journal:
         journal.seek(0)
         meter = Meter(machine, journal=journal)
-        timed = time_probes(
-            [p for p in probes() if model.schedule.latency[p.form] != LACKED], meter
-        )
+        timed = time_probes(probes_for(model.schedule), meter)
         numbers = np.flatnonzero(~predict_blocks(blocks[: arguments.unrolled], model).loop)
         is_distinct = numbers % TURN < DISTINCT_IN_A_TURN
         distinct, bhive = (

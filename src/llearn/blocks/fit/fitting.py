@@ -18,7 +18,7 @@ from llearn.blocks.evaluation.scores import Evaluation, evaluate
 from llearn.blocks.extract.extraction import is_binary
 from llearn.blocks.fit.gather import gather_blocks, gather_paths
 from llearn.blocks.fit.pipeline import BoundsLoss, fit_pipeline
-from llearn.blocks.fit.probes import Probe, probes
+from llearn.blocks.fit.probes import Probe, probes_for
 from llearn.blocks.fit.tables import TimedProbes, fit_tables, time_probes
 from llearn.blocks.fit.trees import fit_model
 from llearn.blocks.io.labels import Labels
@@ -33,7 +33,6 @@ from llearn.blocks.model.catalog import (
 )
 from llearn.blocks.model.correction import SETTINGS, Setting
 from llearn.blocks.model.file import SUFFIX, Model
-from llearn.blocks.model.schedule import LACKED
 from llearn.blocks.predict.bounds.analysis import Bound
 from llearn.blocks.predict.bounds.timing import forms_of
 from llearn.blocks.predict.predictor import predict_blocks
@@ -100,7 +99,7 @@ def fit_host(
         until = time.monotonic() + 60 * minutes * _SHARE_FOR_PATHS
         labels = measured_labels(paths, meter, Setting("distinct", loop=True), until)
         labels += _measure_in_turns(blocks, meter, time.monotonic() + 60 * minutes)
-        chosen = [probe for probe in probes() if model.schedule.latency[probe.form] != LACKED]
+        chosen = probes_for(model.schedule)
         if quick:
             timed = time_probes(_in_use(chosen, labels), meter, _QUICK_PROBING_SECONDS)
         else:

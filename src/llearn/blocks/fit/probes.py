@@ -7,6 +7,7 @@ from typing import NamedTuple
 import iced_x86 as iced
 from iced_x86 import Code, Mnemonic, OpKind, Register, RegisterExt
 
+from llearn.blocks.model.schedule import LACKED, Schedule
 from llearn.blocks.x86 import forms
 
 # The destinations that a burst cycles through, as offsets from the example's own. They skip the
@@ -53,6 +54,11 @@ def probes() -> Iterator[Probe]:
             has_other_source = bool(sources & {OpKind.REGISTER, OpKind.MEMORY})
             alone, chain = prepared(instruction), _chain(instruction)
             yield Probe(form, alone, chain, _copies(instruction), has_other_source)
+
+
+def probes_for(schedule: Schedule) -> list[Probe]:
+    """The probes of the forms that a CPU has."""
+    return [probe for probe in probes() if schedule.latency[probe.form] != LACKED]
 
 
 def _can_repeat(instruction: iced.Instruction) -> bool:
