@@ -16,8 +16,9 @@ from llearn.blocks.extract.cut import Block
 from llearn.blocks.extract.functions import Binary
 from llearn.core import Toolchain
 from llearn.core.llvm.compiler import Action
+from llearn.core.llvm.symbolizer import inline_stacks
 
-_MAP_CONTENTS = "-pgo-analysis-map=bb-freq,br-prob"
+_MAP_CONTENTS = "-pgo-analysis-map=func-entry-count,bb-freq,br-prob"
 ANNOTATE = Action(
     "blocks",
     # None of these changes the machine code.
@@ -42,6 +43,8 @@ class BlockMap:
     """LLVM's machine basic blocks in one object, by address."""
 
     def __init__(self, file: Path, binary: Binary, toolchain: Toolchain) -> None:
+        self.calls: dict[int, int] = {}
+        """By its address, how often the build's profile saw each function called, or 0."""
         self._blocks: dict[int, _LlvmBlock] = {}
 
         def visit(item: dict[str, Any]) -> dict[str, Any]:
@@ -58,6 +61,7 @@ class BlockMap:
         # Any further ranges are cold parts in other sections, which get no frequency.
         entries = function["BB Ranges"][0]["BB Entries"]
         analyses = function["PGO analyses"]["PGO BB entries"]
+        self.calls[address] = function["PGO analyses"]["FuncEntryCount"]
         starts = {entry["ID"]: address + entry["Offset"] for entry in entries}
         entry_frequency = analyses[0]["Frequency"] or 1
         for entry, analysis in zip(entries, analyses, strict=False):
@@ -99,15 +103,13 @@ class BlockMap:
 def source_lines(
     blocks: Sequence[Block], file: Path, toolchain: Toolchain
 ) -> list[tuple[str, int] | None]:
-    """Each block's file and line: those of its first instruction or, failing that, its last."""
-    queries = "".join(f"{block.address:#x}\n{block.last_address:#x}\n" for block in blocks)
-    options = ("--functions=none", "--no-debuginfod", f"--obj={file}")
-    answers = toolchain.ask("llvm-symbolizer", *options, stdin=queries).split("\n\n")
-    places = [_outermost_place(answer) for answer in answers[: 2 * len(blocks)]]
+    """Each block's file and line: those of its first instruction or, failing that, its last.
+
+    For inlined code they are those of the outermost call.
+    """
+    addresses = [address for block in blocks for address in (block.address, block.last_address)]
+    places = [
+        (stack[0].file, stack[0].line) if stack and stack[0].line else None
+        for stack in inline_stacks(file, addresses, toolchain)
+    ]
     return [first or last for first, last in itertools.batched(places, 2, strict=True)]
-
-
-def _outermost_place(answer: str) -> tuple[str, int] | None:
-    """The file and line in llvm-symbolizer's answer. For inlined code, the outermost call's."""
-    path, line, _column = answer.rpartition("\n")[2].rsplit(":", 2)
-    return (path, int(line)) if int(line) else None

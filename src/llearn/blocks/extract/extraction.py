@@ -5,6 +5,7 @@ import platform
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -34,6 +35,7 @@ BLOCK_SCHEMA = pa.schema(
         ("hex", pa.string()),
         ("instructions", pa.string()),
         ("line_offset", pa.int64()),
+        ("calls", pa.int64()),
     ]
 )
 _ROWS_AT_ONCE = 16384
@@ -100,7 +102,7 @@ def binary_blocks(
     rows = []
     for module, candidate, binary in binary_functions(path, function, content, notes):
         for block in cut_function(candidate, binary):
-            rows.append(_row(module, candidate, block))
+            rows.append(block_row(module, candidate, block))
             if len(rows) == _ROWS_AT_ONCE:
                 yield pa.Table.from_pylist(rows, BLOCK_SCHEMA)
                 rows.clear()
@@ -180,9 +182,10 @@ def object_blocks(file: Path, module: Module, toolchain: Toolchain) -> pa.Table 
         boundaries = block_map.boundaries(function.address, function.address + len(function.code))
         blocks = list(cut_function(function, binary, boundaries))
         all_blocks += blocks
+        calls = block_map.calls.get(function.address) if module.has_profile else None
         for block, frequency in zip(blocks, block_map.frequencies(blocks), strict=True):
-            row = _row(module.name, function, block)
-            rows.append(row | {"frequency": frequency})
+            row = block_row(module.name, function, block)
+            rows.append(row | {"frequency": frequency, "calls": calls})
     file.write_bytes(binary.image)
     from_root = functools.cache(lambda path: printable(path_from(module.root, module.root / path)))
     for row, place in zip(rows, source_lines(all_blocks, file, toolchain), strict=True):
@@ -212,7 +215,8 @@ def _not_x86(module: Module, why: str) -> Failure:
     return Failure(module.path, "blocks", "not x86-64", f"There are no blocks, because {why}.")
 
 
-def _row(module: str, function: BinaryFunction, block: Block) -> dict[str, object]:
+def block_row(module: str, function: BinaryFunction, block: Block) -> dict[str, Any]:
+    """The columns of `BLOCK_SCHEMA` that the code itself gives."""
     return {
         "module": module,
         "function": function.name,

@@ -19,6 +19,7 @@ COMPILER_PROPER = "-cc1"
 DEFAULT_LEVEL = "-O2"
 _LTO_REPAIRS = ("drop -flto", "drop -ffat-lto")
 _LEVEL = re.compile(r"-O(\d*|[gsz]|fast)")
+_PROFILE = re.compile(r"-fprofile-(instr-|sample-|instrument-)?use|-fauto-profile=")
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,11 @@ class Module:
     def level(self) -> str | None:
         """The optimisation level that the flags name, if they do."""
         return next((flag for flag in reversed(self.flags) if _LEVEL.fullmatch(flag)), None)
+
+    @property
+    def has_profile(self) -> bool:
+        """Whether the flags name a profile to optimise by."""
+        return any(_PROFILE.match(flag) for flag in self.flags)
 
     def at_level(self, level: str) -> Module:
         """The same module at another optimisation level."""

@@ -1,4 +1,4 @@
-"""Divide a linked program's bytes between flash and RAM, by what they hold.
+"""Divide a program's bytes between flash and RAM, by what they hold.
 
 Flash is all that has to be stored, as in the `text` and `data` columns of `size`. RAM is all that
 is written or copied at run time, with one thread's thread-local data and any stack or heap that the
@@ -31,6 +31,7 @@ _VARIABLES = re.compile(r"\.s?(data|bss)\b(?!\.rel\.ro)")
 _GAP_BETWEEN_MEMORIES = 4 << 20
 # AVR's linker scripts lay its several address spaces end to end.
 _AVR_RAM, _AVR_EEPROM_AND_FUSES = range(0x800000, 0x810000), range(0x810000, 0x860000)
+_AVR_RAM_SECTIONS = re.compile(r"\.(data|bss|noinit|rodata)")
 # Where an ELF header has the program headers' offset and count, and those headers' type, file
 # offset, address, load address and size in the file.
 _SEGMENT_LAYOUTS = frozendict({32: ("28xI12xH", "IIIII12x"), 64: ("32xQ16xH", "I4xQQQQ16x")})
@@ -45,16 +46,9 @@ class Memory(NamedTuple):
 
     @classmethod
     def of(cls, program: bytes) -> Memory:
-        """Weigh a linked ELF file."""
+        """Weigh an ELF program or object."""
         file = ElfFile(program)
-        sections = [s for s in file.sections if s.flags & elf.SHF_ALLOC and s.size]
-        # lld fills the rest of a page with this, so it would grow by whatever the code saves.
-        sections = [section for section in sections if section.name != ".relro_padding"]
-        if file.machine == _EM_AVR:
-            sections = [s for s in sections if s.address not in _AVR_EEPROM_AND_FUSES]
-            in_ram = {s for s in sections if s.address in _AVR_RAM}
-        else:
-            in_ram = _sections_in_ram(file, sections)
+        sections, in_ram = _loaded_sections(file), sections_in_ram(file)
         memory = cls(Counter(), Counter())
         for section in sections:
             kind = _kind_of(section, is_in_ram=section in in_ram)
@@ -63,6 +57,24 @@ class Memory(NamedTuple):
             if section in in_ram and not _is_reserved_elsewhere(section, sections):
                 memory.ram[kind] += section.size
         return memory
+
+
+def sections_in_ram(file: ElfFile) -> set[ElfSection]:
+    """The sections of a program or an object that take RAM."""
+    sections = _loaded_sections(file)
+    if file.machine != _EM_AVR:
+        return _changing_or_copied(file, sections)
+    if file.type == elf.ET_REL:
+        return {section for section in sections if _AVR_RAM_SECTIONS.match(section.name)}
+    return {section for section in sections if section.address in _AVR_RAM}
+
+
+def _loaded_sections(file: ElfFile) -> list[ElfSection]:
+    sections = [s for s in file.sections if s.flags & elf.SHF_ALLOC and s.size]
+    if file.machine == _EM_AVR:
+        return [section for section in sections if section.address not in _AVR_EEPROM_AND_FUSES]
+    # lld fills the rest of a page with this, so it would grow by whatever the code saves.
+    return [section for section in sections if section.name != ".relro_padding"]
 
 
 def _kind_of(section: ElfSection, *, is_in_ram: bool) -> str:
@@ -80,7 +92,7 @@ def _kind_of(section: ElfSection, *, is_in_ram: bool) -> str:
     return "data" if is_variable else "constants"
 
 
-def _sections_in_ram(file: ElfFile, sections: list[ElfSection]) -> set[ElfSection]:
+def _changing_or_copied(file: ElfFile, sections: list[ElfSection]) -> set[ElfSection]:
     """The sections that are copied, and those that are writable or empty and not in flash."""
     copied_bytes = list(_copied_segments(file))
     copied = {
@@ -90,8 +102,8 @@ def _sections_in_ram(file: ElfFile, sections: list[ElfSection]) -> set[ElfSectio
     }
     # Scripts leave tables such as .init_array in flash, though those are marked as writable.
     flash = max(_memories(sections), key=lambda part: _code_bytes(set(part) - copied), default=[])
-    if any(_VARIABLES.match(section.name) for section in flash):
-        flash = []  # The program runs from the same memory that its variables are in.
+    if file.type == elf.ET_REL or any(_VARIABLES.match(section.name) for section in flash):
+        flash = []  # The code is in the same memory as the variables, or has no place yet.
     changing = {s for s in sections if s.flags & _SHF_WRITE or s.type == elf.SHT_NOBITS}
     return copied | changing.difference(flash) | {s for s in sections if s.flags & _SHF_TLS}
 

@@ -6,11 +6,12 @@ A loop's figures include those of the loops inside it.
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import yaml
+from llearn.core.llvm.remarks import Remark, read_remarks
 
-from llearn.core.llvm.compiler import Action
+SPILL_PASS = "regalloc"
+SPILL_REMARKS = rb"(Spills|Reloads):"
+"""A pattern for the remarks that report spills. Most of the allocator's only report copies."""
 
 
 @dataclass(frozen=True)
@@ -28,32 +29,23 @@ class Spills:
     """How many of both are expected to run in one call of the function."""
 
 
-def remarking_to(path: Path) -> Action:
-    """What makes a compile write the allocator's remarks."""
-    clang = (f"-foptimization-record-file={path}", "-foptimization-record-passes=regalloc")
-    return Action("trace", clang, (f"-pass-remarks-output={path}", "-pass-remarks-filter=regalloc"))
-
-
 def read_spills(path: Path) -> list[Spills]:
-    """Read the remarks that report spills. Most only report copies, and are not even parsed."""
-    remarks = path.read_bytes().split(b"--- !Missed\n") if path.exists() else []
-    wanted = (text for text in remarks if b"Spills:" in text or b"Reloads:" in text)
-    return [_spills(yaml.load(text.decode(errors="replace"), yaml.CBaseLoader)) for text in wanted]
+    """Read the spills from a file that has the remarks of `SPILL_PASS`."""
+    return [spills_of(remark) for remark in read_remarks(path, SPILL_REMARKS)]
 
 
-def _spills(remark: dict[str, Any]) -> Spills:
-    figures = {name: value for argument in remark["Args"] for name, value in argument.items()}
+def spills_of(remark: Remark) -> Spills:
+    """The figures in one of the allocator's remarks."""
 
     def total(pattern: str, *kinds: str) -> float:
         names = (pattern.format(folded + kind) for kind in kinds for folded in ("", "Folded"))
-        return sum(float(figures.get(name, 0)) for name in names)
+        return sum(float(remark.values.get(name, 0)) for name in names)
 
-    place = remark.get("DebugLoc", {})
     return Spills(
-        remark["Function"],
-        place.get("File"),
-        int(place.get("Line", 0)) or None,
-        remark["Name"].startswith("Loop"),
+        remark.function,
+        remark.file,
+        remark.line,
+        remark.name.startswith("Loop"),
         int(total("Num{}", "Spills")),
         int(total("Num{}", "Reloads")),
         total("Total{}Cost", "Spills", "Reloads"),

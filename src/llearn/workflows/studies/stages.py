@@ -27,7 +27,7 @@ from llearn.policy.plugin import load_plugin
 from llearn.policy.search.budget import Budget
 from llearn.policy.tune import TuneSummary, tune_policy
 from llearn.workflows.studies.findings import Findings
-from llearn.workflows.studies.machine_code import MachineCodeStage, StudiedModule
+from llearn.workflows.studies.machine_code import RESULTS_VERSION, MachineCodeStage, StudiedModule
 from llearn.workflows.studies.report import write_report
 
 STUDY_FOLDER = FolderKind("study", 1)
@@ -111,7 +111,7 @@ def study(
         (folder / "traces").mkdir(exist_ok=True)
         corpus = update_corpus(project, folder / "corpus", toolchain, jobs, dedup=False)
         paired = _modules_that_compile(project, Corpus(corpus.folder))
-        ledger = Ledger(folder, toolchain, plugin.library.stem)
+        ledger = Ledger(folder, toolchain, f"{plugin.library.stem} {RESULTS_VERSION}")
         ledger.keep_only(paired)
         findings = Findings()
         stage = MachineCodeStage(ledger, plugin)
