@@ -96,9 +96,7 @@ class TripEncoder:
 
     def encode(self, trip: Trip) -> Encoded:
         """Make a block of a trip. Raise `EncodingError` if that cannot be done."""
-        is_taken = [self._nodes[source].taken == target for source, target in edges_of(trip)]
-        turn = len(trip) - is_taken[::-1].index(True)
-        trip, is_taken = trip[turn:] + trip[:turn], is_taken[turn:] + is_taken[:turn]
+        trip, is_taken = in_running_order(trip, self._nodes)
         for node in (self._nodes[index] for index in trip):
             if error := self._routine.first_error(node.start, node.end):
                 raise EncodingError(error)
@@ -161,6 +159,13 @@ class TripEncoder:
                 if name:
                     piece.lines[-1] = f"{mnemonic} {quoted(name)}{f'+{offset}' if offset else ''}"
         return piece
+
+
+def in_running_order(trip: Trip, nodes: list[Node]) -> tuple[Trip, list[bool]]:
+    """A trip turned so that it ends in a taken branch, and whether each node's jump is taken."""
+    is_taken = [nodes[source].taken == target for source, target in edges_of(trip)]
+    turn = len(trip) - is_taken[::-1].index(True)
+    return trip[turn:] + trip[:turn], is_taken[turn:] + is_taken[:turn]
 
 
 def taken_branches(code: bytes) -> list[int]:

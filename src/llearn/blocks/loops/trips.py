@@ -13,6 +13,7 @@ from llearn.blocks.loops.nesting import GraphLoop
 
 type Trip = tuple[int, ...]
 type _Tail = tuple[int, _Tail] | None
+_NEXT_TO_NOTHING = 1e-9
 _NEVER = 1e6
 """The cost of an edge that is never taken. It is finite, so that such trips still have an order."""
 
@@ -38,6 +39,10 @@ class Trips:
         longest = self._cheapest(lambda edge: -lengths[edge[0]], most // 2)
         shortest = [trip for trip in shortest if trip not in longest]
         return [*shortest[: most - len(longest)], *reversed(longest)]
+
+    def heaviest(self, weights: dict[int, float]) -> Trip:
+        """The trip whose nodes weigh most in all and, of equal ones, the one with fewest nodes."""
+        return self._cheapest(lambda edge: _NEXT_TO_NOTHING - weights[edge[0]], 1)[0]
 
     def by_share(self, flows: dict[Edge, float], most: int) -> dict[Trip, float]:
         """The most frequent trips, each with its share of all trips. Empty if that is unknown.
