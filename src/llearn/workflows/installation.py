@@ -12,6 +12,7 @@ from llearn.core.llvm.install import install_llvm
 from llearn.core.process.confine import landlock_version, require_confinement
 from llearn.core.process.run import run
 from llearn.core.project.languages import language_called
+from llearn.core.sampling.sampler import build_sampler
 from llearn.corpus.compile.language import SourceLanguage
 from llearn.corpus.languages import LANGUAGES
 from llearn.policy.plugin import load_plugin
@@ -45,6 +46,7 @@ def set_up(languages: Sequence[str] = (), *, show_progress: bool = False) -> lis
             raise UserError(f"conda-forge has nothing for {language.name}.", language.advice)
     if not chosen:
         load_plugin(toolchain)
+        build_sampler(toolchain)
         predict_blocks([b"\x90"])
         build_kernels()
     return [Check("LLVM", True, _describe(toolchain)), *(_compiler(c, toolchain) for c in chosen)]

@@ -2,15 +2,12 @@
 
 import struct
 
-import iced_x86 as iced
-
-from llearn.core.llvm import elf
 from llearn.core.llvm.elf import ElfFile
+from llearn.core.sampling.plt import got_slots, plt_stubs
 
 # The version and the three encodings with which linkers start `.eh_frame_hdr`.
 _UNWIND_INDEX = bytes([1, 0x1B, 0x03, 0x3B])
 _UNWIND_HEADER_BYTES, _UNWIND_ENTRY_BYTES = 12, 8
-_GOT_RELOCATIONS = (6, 7)  # R_X86_64_GLOB_DAT and R_X86_64_JUMP_SLOT
 
 
 def function_starts(file: ElfFile) -> list[int]:
@@ -25,21 +22,5 @@ def function_starts(file: ElfFile) -> list[int]:
 
 def imported_names(file: ElfFile) -> dict[int, str]:
     """The imported function that each PLT stub and each GOT slot stands for, by address."""
-    symbols = file.symbols(dynamic=True)
-    slots = {
-        entry.offset: symbols[entry.symbol].name
-        for table in file.sections
-        if symbols and table.type == elf.SHT_RELA and table.name in (".rela.plt", ".rela.dyn")
-        for entry in file.relocations(table, len(symbols))
-        if entry.type in _GOT_RELOCATIONS
-    }
-    stubs = {}
-    for section in file.sections:
-        if section.name.startswith(".plt") and section.type == elf.SHT_PROGBITS:
-            start = section.address
-            for instruction in iced.Decoder(64, file.contents(section), ip=section.address):
-                if instruction.is_jmp_near_indirect and instruction.ip_rel_memory_address in slots:
-                    stubs[start] = slots[instruction.ip_rel_memory_address]
-                if instruction.mnemonic != iced.Mnemonic.ENDBR64:
-                    start = instruction.next_ip
-    return slots | stubs
+    slots = got_slots(file)
+    return slots | plt_stubs(file, slots)

@@ -4,6 +4,7 @@ A policy search reads thousands of objects, and pyelftools would take longer ove
 clang takes to compile it. So this module unpacks only the fields that llearn uses.
 """
 
+import mmap
 import struct
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -13,11 +14,14 @@ from llearn.core.llvm.compiler import ARCHIVE_MAGIC, ELF_MAGIC
 # These have the names that the ELF specification gives them.
 ET_REL = 1
 EM_X86_64 = 62
+PT_LOAD, PT_NOTE = 1, 4
+NT_GNU_BUILD_ID = 3
 SHT_PROGBITS, SHT_SYMTAB, SHT_RELA, SHT_NOBITS, SHT_REL = 1, 2, 4, 8, 9
 SHT_DYNSYM, SHT_SYMTAB_SHNDX = 11, 18
 SHF_ALLOC, SHF_EXECINSTR, SHF_LINK_ORDER = 0x2, 0x4, 0x80
 SHN_LORESERVE, SHN_XINDEX = 0xFF00, 0xFFFF
-STT_OBJECT, STT_FUNC, STT_SECTION, STT_TLS, STT_GNU_IFUNC = 1, 2, 3, 6, 10
+STT_NOTYPE, STT_OBJECT, STT_FUNC, STT_SECTION, STT_FILE = 0, 1, 2, 3, 4
+STT_TLS, STT_GNU_IFUNC = 6, 10
 STB_LOCAL, STB_GLOBAL, STB_WEAK = 0, 1, 2
 
 _BITS_BY_CLASS = {b"\x01": 32, b"\x02": 64}
@@ -42,6 +46,8 @@ _LAYOUTS = {
     32: _Layouts("I", "16xHH12xI12xHH", "IIIIIIIII4x", "IIIBxH", "II", "IIi", 8),
     64: _Layouts("Q", "16xHH20xQ12xHH", "IIQQQQIIQ8x", "IBxHQQ", "QQ", "QQq", 32),
 }
+# Where the file's header has the offset and the number of the program headers, and one of those.
+_SEGMENT_LAYOUTS = {32: ("28xI12xH", "III4xI8xI"), 64: ("32xQ16xH", "I4xQQ8xQ8xQ")}
 
 
 class ElfError(ValueError):
@@ -59,6 +65,17 @@ class ElfSection(NamedTuple):
     size: int
     link: int
     info: int
+    alignment: int
+
+
+class ElfSegment(NamedTuple):
+    """A program header."""
+
+    type: int
+    offset: int
+    address: int
+    size: int
+    """How many of its bytes are in the file."""
     alignment: int
 
 
@@ -88,10 +105,10 @@ class ElfRelocation(NamedTuple):
 class ElfFile:
     """An object, a library or a program. Every method raises `ElfError` if it meets damage."""
 
-    def __init__(self, content: bytes, name_errors: str = "replace") -> None:
+    def __init__(self, content: bytes | mmap.mmap, name_errors: str = "replace") -> None:
         """`name_errors` says, as for `bytes.decode`, what becomes of a name that is not UTF-8."""
         bits, byte_order = _BITS_BY_CLASS.get(content[4:5]), _BYTE_ORDERS.get(content[5:6])
-        if not content.startswith(ELF_MAGIC) or bits is None or byte_order is None:
+        if content[:4] != ELF_MAGIC or bits is None or byte_order is None:
             raise _damaged("it does not start with an ELF header")
         self.bits = bits
         self._content = content
@@ -108,9 +125,35 @@ class ElfFile:
             raise _damaged(f"it has no section {index}")
         return self.sections[index]
 
-    def contents(self, section: ElfSection) -> bytes:
-        """The bytes of a section, as they are in the file."""
-        return self._bytes(section.offset, section.size)
+    def section_named(self, name: str) -> ElfSection | None:
+        """The first section of this name whose bytes are in the file."""
+        return next((s for s in self.sections if s.name == name and s.type != SHT_NOBITS), None)
+
+    def segments(self) -> list[ElfSegment]:
+        """The program headers. An object has none."""
+        header, layout = _SEGMENT_LAYOUTS[self.bits]
+        offset, count = self.unpack(header, 0)
+        table = self._bytes(offset, count * self._size_of(layout))
+        return [ElfSegment(*row) for row in self._rows(layout, table)]
+
+    def contents(self, part: ElfSection | ElfSegment) -> bytes:
+        """The bytes of a section or a segment, as they are in the file."""
+        return self._bytes(part.offset, part.size)
+
+    def build_id(self) -> bytes:
+        """The digest by which the linker identified this build. It is empty if there is none."""
+        section = self.section_named(".note.gnu.build-id")
+        # A file of debug information keeps its sections in place, but not always its segments.
+        for notes in [section] if section else [s for s in self.segments() if s.type == PT_NOTE]:
+            position, alignment = notes.offset, 8 if notes.alignment == 8 else 4
+            while position < notes.offset + notes.size:
+                name_size, size, kind = self.unpack("III", position)
+                start = position + 12 + name_size
+                start += -start % alignment
+                if kind == NT_GNU_BUILD_ID and self._bytes(position + 12, name_size) == b"GNU\0":
+                    return self._bytes(start, size)
+                position = start + size + -size % alignment
+        return b""
 
     def unpack(self, layout: str, offset: int) -> tuple[int, ...]:
         """Read a `struct` format at an offset in the file, in the file's byte order."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import fcntl
 import math
 import os
 import resource
@@ -23,6 +24,8 @@ from llearn.core.process.confine import Access, start_confined
 _POLL_MILLISECONDS = 100
 _LARGEST_FILE_BYTES = 1 << 30
 _MOST_ERROR_BYTES = 1 << 18
+_ERROR_TAIL_BYTES, _PIPE_BYTES = 1 << 12, 1 << 20
+_PAUSE_SECONDS, _SECONDS_TO_STOP = 0.005, 5
 _MACHINE_BYTES = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 _SHARE_OF_A_CORE_BYTES = _MACHINE_BYTES * 3 // 4 // (os.cpu_count() or 1)
 _thread = threading.local()
@@ -112,6 +115,33 @@ def run(
         return Finished(process.returncode, stdout, stderr)
 
 
+def run_as_user(command: Sequence[Argument]) -> Finished:
+    """Run a command with the user's environment and no limits, and keep the tail of its errors.
+
+    If this is interrupted, the command gets SIGTERM and some time to end what it has started.
+    """
+    with (
+        _file_in_memory() as output,
+        subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        ) as process,
+    ):
+        assert process.stderr
+        try:
+            errors = _read_tail(process.stderr.fileno(), process.pid)
+        finally:
+            os.kill(process.pid, signal.SIGTERM)
+            with contextlib.suppress(CancelledError):
+                _wait(process.pid, _SECONDS_TO_STOP)
+            os.killpg(process.pid, signal.SIGKILL)
+        output.seek(0)
+        return Finished(process.wait(), output.read(), errors.decode(errors="backslashreplace"))
+
+
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
     """Make a folder for a process's files, and remove it afterwards."""
@@ -129,6 +159,21 @@ def _file_in_memory() -> BinaryIO:
     if descriptor < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return os.fdopen(descriptor, "r+b")
+
+
+def _read_tail(pipe: int, pid: int) -> bytes:
+    """Empty a pipe until a process has ended, without reaping it. Give the last bytes read."""
+    with contextlib.suppress(PermissionError):
+        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+    os.set_blocking(pipe, False)
+    tail, has_ended = b"", False
+    while not has_ended:
+        # Waking for each line that the process prints would slow it down.
+        has_ended = _wait(pid, 0)
+        with contextlib.suppress(BlockingIOError):
+            tail = (tail + os.read(pipe, _PIPE_BYTES))[-_ERROR_TAIL_BYTES:]
+        time.sleep(_PAUSE_SECONDS)
+    return tail
 
 
 def _impose(limits: Limits, pid: int) -> None:

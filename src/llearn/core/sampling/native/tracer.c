@@ -1,0 +1,224 @@
+// Samples with ptrace, for systems that refuse perf events.
+//
+// At random intervals it interrupts each thread that is running, copies its registers and the top
+// of its stack, and lets it go on. A sample weighs as much as the CPU time that the thread has used
+// since its last one, so a thread that had to share a core does not count for more.
+
+#include "tracer.h"
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+
+// A stop costs a thread far more than a perf event does, so there are fewer.
+enum { INTERVAL_NS = 2000000, MAPPINGS_INTERVAL_NS = 20000000 };
+// Looking at a thread takes some microseconds, so with very many the interval grows.
+enum { NS_PER_THREAD = 50000 };
+enum { SYSCALL_STOP = SIGTRAP | 0x80 };
+
+typedef struct Thread {
+  struct Thread *next;
+  pid_t tid, pid;
+  bool is_interrupted;
+  uint64_t counted_ns; // The CPU time that its samples account for.
+  Transfer transfer;
+  Mappings mappings; // Only a process's first thread has them.
+} Thread;
+
+static Thread *threads;
+
+// The text that follows a label in /proc's `status`. It is empty if the thread has gone.
+static const char *status_field(pid_t tid, const char *label) {
+  static char status[8192];
+  char *found = read_proc(tid, "status", status, sizeof status) ? strstr(status, label) : NULL;
+  return found ? found + strlen(label) : "";
+}
+
+static Thread **link_to(pid_t tid) {
+  Thread **link = &threads;
+  while (*link && (*link)->tid != tid)
+    link = &(*link)->next;
+  return link;
+}
+
+// A new thread's first stop may come before its parent's report of it, so any stop adds one.
+static Thread *thread_for(pid_t tid) {
+  Thread **link = link_to(tid);
+  if (!*link) {
+    pid_t pid = atoi(status_field(tid, "\nTgid:"));
+    if (!(*link = malloc(sizeof **link)))
+      fail("follow a new thread");
+    **link = (Thread){.tid = tid, .pid = pid ? pid : tid};
+  }
+  return *link;
+}
+
+static void forget_thread(pid_t tid) {
+  Thread **link = link_to(tid), *thread = *link;
+  if (thread) {
+    *link = thread->next;
+    forget_mappings(&thread->mappings);
+    free(thread);
+  }
+}
+
+static void resume(Thread *thread, int signal) {
+  bool is_transferring = thread->transfer.stage != NO_TRANSFER;
+  ptrace(is_transferring ? PTRACE_SYSCALL : PTRACE_CONT, thread->tid, 0, (long)signal);
+}
+
+// The CPU time that a thread has used since the last call.
+static uint64_t take_cpu_time(Thread *thread) {
+  char text[96];
+  uint64_t used = read_proc(thread->tid, "schedstat", text, sizeof text) ? atoll(text) : 0;
+  if (!used) // Some kernels keep no such statistics.
+    return INTERVAL_NS;
+  uint64_t before = thread->counted_ns;
+  thread->counted_ns = used;
+  return used > before ? used - before : 0;
+}
+
+static void copy_state(Sample *sample, pid_t tid, const Registers *registers) {
+#ifdef __x86_64__
+  sample->ip = sample->user_ip = registers->rip;
+  sample->abi = PERF_SAMPLE_REGS_ABI_64;
+  sample->user_sp = registers->rsp;
+  sample->user_bp = registers->rbp;
+  struct iovec to = {sample->stack, STACK_BYTES}, from = {(void *)registers->rsp, STACK_BYTES};
+  ssize_t copied = process_vm_readv(tid, &to, 1, &from, 1, 0);
+  sample->stack_size = STACK_BYTES;
+  sample->stack_filled = copied > 0 ? copied : 0;
+#else
+  sample->ip = registers->pc;
+#endif
+}
+
+// Does no more while the thread is stopped than it has to.
+static void sample_and_resume(Thread *thread, const Registers *registers) {
+  int mode = is_in_system_call(registers) ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
+  Sample sample = {{PERF_RECORD_SAMPLE, mode, sizeof sample}, .pid = thread->pid, thread->tid};
+  copy_state(&sample, thread->tid, registers);
+  Mappings *mappings = &thread_for(thread->pid)->mappings;
+  if (!is_mapped(mappings, sample.ip))
+    update_mappings(mappings, thread->pid, thread->tid);
+  resume(thread, 0);
+  // A caller may be in a new library, or one library may have taken another's place.
+  if (now() - mappings->read_at > MAPPINGS_INTERVAL_NS)
+    update_mappings(mappings, thread->pid, thread->tid);
+  sample.time = now();
+  sample.period = take_cpu_time(thread);
+  Sample *place = sample.period ? place_for_sample() : NULL;
+  if (place)
+    *place = sample;
+}
+
+static void handle_interruption(Thread *thread, bool was_asked_for) {
+  Registers registers;
+  if (thread->transfer.stage != NO_TRANSFER || !read_registers(thread->tid, &registers))
+    return resume(thread, 0);
+  undo_interruption(thread->tid, registers, &thread->transfer);
+  if (was_asked_for && !was_waiting(&registers))
+    sample_and_resume(thread, &registers);
+  else
+    resume(thread, 0);
+}
+
+static bool has_handler(pid_t tid, int signal) {
+  return strtoull(status_field(tid, "\nSigCgt:"), NULL, 16) >> (signal - 1) & 1;
+}
+
+// A signal that the program ignores wakes it only because it is traced.
+static void pass_signal_on(Thread *thread, int signal) {
+  Registers registers;
+  abandon_transfer(thread->tid, &thread->transfer);
+  if (read_registers(thread->tid, &registers) && is_in_system_call(&registers)) {
+    Transfer *transfer = has_handler(thread->tid, signal) ? NULL : &thread->transfer;
+    undo_interruption(thread->tid, registers, transfer);
+  }
+  resume(thread, signal);
+}
+
+// Whichever thread calls exec takes over the number of the process.
+static void handle_exec(Thread *thread) {
+  unsigned long former = thread->tid;
+  ptrace(PTRACE_GETEVENTMSG, thread->tid, 0, &former);
+  if ((pid_t)former != thread->tid) {
+    thread->counted_ns = thread_for(former)->counted_ns;
+    forget_thread(former);
+  }
+  thread->transfer.stage = NO_TRANSFER;
+  forget_mappings(&thread->mappings);
+  resume(thread, 0);
+}
+
+static void handle_stop(Thread *thread, int status) {
+  int signal = WSTOPSIG(status), event = status >> 16;
+  bool was_asked_for = thread->is_interrupted;
+  thread->is_interrupted = false; // Any stop takes the place of the one that we asked for.
+  if (event == PTRACE_EVENT_STOP && signal == SIGTRAP) {
+    handle_interruption(thread, was_asked_for);
+  } else if (event == PTRACE_EVENT_STOP) { // Job control has stopped it, until SIGCONT.
+    ptrace(PTRACE_LISTEN, thread->tid, 0, 0);
+  } else if (event == PTRACE_EVENT_EXEC) {
+    handle_exec(thread);
+  } else if (event) {
+    resume(thread, 0);
+  } else if (signal == SYSCALL_STOP) {
+    advance_transfer(thread->tid, &thread->transfer);
+    resume(thread, 0);
+  } else {
+    pass_signal_on(thread, signal);
+  }
+}
+
+// Handles every thread that has stopped or ended. True means that the shell has ended.
+static bool handle_reports(pid_t shell, int *status) {
+  for (pid_t tid; (tid = waitpid(-1, status, WNOHANG | __WALL)) > 0;) {
+    if (WIFSTOPPED(*status))
+      handle_stop(thread_for(tid), *status);
+    else if (tid == shell)
+      return true;
+    else
+      forget_thread(tid);
+  }
+  return false;
+}
+
+static bool is_running(pid_t tid) {
+  char stat[128];
+  pid_t parent;
+  return read_proc(tid, "stat", stat, sizeof stat) && state_of(stat, &parent) == 'R';
+}
+
+// Interrupts the running threads, and says when to do so again.
+static uint64_t interrupt_threads(void) {
+  uint64_t count = 0;
+  for (Thread *thread = threads; thread; thread = thread->next, count++)
+    if (!thread->is_interrupted && thread->transfer.stage == NO_TRANSFER && is_running(thread->tid))
+      thread->is_interrupted = ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0) == 0;
+  uint64_t interval = count * NS_PER_THREAD > INTERVAL_NS ? count * NS_PER_THREAD : INTERVAL_NS;
+  return now() + interval * (0.5 + drand48());
+}
+
+bool attach_tracer(pid_t shell) {
+  long options = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
+                 PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL;
+  return ptrace(PTRACE_SEIZE, shell, 0, options) == 0;
+}
+
+int sample_by_tracing(pid_t shell, int signals) {
+  struct pollfd watched = {signals, POLLIN};
+  int status;
+  for (uint64_t due = now(); !handle_reports(shell, &status);) {
+    if (now() >= due)
+      due = interrupt_threads();
+    uint64_t time = now(), pause = due > time ? due - time : 0;
+    if (ppoll(&watched, 1, &(struct timespec){pause / 1000000000, pause % 1000000000}, NULL) > 0)
+      take_signals(signals);
+  }
+  return status;
+}
