@@ -1,5 +1,6 @@
 """`llearn study`."""
 
+import textwrap
 from pathlib import Path
 from typing import Literal
 
@@ -9,12 +10,16 @@ from llearn.cli.policy.tuning import Link
 lazy from llearn import workflows
 lazy from llearn.blocks import find_model
 
+_FUNCTIONS_SHOWN, _ADVICE_SHOWN, _MOST_NAME_CHARACTERS = 5, 3, 70
+
 
 def study(
     path: Path,
     /,
     *,
     output: Output,
+    run: str | None = None,
+    profile: Path | None = None,
     cpu: Cpu = None,
     tune: Literal["size", "speed"] | None = None,
     link: Link = None,
@@ -29,6 +34,10 @@ def study(
         A folder, a source file or a compile_commands.json.
     output
         The folder to write. An earlier study there is brought up to date.
+    run
+        A shell command that runs your program. It is sampled, to show where the time goes.
+    profile
+        A file from `perf record`, in place of --run.
     tune
         Also search for a policy, and report what it saves.
     """
@@ -36,15 +45,41 @@ def study(
     model = find_model(cpu, toolchain)
     with jobs_with_progress(compiling.jobs) as jobs:
         summary = workflows.study(
-            project, output, toolchain, jobs, model=model, tune=tune, link=link
+            project,
+            output,
+            toolchain,
+            jobs,
+            model=model,
+            tune=tune,
+            link=link,
+            run=run,
+            profile=profile,
         )
     out.note(*summary.notes)
     out.note_failures(summary.failures, output / "failures.parquet")
     if as_json:
         out.say_json(summary)
     else:
+        _say_hot_spots(summary)
         _say_contents(summary)
     return 0 if summary.succeeded(wanted_policy=tune is not None) else 1
+
+
+def _say_hot_spots(summary: workflows.StudySummary) -> None:
+    if summary.ranking == "guess" and summary.cpu:
+        out.note("Nothing was run, so the report's ranking is a guess. Add --run 'COMMAND'.")
+    functions = summary.hot_spots.functions[:_FUNCTIONS_SHOWN]
+    if functions:
+        rows = [(f"{f.share:.1%}", f.name[:_MOST_NAME_CHARACTERS], f.where) for f in functions]
+        out.say_table(rows, "><<")
+        out.say()
+    for advice in summary.hot_spots.advice[:_ADVICE_SHOWN]:
+        out.say(f"{advice.where}: {advice.title}")
+        text = f"{advice.reason} {advice.change}"
+        if forecast := advice.forecast:
+            text += f" Predicted {forecast.condition}: {forecast.speedup:.1f} times as fast."
+        out.say(textwrap.fill(text, 100, initial_indent="    ", subsequent_indent="    "))
+        out.say()
 
 
 def _say_contents(summary: workflows.StudySummary) -> None:
@@ -52,11 +87,17 @@ def _say_contents(summary: workflows.StudySummary) -> None:
     files = out.counted(summary.modules, "file")
     blocks = out.counted(summary.blocks, "block")
     functions = out.counted(summary.functions, "function")
+    if summary.flash is not None:
+        functions += f"; {summary.flash:,} bytes of flash and {summary.ram:,} of RAM in all"
     decisions = out.counted(summary.decisions, "decision")
     logs = out.counted(summary.traces, "log")
     rows = [
         (f"{folder}/corpus/", f"pairs for {sum(summary.pairs.values()):,} of {files}"),
-        (f"{folder}/blocks.parquet", f"{blocks} in {functions}, costed for {summary.cpu}"),
+        (f"{folder}/functions.parquet", functions),
+        (
+            f"{folder}/blocks.parquet",
+            f"{blocks}, costed for {summary.cpu}" if summary.cpu else "empty",
+        ),
         (f"{folder}/traces/", f"{decisions} in {logs}"),
     ]
     if tuned := summary.tuned:

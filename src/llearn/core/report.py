@@ -93,6 +93,7 @@ def write_page(path: Path, package: str, template: str, **values: object) -> Non
         "change": lambda saving: f"{0 - saving:+.1%}",
         "log": math.log,
         "wrappable": _wrappable,
+        "prose": _prose,
     }
     page = environment.get_template(template).render(version=__version__, **values)
     write_atomically(path, harmless(printable(page)).encode())
@@ -101,6 +102,12 @@ def write_page(path: Path, package: str, template: str, **values: object) -> Non
 def _wrappable(name: str) -> Markup:
     """Let a browser break a long path or C++ name after its punctuation."""
     return Markup("<wbr>").join(re.split(r"(?<=[/<(,])|(?<=::)", name))
+
+
+def _prose(text: str) -> Markup:
+    """Escape a sentence, and set what it has between backticks as code."""
+    pieces = enumerate(text.split("`"))
+    return Markup().join(Markup("<code>%s</code>") % p if n % 2 else p for n, p in pieces)
 
 
 def _percent(share: float) -> str:

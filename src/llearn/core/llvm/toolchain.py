@@ -13,7 +13,7 @@ from pathlib import Path
 from llearn.core.errors import UserError
 from llearn.core.process.confine import installed_parts
 from llearn.core.process.run import Argument, run
-from llearn.core.store.files import data_home
+from llearn.core.store.files import data_home, printable
 
 LLVM_MAJOR = 22
 HOW_TO_GET_LLVM = (
@@ -75,9 +75,11 @@ class Toolchain:
         """Whether LLVM was built with C++ RTTI. A plugin must be built the same way."""
         return self.ask("llvm-config", "--has-rtti").strip() == "YES"
 
-    def demangle(self, symbols: list[str]) -> dict[str, str]:
-        """Map symbols to the names that they have in the source."""
-        names = self.ask("llvm-cxxfilt", stdin="".join(f"{symbol}\n" for symbol in symbols))
+    def demangle(self, symbols: list[str], *, parameters: bool = True) -> dict[str, str]:
+        """Map symbols, or lines of text that hold some, to how the source spells them."""
+        options = () if parameters else ("--no-params",)
+        lines = "".join(f"{symbol.replace('\n', ' ')}\n" for symbol in symbols)
+        names = self.ask("llvm-cxxfilt", *options, stdin=printable(lines))
         return dict(zip(symbols, names.split("\n"), strict=False))
 
 

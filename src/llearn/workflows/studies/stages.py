@@ -1,6 +1,5 @@
 """The main job: a codebase in, and its pairs, blocks, traces and report out."""
 
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,7 +7,6 @@ from pathlib import Path
 import pyarrow as pa
 
 from llearn.blocks import Model, Predictor, find_model
-from llearn.blocks.extract.extraction import BLOCK_SCHEMA
 from llearn.blocks.io.tables import write_table
 from llearn.blocks.predict.tables import with_predictions
 from llearn.core import Failure, Jobs, Module, Project, Toolchain, UserError
@@ -26,9 +24,15 @@ from llearn.policy.file import Goal
 from llearn.policy.plugin import load_plugin
 from llearn.policy.search.budget import Budget
 from llearn.policy.tune import TuneSummary, tune_policy
-from llearn.workflows.studies.findings import Findings
+from llearn.workflows.studies.findings import Findings, Ranking
+from llearn.workflows.studies.function_table import FunctionTable
+from llearn.workflows.studies.heat.functions import stem_of
+from llearn.workflows.studies.hot_spots import HotSpots, Run
 from llearn.workflows.studies.machine_code import RESULTS_VERSION, MachineCodeStage, StudiedModule
-from llearn.workflows.studies.report import write_report
+from llearn.workflows.studies.page.report import Report
+from llearn.workflows.studies.shares import BlockShares
+from llearn.workflows.studies.sources import Sources
+from llearn.workflows.studies.timing import Measurement, TimingStage, measure
 
 STUDY_FOLDER = FolderKind("study", 1)
 
@@ -65,12 +69,19 @@ class StudySummary:
     """The number of files that gave a pair at both levels, by language."""
     functions: int
     blocks: int
-    cpu: str
+    cpu: str | None
+    """The model that costed the blocks, if there are any."""
     traces: int
     decisions: int
     failures: list[Failure]
     notes: tuple[str, ...]
     tuned: Tuned | None
+    ranking: Ranking
+    run: Run | None
+    hot_spots: HotSpots
+    flash: int | None
+    ram: int | None
+    """The bytes of the project's objects, if those are ELF files."""
 
     def succeeded(self, *, wanted_policy: bool) -> bool:
         """Whether some file gave a pair and, if a policy was asked for, its tuning was complete."""
@@ -88,69 +99,110 @@ def study(
     model: Model | None = None,
     tune: Goal | None = None,
     link: str | None = None,
+    run: str | None = None,
+    profile: str | Path | None = None,
 ) -> StudySummary:
-    """Write `corpus/`, `blocks.parquet`, `traces/`, `failures.parquet` and `report.html`.
+    """Write `corpus/`, `traces/`, the tables of blocks, functions and failures, and `report.html`.
 
-    In a folder that an earlier study wrote, only what has changed is compiled again. With
-    `tune`, `policy.json` is searched for too, as by `tune_policy`.
+    `run` is a shell command to sample, and `profile` a file from `perf record`. With `tune`,
+    `policy.json` is searched for too, as by `tune_policy`. In a folder that an earlier study wrote,
+    only what has changed is compiled again.
     """
     folder, model = Path(output), model or find_model()
+    recording = Path(profile) if profile else None
     check_outputs(project.files(), folder)
     STUDY_FOLDER.check(folder)
+    if run is not None and recording:
+        raise UserError("--run and --profile both say what to measure.", "Drop one of them.")
+    _check_tuning(project, tune, link)
+    plugin = load_plugin(toolchain)
+    # The run comes first, to have the machine to itself, and so that a bad one costs nothing.
+    measurement = measure(run, recording, toolchain, jobs)
+    with STUDY_FOLDER.claim(folder):
+        page = folder / "report.html"
+        # The report is written last, so that a folder that has one is whole.
+        page.unlink(missing_ok=True)
+        (folder / "traces").mkdir(exist_ok=True)
+        corpus = update_corpus(project, folder / "corpus", toolchain, jobs, dedup=False)
+        paired = _modules_that_compile(project, Corpus(corpus.folder))
+        ledger = Ledger(folder, toolchain, f"{plugin.library.stem} {RESULTS_VERSION}")
+        ledger.keep_only(paired)
+        sources, predictor = Sources(project), Predictor(model)
+        findings, functions = _new_findings(paired, measurement), FunctionTable()
+        shares = BlockShares(measurement.heat if measurement else None, sources, toolchain)
+        modules = _for_llvm(paired, Corpus(corpus.folder))
+        stage = MachineCodeStage(ledger, plugin)
+        with jobs.map(stage, modules, "machine code", len(paired)) as results:
+            tables = _block_tables(results, predictor, findings, functions, shares)
+            findings.blocks = write_table(tables, folder / "blocks.parquet")
+        by_name = {module.name: module for module in paired}
+        timing = TimingStage(by_name, sources, predictor, toolchain, jobs)(findings, measurement)
+        function_count = len(functions)
+        if measurement:
+            functions.add_run(measurement.heat, sources)
+        functions.write(folder / "functions.parquet", toolchain)
+        failures = [*Corpus(corpus.folder).failures(), *findings.failures]
+        tuned = _tune(project, tune, link, folder, toolchain, jobs, failures) if tune else None
+        write_failures(failures, folder / "failures.parquet")
+        used_model = model if findings.blocks else None
+        notes = (*timing.notes, *corpus.notes, *project.level_notes())
+        notes += tuple(used_model.notes()) if used_model else ()
+        Report(
+            project, corpus, findings, function_count, timing, tuned, failures, notes, used_model
+        ).write(page, toolchain)
+    size = findings.size
+    return StudySummary(
+        folder=folder,
+        report=page,
+        modules=len(project.modules),
+        pairs=corpus.pairs,
+        functions=function_count,
+        blocks=findings.blocks,
+        cpu=used_model.cpu if used_model else None,
+        traces=findings.traces,
+        decisions=findings.decisions,
+        failures=failures,
+        notes=notes,
+        tuned=_saving_of(tuned) if tuned else None,
+        ranking=findings.ranking,
+        run=timing.run,
+        hot_spots=timing.hot_spots,
+        flash=size.flash if size.has_sizes else None,
+        ram=size.ram if size.has_sizes else None,
+    )
+
+
+def _check_tuning(project: Project, tune: Goal | None, link: str | None) -> None:
     if link and tune != "size":
         raise UserError("--link is for --tune size.", "Add that, or drop --link.")
     if tune and not project.llvm_modules():
         raise UserError("--tune is for C and C++, and there is none.", "Drop it.")
     if tune:
         modules_for(project, tune)  # This refuses -O0, before any time is spent.
-    plugin = load_plugin(toolchain)
-    with STUDY_FOLDER.claim(folder):
-        report = folder / "report.html"
-        # The report is written last, so that a folder that has one is whole.
-        report.unlink(missing_ok=True)
-        (folder / "traces").mkdir(exist_ok=True)
-        corpus = update_corpus(project, folder / "corpus", toolchain, jobs, dedup=False)
-        paired = _modules_that_compile(project, Corpus(corpus.folder))
-        ledger = Ledger(folder, toolchain, f"{plugin.library.stem} {RESULTS_VERSION}")
-        ledger.keep_only(paired)
-        findings = Findings()
-        stage = MachineCodeStage(ledger, plugin)
-        modules = _for_llvm(paired, Corpus(corpus.folder))
-        with jobs.map(stage, modules, "machine code", len(paired)) as results:
-            write_table(_predicted(results, model, findings), folder / "blocks.parquet")
-        failures = [*Corpus(corpus.folder).failures(), *findings.failures]
-        tuned = None
-        if tune:
-            tuning = tune_policy(
-                project,
-                tune,
-                folder / "policy.json",
-                toolchain,
-                jobs,
-                budget=_BUDGETS.get(tune),
-                link=link,
-            )
-            known = {failure.path for failure in failures}
-            failures += [failure for failure in tuning.failures if failure.path not in known]
-            if tuning.comparison.has_results:
-                tuned = tuning
-        write_failures(failures, folder / "failures.parquet")
-        notes = corpus.notes + project.level_notes()
-        write_report(report, project, corpus, findings, failures, toolchain, model, notes, tuned)
-    return StudySummary(
-        folder,
-        report,
-        len(project.modules),
-        corpus.pairs,
-        findings.functions,
-        findings.blocks,
-        model.cpu,
-        findings.traces,
-        findings.decisions,
-        failures,
-        notes,
-        _saving_of(tuned) if tuned else None,
-    )
+
+
+def _new_findings(modules: list[Module], measurement: Measurement | None) -> Findings:
+    if measurement:
+        ran = (function for function in measurement.heat.functions if function.share)
+        return Findings("measured", {stem_of(function.symbol) for function in ran})
+    return Findings("profile" if any(module.has_profile for module in modules) else "guess")
+
+
+def _tune(
+    project: Project,
+    goal: Goal,
+    link: str | None,
+    folder: Path,
+    toolchain: Toolchain,
+    jobs: Jobs,
+    failures: list[Failure],
+) -> TuneSummary | None:
+    """Search for a policy, and add to `failures` any files that fail only here."""
+    policy, budget = folder / "policy.json", _BUDGETS.get(goal)
+    tuning = tune_policy(project, goal, policy, toolchain, jobs, budget=budget, link=link)
+    known = {failure.path for failure in failures}
+    failures += [failure for failure in tuning.failures if failure.path not in known]
+    return tuning if tuning.comparison.has_results else None
 
 
 def _saving_of(tuning: TuneSummary) -> Tuned:
@@ -178,20 +230,23 @@ def _for_llvm(paired: list[Module], corpus: Corpus) -> Iterator[Module]:
         yield replace(module, language=LLVM_IR, flags=level, repairs=(), text=text, tree=None)
 
 
-def _predicted(
-    results: Iterator[StudiedModule], model: Model, findings: Findings
+def _block_tables(
+    results: Iterator[StudiedModule],
+    predictor: Predictor,
+    findings: Findings,
+    functions: FunctionTable,
+    shares: BlockShares,
 ) -> Iterator[pa.Table]:
     """Predict each module's blocks while later ones compile, and add them to the findings."""
-    waiting: deque[StudiedModule] = deque()
 
-    def blocks() -> Iterator[pa.Table]:
-        for code in results:
-            waiting.append(code)
-            yield code.blocks
-        # With no module at all, the table still gets its columns.
-        yield BLOCK_SCHEMA.empty_table()
+    def predicted(blocks: pa.Table) -> pa.Table:
+        ((table, _),) = with_predictions([blocks], predictor, Jobs(1))
+        return table
 
-    for table, _ in with_predictions(blocks(), Predictor(model), Jobs(1)):
-        if waiting:
-            findings.add(waiting.popleft(), table)
-        yield table
+    for code in results:
+        table = predicted(code.blocks)
+        functions.add(code, findings.add(code, table))
+        yield shares.added_to(table, code)
+    # With no module at all, this still gives the table its columns.
+    rest, rest_shares = shares.rest()
+    yield predicted(rest).append_column("share", rest_shares)

@@ -1,0 +1,74 @@
+"""Advice that changes only how a loop is built."""
+
+from collections.abc import Iterator
+
+from llearn.workflows.studies.advice.evidence import Advice, Evidence, if_faster
+from llearn.workflows.studies.advice.trials import Trial
+
+# Unoptimised code keeps every variable in its frame, and needs only a few registers.
+_LEAST_STACK_SHARE, _MOST_REGISTERS = 0.3, 11
+
+
+def is_unoptimised(evidence: Evidence) -> bool:
+    """Whether a loop looks as it does at -O0."""
+    loop = evidence.loop
+    if evidence.recipe and evidence.recipe.level == "-O0":
+        return True
+    slots = [access for access in evidence.accesses if access.is_on_stack]
+    used = {register for step in loop.steps for register in step.reads | step.writes}
+    return (
+        loop.code.has_frame_pointer
+        and any(access.step.stores for access in slots)
+        and len(slots) >= _LEAST_STACK_SHARE * len(evidence.steps)
+        and len(used) <= _MOST_REGISTERS
+    )
+
+
+def unoptimised(evidence: Evidence) -> Advice:
+    return Advice(
+        "level",
+        "The program was built without optimisation",
+        "Its hot loop keeps every variable on the stack, as at `-O0`.",
+        "Build it with `-O2 -g`, and measure again. In CMake that is `RelWithDebInfo`.",
+        evidence.loop.share,
+        is_for_the_whole_build=True,
+    )
+
+
+def better_flags(evidence: Evidence) -> Iterator[Advice]:
+    """Flags with which the compiler makes a clearly faster loop."""
+    if forecast := if_faster(evidence.after_trial(Trial.NO_ERRNO)):
+        yield Advice(
+            "errno",
+            "A square root has to set `errno`",
+            "So each one is checked, and the loop stays scalar.",
+            "If nothing reads `errno` after it, build with `-fno-math-errno`.",
+            evidence.path_share * forecast.saving,
+            forecast,
+            evidence.remarks_named("CantVectorizeLibcall"),
+            certainty=0.6,
+        )
+    if forecast := if_faster(evidence.after_trial(Trial.LEVEL_3)):
+        is_vector = evidence.outcomes[Trial.LEVEL_3].is_vector
+        yield Advice(
+            "level",
+            f"GCC {'vectorises' if is_vector else 'improves'} the loop at `-O3`",
+            "At `-O2` it hardly vectorises or unrolls.",
+            "Build this file with `-O3`.",
+            evidence.path_share * forecast.saving,
+            forecast,
+            evidence.remarks_named("Vectorized"),
+            certainty=0.5,
+        )
+    if forecast := if_faster(evidence.after_trial(Trial.HOST)):
+        cpu = evidence.predictor.model.llvm_cpu
+        yield Advice(
+            "cpu",
+            f"The loop does not use all that {cpu} has",
+            "It is built for an older CPU.",
+            f"Build this file with `-march={cpu}`, if it need not run on older ones. Fused "
+            "multiply-adds may change rounding.",
+            evidence.path_share * forecast.saving,
+            forecast,
+            certainty=0.4,
+        )

@@ -1,0 +1,141 @@
+"""Try a remedy on a hot loop's module, and predict the loop that the compiler then makes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+
+from llearn.blocks import Model, Predictor
+from llearn.blocks.anatomy.function import HotPath
+from llearn.blocks.anatomy.steps import cycles_of
+from llearn.blocks.model.catalog import host_cpu
+from llearn.core import Toolchain
+from llearn.workflows.studies.advice.rebuilds import Rebuilder, Rebuilt
+from llearn.workflows.studies.advice.twins import Recipe
+from llearn.workflows.studies.heat.functions import HotFunction, all_sites, look_up_places, stem_of
+from llearn.workflows.studies.heat.loops import HotLoop, loop_source
+
+_MOST_VERSIONS = 24
+
+
+class Trial(Enum):
+    """A way to compile a module."""
+
+    REMARKS = auto()
+    """By clang, as it is."""
+    NO_ALIASING = auto()
+    HOST = auto()
+    LEVEL_3 = auto()
+    FAST_MATH = auto()
+    NO_ERRNO = auto()
+
+    def flags(self, recipe: Recipe, model: Model) -> tuple[str, ...]:
+        """Its level and its further flags. GCC hardly vectorises below -O3."""
+        vectorising = "-O3" if recipe.module.own else recipe.level
+        cpu = "native" if model.llvm_cpu == host_cpu() else model.llvm_cpu
+        return {
+            Trial.HOST: (recipe.level, f"-march={cpu}"),
+            Trial.LEVEL_3: ("-O3",),
+            Trial.FAST_MATH: (vectorising, "-ffast-math"),
+            Trial.NO_ERRNO: (vectorising, "-fno-math-errno"),
+        }.get(self, (recipe.level,))
+
+    def build(self, recipe: Recipe, model: Model, rebuilder: Rebuilder) -> Rebuilt | None:
+        if self == Trial.REMARKS:
+            return rebuilder.with_remarks(recipe.module)
+        if self == Trial.NO_ALIASING:
+            return rebuilder.without_aliasing(recipe.module)
+        return rebuilder.with_flags(recipe.module, self.flags(recipe, model))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The loop that a trial gave."""
+
+    cycles: float
+    """For the work that one iteration of the program's loop does."""
+    is_vector: bool
+
+
+def trials_for(loop: HotLoop, recipe: Recipe) -> Iterator[Trial]:
+    """The trials that could tell something about a loop. Each costs a compile."""
+    yield Trial.REMARKS
+    if loop.path is None or not loop.loop.is_innermost or recipe.level == "-O0":
+        return
+    steps = loop.path.steps
+    if any(step.mnemonic.startswith("sqrts") for step in steps):
+        yield Trial.NO_ERRNO
+    if any(step.is_call for step in steps):
+        return
+    yield Trial.HOST
+    if any(step.stores for step in steps):
+        yield Trial.NO_ALIASING
+    if any(step.is_vector for step in steps):
+        return
+    if recipe.module.own and recipe.level != "-O3":
+        yield Trial.LEVEL_3
+    if any(step.mnemonic.endswith(("ss", "sd")) and not step.is_move for step in steps):
+        yield Trial.FAST_MATH
+
+
+def outcome_of(
+    loop: HotLoop, rebuilt: Rebuilt, predictor: Predictor, toolchain: Toolchain
+) -> Outcome | None:
+    """Find a loop in another build. Of its versions there, the one that does most work counts."""
+    if loop.path is None:
+        return None
+    best: tuple[float, float, bool] | None = None
+    for path in _counterparts(loop, rebuilt, toolchain):
+        ratio = loop.path.dataflow.work_ratio(path.dataflow)
+        if ratio and (cycles := cycles_of(path.steps, predictor)):
+            # Of versions that do as much, the slower is the one that can be promised.
+            candidate = ratio, cycles / ratio, any(step.is_vector for step in path.steps)
+            best = max(best or candidate, candidate)
+    return Outcome(*best[1:]) if best else None
+
+
+def _counterparts(loop: HotLoop, rebuilt: Rebuilt, toolchain: Toolchain) -> list[HotPath]:
+    """In each loop with the same place, the path that is most like the hot one."""
+    if loop.source is None or loop.path is None:
+        return []
+    hot_lines = {_line_of(loop.function, step.address) for step in loop.path.steps}
+    wanted = Path(loop.source.place.file).name, loop.source.place.line
+    paths: list[HotPath] = []
+    for function in _hosts(loop, rebuilt):
+        look_up_places(all_sites([function]), toolchain)
+        code = function.code
+        if code is None:
+            continue
+        calls = {step.address for step in code.steps(range(len(code.nodes))) if step.is_call}
+
+        def likeness(
+            address: int, function: HotFunction = function, calls: set[int] = calls
+        ) -> float:
+            if address in calls:
+                return -100
+            return 1 if _line_of(function, address) in hot_lines else -1
+
+        for other in code.loops:
+            source = loop_source(code, other, function.places) if other.is_innermost else None
+            if source and (Path(source.place.file).name, source.place.line) == wanted:
+                paths += filter(None, [code.hot_path(other, likeness)])
+    return paths[:_MOST_VERSIONS]
+
+
+def _hosts(loop: HotLoop, rebuilt: Rebuilt) -> list[HotFunction]:
+    """The functions that may hold a loop, which this build may not have inlined as far."""
+    stem = stem_of(loop.function.symbol)
+    names = (
+        {place.function.partition("<")[0] for place in loop.source.stack} if loop.source else set()
+    )
+    return [
+        function
+        for function in rebuilt.functions
+        if stem_of(function.symbol) in (stem, *names)
+        or any(f"{len(name)}{name}" in function.symbol for name in names)
+    ]
+
+
+def _line_of(function: HotFunction, address: int) -> tuple[str, int] | None:
+    stack = function.places.get(address)
+    return (Path(stack[-1].file).name, stack[-1].line) if stack else None

@@ -1,0 +1,142 @@
+"""Turn a recording's samples into the heat of functions."""
+
+import functools
+import re
+
+import iced_x86 as iced
+
+from llearn.blocks.extract.functions import LINE_BYTES, Binary
+from llearn.blocks.extract.linking import imported_names
+from llearn.blocks.extract.routine import Routine
+from llearn.blocks.loops.graph import CALLS
+from llearn.core import UserError
+from llearn.core.llvm.elf import ElfFile
+from llearn.core.sampling.images import Image, ImageFunction
+from llearn.core.sampling.recording import Frame, Recording
+from llearn.workflows.studies.heat.functions import Heat, HotFunction, Site
+
+_SYSTEM_LIBRARY = re.compile(
+    r"(/usr)?/lib(32|64)?/.*\.so[.\d]*|.*/lib(c|m|stdc\+\+|gcc_s)\.so[.\d]*"
+)
+_LARGEST_FUNCTION_BYTES = 1 << 20
+
+
+def measured_heat(recording: Recording) -> Heat:
+    """Group samples by function. Raise `UserError` if most are in code that has no symbols."""
+    programs = {path: _Program(path, image) for path, image in recording.images.items()}
+    unreadable: dict[str, HotFunction] = {}
+
+    @functools.cache
+    def site(frame: Frame, is_caller: bool) -> Site:
+        if frame.image not in programs:
+            name = frame.image.rpartition("/")[2]
+            function = HotFunction(name, name, 0, 0, is_library=True)
+            return Site(unreadable.setdefault(frame.image, function), 0)
+        address = frame.address - 1 if is_caller else frame.address
+        return Site(programs[frame.image].function_at(address), address)
+
+    stacks: dict[tuple[Site, ...], float] = {}
+    for frames, share in recording.stacks.items():
+        stack = tuple(site(frame, depth > 0) for depth, frame in enumerate(frames))
+        stacks[stack] = stacks.get(stack, 0) + share
+        leaf = stack[0].function
+        leaf.heat[stack[0].address] += share
+        if leaf.is_library and (own := _first_own(stack)):
+            leaf.callers[own] += share
+    _check_symbols(stacks, programs)
+    functions = dict.fromkeys(site.function for stack in stacks for site in stack)
+    return Heat(sorted(functions, key=lambda f: (-f.share, f.symbol)), stacks)
+
+
+def _first_own(stack: tuple[Site, ...]) -> Site | None:
+    return next((site for site in stack if not site.function.is_library), None)
+
+
+def _check_symbols(stacks: dict[tuple[Site, ...], float], programs: dict[str, _Program]) -> None:
+    for path, program in programs.items():
+        sites = ((_first_own(stack), share) for stack, share in stacks.items())
+        unnamed = (
+            sum(share for site, share in sites if site and site.function in program.unnamed)
+            if program.unnamed
+            else 0
+        )
+        if unnamed > 0.5:
+            raise UserError(
+                f"{path} has no symbols for the code that takes {unnamed:.0%} of the time.",
+                "Build it with -g, and neither link it with -s nor strip it.",
+            )
+
+
+class _Program:
+    """One file that ran, with those of its functions that the samples show."""
+
+    def __init__(self, path: str, image: Image) -> None:
+        self.unnamed: set[HotFunction] = set()
+        self._image = image
+        self._is_library = bool(_SYSTEM_LIBRARY.fullmatch(path))
+        self._functions: dict[int, HotFunction] = {}
+
+    def function_at(self, address: int) -> HotFunction:
+        image, found = self._image, self._image.function_at(address)
+        if found.start not in self._functions:
+            can_decode = image.is_x86_64 and 0 < found.size <= _LARGEST_FUNCTION_BYTES
+            function = self._functions[found.start] = HotFunction(
+                found.symbol,
+                image.name,
+                found.start,
+                found.size,
+                self._is_library or found.symbol.endswith("@plt"),
+                found.source,
+                functools.partial(self._routine_of, found) if can_decode else None,
+                image.debug_path if image.has_lines and not self._is_library else None,
+                self._gcc_version,
+            )
+            if not found.is_named:
+                self.unnamed.add(function)
+        return self._functions[found.start]
+
+    def _routine_of(self, function: ImageFunction) -> Routine:
+        code = self._image.code(function.start, function.size)
+        names = {function.start: function.symbol}
+        for instruction in iced.Decoder(64, code, ip=function.start):
+            if instruction.flow_control in CALLS:
+                is_indirect = instruction.is_ip_rel_memory_operand
+                target = (
+                    instruction.ip_rel_memory_address
+                    if is_indirect
+                    else instruction.near_branch_target
+                )
+                if name := self._name_at(target):
+                    names[target] = name
+        return Routine(
+            function.start,
+            code,
+            Binary(names=names),
+            self._image.name,
+            functions={function.start: function.symbol},
+            line_offsets={function.start: function.start % LINE_BYTES},
+        )
+
+    def _name_at(self, address: int) -> str | None:
+        if address in self._imports or not address:
+            return self._imports.get(address)
+        function = self._image.function_at(address)
+        return function.symbol if function.is_named and function.start == address else None
+
+    @functools.cached_property
+    def _file(self) -> ElfFile:
+        return ElfFile(self._image.path.read_bytes())
+
+    @functools.cached_property
+    def _imports(self) -> dict[int, str]:
+        return imported_names(self._file)
+
+    @functools.cached_property
+    def _gcc_version(self) -> str | None:
+        """Start files leave GCC's name in every program, so it counts only if it is alone."""
+        sections = (section for section in self._file.sections if section.name == ".comment")
+        comments = b"".join(map(self._file.contents, sections))
+        versions = re.findall(rb"GCC: \(.*?\) ([\d.]+)", comments)
+        if not versions or re.search(rb"clang|rustc|flang|ldc", comments):
+            return None
+        return str(versions[-1].decode())

@@ -1,0 +1,223 @@
+"""Lay out a hot loop for the page: its source, its calls and its assembly, each with heat."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from llearn.blocks.anatomy.steps import Step
+from llearn.blocks.loops.graph import jump_target
+from llearn.blocks.predict.explanation import Explanation
+from llearn.workflows.studies.advice.diagnosis import Diagnosis
+from llearn.workflows.studies.advice.evidence import Evidence
+from llearn.workflows.studies.advice.remarks import OVERLAP_CHECK
+from llearn.workflows.studies.heat.loops import HotLoop, inlined_shares
+from llearn.workflows.studies.hot_spots import Describer, LoopShare
+from llearn.workflows.studies.sources import SourceLine, listing
+
+_MOST_LINES, _MOST_INSTRUCTIONS, _CONTEXT = 60, 150, 2
+_MOST_INLINED_LISTINGS, _MOST_ROWS, _MOST_REMARKS = 3, 12, 12
+_LEAST_PART = 0.02
+"""What takes less of a loop's time than this is not listed on its own."""
+
+
+class Listing(NamedTuple):
+    """Lines of one function. Their shares are of the loop's time."""
+
+    function: str
+    file: str
+    lines: list[SourceLine]
+
+
+class AssemblyLine(NamedTuple):
+    """An instruction, with its share of the loop's time."""
+
+    offset: int
+    text: str
+    share: float
+    line: int | None
+    is_on_path: bool
+    is_critical: bool
+    follows_a_gap: bool
+
+
+class Part(NamedTuple):
+    """A call in a loop, inlined or not, with its share of the loop's time."""
+
+    name: str
+    where: str
+    share: float
+    depth: int
+    is_inlined: bool
+
+
+@dataclass(frozen=True)
+class LoopSection:
+    """All that the page shows of one loop."""
+
+    summary: LoopShare
+    inline_stack: list[tuple[str, str]]
+    """Each function that the loop is inlined through, outermost first, with the place in it."""
+    listings: list[Listing]
+    parts: list[Part]
+    assembly: list[AssemblyLine]
+    explanation: Explanation | None
+    remarks: list[tuple[str, str, str]]
+    """The place, the pass and the message of each."""
+    notes: list[str]
+
+
+def loop_section(diagnosis: Diagnosis, summary: LoopShare, describer: Describer) -> LoopSection:
+    """Lay out one loop."""
+    evidence = diagnosis.evidence
+    loop, remarks = evidence.loop, evidence.remarks
+    heat_of_line = _line_shares(loop, len(loop.source.stack) - 1) if loop.source else {}
+    remarks = sorted(remarks, key=lambda r: -heat_of_line.get(r.line or 0, 0))[:_MOST_REMARKS]
+    messages = describer.toolchain.demangle([r.message for r in remarks], parameters=False)
+    stack = loop.source.stack if loop.source else ()
+    return LoopSection(
+        summary,
+        [(place.function, describer.place(place)) for place in stack],
+        list(_listings(loop, describer)),
+        _parts(loop, describer),
+        _assembly(evidence),
+        evidence.explanation,
+        [
+            (f"{describer.sources.shown(r.file or '')}:{r.line}", r.pass_name, messages[r.message])
+            for r in remarks
+        ],
+        list(_notes(evidence)),
+    )
+
+
+def _time_of(loop: HotLoop) -> float:
+    """The share of the version that is shown."""
+    return sum(loop.heat_with_calls(step.address) for step in loop.steps) or 1
+
+
+def _line_shares(loop: HotLoop, depth: int) -> dict[int, float]:
+    shares: dict[int, float] = defaultdict(float)
+    total = _time_of(loop)
+    for step in loop.steps:
+        stack = loop.function.places.get(step.address, ())[depth:]
+        if loop.source and stack and stack[0][:2] == loop.source.place[:2]:
+            shares[stack[0].line] += loop.heat_with_calls(step.address) / total
+    return shares
+
+
+def _listings(loop: HotLoop, describer: Describer) -> Iterator[Listing]:
+    """The loop's own lines, and then those of the hottest functions that are inlined into it."""
+    if loop.source is None:
+        return
+    stack, first, last = loop.source
+    total = _time_of(loop)
+    inlined: dict[tuple[str, str], dict[int, float]] = defaultdict(lambda: defaultdict(float))
+    for step in loop.steps:
+        for place in loop.function.places.get(step.address, ())[len(stack) :]:
+            if place.line:
+                inlined[place[:2]][place.line] += loop.heat_with_calls(step.address) / total
+    shares = _line_shares(loop, len(stack) - 1)
+    shown = [(stack[-1][:2], shares, range(min(first, stack[-1].line - 1), last + 2))]
+    # A loop in a library's header, such as std::accumulate, is shown by the line that calls it.
+    own = [place for place in stack if describer.sources.find(place.file)]
+    if own and own[-1] != stack[-1]:
+        line = own[-1].line
+        shown = [(own[-1][:2], {line: 1}, range(line - _CONTEXT, line + _CONTEXT + 1))]
+    hottest = sorted(inlined.items(), key=lambda item: -sum(item[1].values()))
+    hottest = [item for item in hottest if describer.sources.find(item[0][1])]
+    for key, lines in hottest[:_MOST_INLINED_LISTINGS]:
+        if sum(lines.values()) >= 5 * _LEAST_PART:
+            shown.append((key, lines, range(min(lines) - 1, max(lines) + 2)))
+    for (function, path), lines, numbers in shown:
+        if file := describer.sources.find(path):
+            kept = _around_the_hottest(list(numbers), lines, _MOST_LINES)
+            yield Listing(function, file.path, listing(file, kept, lines))
+
+
+def _around_the_hottest(keys: list[int], shares: dict[int, float], most: int) -> list[int]:
+    """All the keys or, if they are too many, the hottest with their neighbours, in order."""
+    if len(keys) <= most:
+        return keys
+    kept: set[int] = set()
+    for index in sorted(range(len(keys)), key=lambda index: -shares.get(keys[index], 0)):
+        if len(kept) >= most or not shares.get(keys[index]):
+            break
+        kept.update(keys[max(0, index - _CONTEXT) : index + _CONTEXT + 1])
+    return sorted(kept)
+
+
+def _parts(loop: HotLoop, describer: Describer) -> list[Part]:
+    total = _time_of(loop)
+    parts = [
+        Part(stack[-1].function, describer.place(stack[-1]), share / total, len(stack) - 1, True)
+        for stack, share in inlined_shares(loop)
+        if share >= _LEAST_PART * total
+    ]
+    calls: dict[tuple[str, str], float] = defaultdict(float)
+    for step in loop.steps:
+        where = describer.where(loop.function.places.get(step.address, ()), loop.function)
+        for callee, share in call.callees.items() if (call := loop.call_of(step)) else ():
+            calls[step.callee or callee.symbol, where] += share / total
+    hottest = sorted(calls.items(), key=lambda item: -item[1])[:_MOST_ROWS]
+    names = describer.toolchain.demangle([name for (name, _), _ in hottest], parameters=False)
+    return parts[:_MOST_ROWS] + [
+        Part(names[name], where, share, 0, False)
+        for (name, where), share in hottest
+        if share >= _LEAST_PART
+    ]
+
+
+def _assembly(evidence: Evidence) -> list[AssemblyLine]:
+    loop, explanation = evidence.loop, evidence.explanation
+    total = _time_of(loop)
+    shares = {step.address: loop.heat_with_calls(step.address) / total for step in loop.steps}
+    on_path = {step.address for step in evidence.steps}
+    rows = zip(evidence.steps, explanation.instructions, strict=True) if explanation else ()
+    critical = {step.address for step, instruction in rows if instruction.critical}
+    kept = set(_around_the_hottest(list(shares), shares, _MOST_INSTRUCTIONS))
+    steps = [step for step in loop.steps if step.address in kept]
+    depth = len(loop.source.stack) - 1 if loop.source else 0
+    return [
+        AssemblyLine(
+            step.address - loop.function.start,
+            _text_of(step, loop),
+            shares[step.address],
+            next((p.line for p in loop.function.places.get(step.address, ())[depth:]), None),
+            not on_path or step.address in on_path,
+            step.address in critical,
+            before is not None and before.address + len(before.code) != step.address,
+        )
+        for before, step in itertools.pairwise([None, *steps])
+        if step
+    ]
+
+
+def _text_of(step: Step, loop: HotLoop) -> str:
+    """A jump within the function names its target's offset, as the margin does."""
+    target, function = jump_target(step.instruction), loop.function
+    if target is None or not function.start <= target < function.start + function.size:
+        return step.text
+    return f"{step.text.partition(' ')[0]} +{target - function.start}"
+
+
+def _notes(evidence: Evidence) -> Iterator[str]:
+    loop = evidence.loop
+    if not evidence.is_measured and evidence.remarks_named(OVERLAP_CHECK):
+        yield (
+            "LLVM also made a vector version, which runs if the arrays do not overlap. A "
+            "compiler's profile cannot say whether they do, so this is the scalar one. `--run` can."
+        )
+    elif loop.versions:
+        rest = sum(version.share for version in loop.versions) / loop.share
+        yield f"Other versions of this loop, such as for its last elements, take {rest:.0%} of it."
+    if loop.is_dispatch:
+        yield "Indirect jumps close this loop, as in an interpreter, so it has no path to predict."
+    elif loop.path and loop.path.paths > 1 and loop.own_share:
+        part = evidence.path_share / loop.own_share
+        yield f"The hottest of its paths is predicted. That holds {part:.0%} of its time."
+    if not loop.loop.is_innermost:
+        yield "It has inner loops, whose time is not counted here."
+    if evidence.explanation and any(step.is_call for step in evidence.steps):
+        yield "The prediction leaves out the functions that it calls."
+    yield from evidence.explanation.notes if evidence.explanation else ()

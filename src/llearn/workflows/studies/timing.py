@@ -1,0 +1,130 @@
+"""The stage of a study that says where the time goes, and why."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from llearn.blocks import Predictor
+from llearn.core import Jobs, Module, Toolchain
+from llearn.core.process.run import scratch_folder
+from llearn.core.sampling.perf_data import read_perf_data
+from llearn.core.sampling.recording import Recording
+from llearn.core.sampling.sampler import sample_command
+from llearn.workflows.studies.advice.diagnosis import Advisor
+from llearn.workflows.studies.advice.rebuilds import Rebuilder
+from llearn.workflows.studies.findings import Findings
+from llearn.workflows.studies.heat.estimated import estimated_heat
+from llearn.workflows.studies.heat.functions import Heat, Site, look_up_places
+from llearn.workflows.studies.heat.measured import measured_heat
+from llearn.workflows.studies.hot_spots import Describer, HotSpots, Run, listed_functions
+from llearn.workflows.studies.page.excerpts import Excerpt, costed_excerpt, sampled_excerpt
+from llearn.workflows.studies.page.loops import LoopSection, loop_section
+from llearn.workflows.studies.sources import Sources
+
+_NOTABLE_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """A run's samples, by function."""
+
+    recording: Recording
+    heat: Heat
+
+
+@dataclass(frozen=True)
+class Timing:
+    """What a study found out about time."""
+
+    run: Run | None = None
+    hot_spots: HotSpots = field(default_factory=HotSpots)
+    loops: list[LoopSection] = field(default_factory=list)
+    excerpts: list[Excerpt] = field(default_factory=list)
+    """Those of the ranked functions."""
+    notes: tuple[str, ...] = ()
+
+
+def measure(
+    run: str | None, profile: Path | None, toolchain: Toolchain, jobs: Jobs
+) -> Measurement | None:
+    """Sample a command, or read perf's recording, if either is given."""
+    if run is not None:
+        jobs.progress("run", 0, 1)
+        recording = sample_command(run, toolchain)
+        jobs.progress("run", 1, 1)
+    elif profile:
+        recording = read_perf_data(profile)
+    else:
+        return None
+    return Measurement(recording, measured_heat(recording))
+
+
+@dataclass(frozen=True)
+class TimingStage:
+    """Ranks functions and loops by the best that is known, and diagnoses the hottest loops."""
+
+    modules: dict[str, Module]
+    sources: Sources
+    predictor: Predictor
+    toolchain: Toolchain
+    jobs: Jobs
+
+    def __call__(self, findings: Findings, measurement: Measurement | None) -> Timing:
+        with scratch_folder() as scratch:
+            rebuilder = Rebuilder(self.toolchain, scratch)
+            advisor = Advisor(self.sources, self.modules, rebuilder, self.predictor, self.jobs)
+            if measurement:
+                return self._measured(measurement, advisor)
+            return self._estimated(findings, advisor)
+
+    def _measured(self, measurement: Measurement, advisor: Advisor) -> Timing:
+        recording, heat = measurement.recording, measurement.heat
+        describer = Describer(self.sources, self.toolchain)
+        diagnoses = advisor.diagnose(heat, is_measured=True)
+        listed = listed_functions(heat)
+        look_up_places((Site(f, address) for f in listed for address in f.heat), self.toolchain)
+        hot_spots = describer.hot_spots(describer.measured_functions(heat), diagnoses)
+        return Timing(
+            Run.of(recording),
+            hot_spots,
+            [
+                loop_section(*pair, describer)
+                for pair in zip(diagnoses, hot_spots.loops, strict=True)
+            ],
+            [sampled_excerpt(f, f.module, self.sources) for f in listed if f.module],
+            (*recording.notes, *self._notes(heat)),
+        )
+
+    def _estimated(self, findings: Findings, advisor: Advisor) -> Timing:
+        costliest = findings.costliest_functions
+        excerpts = [costed_excerpt(f, self.modules[f.module]) for f in costliest]
+        if findings.ranking == "guess":
+            return Timing(excerpts=excerpts)
+        describer = Describer(self.sources, self.toolchain)
+        heat = estimated_heat(costliest, self.modules, advisor.rebuilder, self.jobs)
+        diagnoses = advisor.diagnose(heat, is_measured=False)
+        hot_spots = describer.hot_spots(describer.estimated_functions(costliest), diagnoses)
+        pairs = zip(diagnoses, hot_spots.loops, strict=True)
+        return Timing(None, hot_spots, [loop_section(*pair, describer) for pair in pairs], excerpts)
+
+    def _notes(self, heat: Heat) -> Iterator[str]:
+        own = [function for function in heat.functions if not function.is_library]
+        if not any(function.module for function in own):
+            yield "None of the project's functions ran. Check that this is the project's program."
+        without_lines = [f for f in own if not any(f.places.values())]
+        if sum(function.share for function in without_lines) > _NOTABLE_SHARE:
+            program = without_lines[0].program
+            yield f"{program} has no debug information. Build it with -g, to see every source line."
+        for function in listed_functions(heat):
+            stack = function.places.get(function.start)
+            file = self.sources.find(stack[0].file) if stack else None
+            if file and function.lines_file and _is_newer(file.location, function.lines_file):
+                yield (
+                    f"{file.path} is newer than {function.program}, so its lines may have moved. "
+                    "Build the program again."
+                )
+                break
+
+
+def _is_newer(source: Path, program: Path) -> bool:
+    return source.stat().st_mtime > program.stat().st_mtime
