@@ -1,0 +1,2 @@
+#define VEC2_IMPLEMENTATION
+#include "vec2.h"
