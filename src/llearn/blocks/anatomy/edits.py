@@ -1,11 +1,13 @@
 """Edit a path to what a remedy would leave of it. The result is for the predictor, not to run."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from iced_x86 import Code, OpKind, Register
 
-from llearn.blocks.anatomy.steps import Step
+from llearn.blocks.anatomy.steps import Step, predict_paths
+from llearn.blocks.predict.bounds.analysis import Bound
+from llearn.blocks.predict.predictor import Predictor
 
 _DIVISION = re.compile(r"i?div|div[sp][sd]")
 _MULTIPLICATIONS = frozendict(
@@ -16,6 +18,23 @@ _MULTIPLICATIONS = frozendict(
     }
 )
 _CALL_OVERHEAD = ("push", "pop", "ret", "endbr64")
+
+
+def cycles_after_edit(
+    path: Iterable[Step], edited: Iterable[Step], predictor: Predictor
+) -> tuple[float, float] | None:
+    """A path's predicted cycles, and those scaled by what an edit does to its largest bound.
+
+    An edit does not allocate registers again, so it can join chains that a compiler would keep
+    apart. No remedy makes a chain longer, and so the bound on dependencies may only fall.
+    """
+    predictions = predict_paths([path, edited], predictor)
+    if predictions.errors:
+        return None
+    before, after = predictions.analysis.bounds.copy()
+    after[Bound.DEPENDENCIES] = min(before[Bound.DEPENDENCIES], after[Bound.DEPENDENCIES])
+    cycles = float(predictions.cycles[0])
+    return cycles, cycles * float(after.max() / before.max())
 
 
 def is_division(step: Step) -> bool:

@@ -111,14 +111,14 @@ class FunctionCode:
     def way_to_return(self, weight: Weight) -> list[Step] | None:
         """The steps from the entry to a return, taking the heavier side of each branch.
 
-        It is None if that way has a loop or a call. Its jumps are left out, but not their compares.
+        It is None if that way has a loop or a call.
         """
         way, index = [], 0
         while index not in self._innermost and self.nodes[index].flow not in CALLS:
             way.append(index)
             node = self.nodes[index]
             if node.flow == FlowControl.RETURN:
-                return [s for s in self.steps(way) if s.instruction.flow_control not in JUMPS]
+                return self.steps(way)
             if not node.successors:
                 break
             index = max(node.successors, key=lambda index: self._weight_of(index, weight))

@@ -8,7 +8,7 @@ import iced_x86 as iced
 from iced_x86 import FlowControl, OpAccess, OpKind, Register, RegisterExt
 
 from llearn.blocks.loops.graph import CALLS
-from llearn.blocks.predict.predictor import Predictor
+from llearn.blocks.predict.predictor import Predictions, Predictor
 from llearn.blocks.x86.code import MachineCode
 from llearn.blocks.x86.describe import MNEMONICS
 
@@ -17,7 +17,7 @@ _WRITES = (OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.RE
 _BITWISE_OR_MOVE = ("mov", "and", "or", "xor", "pxor", "zero")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Step:
     """One instruction of a path."""
 
@@ -68,6 +68,11 @@ class Step:
     def stores(self) -> bool:
         number = self.memory_operand
         return number is not None and self._info.op_access(number) in _WRITES
+
+    @property
+    def bytes_moved(self) -> int:
+        """The size of its memory operand."""
+        return int(iced.MemorySizeExt.size(self.instruction.memory_size))
 
     @functools.cached_property
     def reads(self) -> frozenset[int]:
@@ -123,10 +128,15 @@ def block_of(steps: Iterable[Step]) -> bytes:
     return bytes(code)
 
 
+def predict_paths(paths: Iterable[Iterable[Step]], predictor: Predictor) -> Predictions:
+    """Predict one iteration of each of some paths."""
+    code = MachineCode.from_hex([block_of(steps).hex() for steps in paths])
+    return predictor.predict(predictor.decode(code))
+
+
 def cycles_of(steps: Iterable[Step], predictor: Predictor) -> float | None:
     """The predicted cycles of one iteration of a path."""
-    code = MachineCode.from_hex([block_of(steps).hex()])
-    predictions = predictor.predict(predictor.decode(code))
+    predictions = predict_paths([steps], predictor)
     return None if predictions.errors else float(predictions.cycles[0])
 
 

@@ -116,6 +116,9 @@ def read_binary(content: bytes) -> Binary:
     is_object = file.type == elf.ET_REL
     starts = _code_section_addresses(file)
     binary = Binary(image=file.with_section_addresses(starts))
+    if is_object:
+        # LLVM reads this index without relocating it, and then finds no line for any address.
+        binary.image = binary.image.replace(b".debug_aranges\0", b".unused_ranges\0")
     symbols = file.symbols() or file.symbols(dynamic=True)
     sizes_by_section: dict[int, dict[int, int]] = defaultdict(dict)
     for symbol in symbols:

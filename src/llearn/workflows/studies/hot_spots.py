@@ -1,6 +1,7 @@
 """The answer to why a program is slow, as plain data: its hot functions, its loops and advice."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from llearn.core import Toolchain
@@ -77,9 +78,8 @@ class Suggestion:
     where: str
     reason: str
     change: str
-    loop: int
-    """The number of its loop, from 1."""
-    loop_share: float
+    loop: int | None
+    """The number of its loop, from 1, unless it is about the whole program."""
     forecast: Forecast | None
     saving: float | None
     """By the forecast, the share of the whole run that it saves."""
@@ -118,17 +118,27 @@ class Describer:
     sources: Sources
     toolchain: Toolchain
 
-    def hot_spots(self, functions: list[FunctionShare], diagnoses: list[Diagnosis]) -> HotSpots:
+    def hot_spots(
+        self,
+        functions: list[FunctionShare],
+        diagnoses: list[Diagnosis],
+        general: Iterable[tuple[Advice, Site]] = (),
+    ) -> HotSpots:
+        """Describe the loops, and choose among their advice and that about the whole program."""
         loops = [self._loop(diagnosis, number) for number, diagnosis in enumerate(diagnoses, 1)]
         best = [
             (diagnosis.advice[0], loop.advice[0])
             for diagnosis, loop in zip(diagnoses, loops, strict=True)
             if diagnosis.advice and diagnosis.advice[0].saving >= _LEAST_FIRST_SAVING
         ]
-        distinct: dict[tuple[str, str], Suggestion] = {}
+        for advice, site in general:
+            look_up_places([site], self.toolchain)
+            stack = site.function.places.get(site.address, ())
+            best.append((advice, self._suggestion(advice, site.function, stack, None)))
+        distinct: dict[object, Suggestion] = {}
         for advice, suggestion in sorted(best, key=lambda pair: -pair[0].worth):
-            scope = "" if advice.is_for_the_whole_build else suggestion.where
-            distinct.setdefault((suggestion.title, scope), suggestion)
+            key = suggestion.title if advice.is_for_the_whole_build else suggestion.where
+            distinct.setdefault(key, suggestion)
         return HotSpots(functions, loops, list(distinct.values())[:_MOST_FIRST_ADVICE])
 
     def measured_functions(self, heat: Heat) -> list[FunctionShare]:
@@ -175,51 +185,47 @@ class Describer:
         file = self.sources.shown(place.file)
         return f"{file}:{place.line}" if place.line else file
 
+    def _name(self, function: HotFunction) -> str:
+        return self.toolchain.demangle([function.symbol], parameters=False)[function.symbol]
+
     def _caller(self, site: Site) -> str:
-        function = site.function
-        name = self.toolchain.demangle([function.symbol], parameters=False)[function.symbol]
-        return f"{name}, {self.where(function.places.get(site.address, ()), function)}"
+        stack = site.function.places.get(site.address, ())
+        return f"{self._name(site.function)}, {self.where(stack, site.function)}"
 
     def _loop(self, diagnosis: Diagnosis, number: int) -> LoopShare:
         loop, explanation = diagnosis.evidence.loop, diagnosis.evidence.explanation
-        symbol = loop.function.symbol
-        texts = self.toolchain.demangle(
-            [symbol, *(text for a in diagnosis.advice for text in (a.title, *_remarks(a)))],
-            parameters=False,
-        )
-        where = self.where(loop.source.stack if loop.source else (), loop.function)
-        advice = [
-            Suggestion(
-                each.kind,
-                texts[each.title],
-                texts[symbol],
-                self.where(each.stack, loop.function) if each.stack else where,
-                each.reason,
-                each.change,
-                number,
-                loop.share,
-                each.forecast,
-                each.saving if each.forecast else None,
-                [texts[message] for message in _remarks(each)],
-            )
-            for each in diagnosis.advice
-        ]
+        stack = loop.source.stack if loop.source else ()
         return LoopShare(
-            symbol,
-            texts[symbol],
-            where,
+            loop.function.symbol,
+            self._name(loop.function),
+            self.where(stack, loop.function),
             loop.share,
             explanation.cycles if explanation else None,
             explanation.bottleneck if explanation else None,
             diagnosis.forecasts,
-            advice,
+            [self._suggestion(each, loop.function, stack, number) for each in diagnosis.advice],
+        )
+
+    def _suggestion(
+        self, advice: Advice, function: HotFunction, stack: InlineStack, loop: int | None
+    ) -> Suggestion:
+        remarks = list(dict.fromkeys(remark.message for remark in advice.remarks))
+        lines = [function.symbol, advice.title, advice.reason, *remarks]
+        texts = self.toolchain.demangle(lines, parameters=False)
+        return Suggestion(
+            advice.kind,
+            texts[advice.title],
+            texts[function.symbol],
+            self.where(advice.stack or stack, function),
+            texts[advice.reason],
+            advice.change,
+            loop,
+            advice.forecast,
+            advice.saving if advice.forecast else None,
+            [texts[message] for message in remarks],
         )
 
 
 def listed_functions(heat: Heat) -> list[HotFunction]:
     """The functions that are hot enough to be listed."""
     return [f for f in heat.functions[:SHOWN] if f.share >= _LEAST_LISTED_SHARE]
-
-
-def _remarks(advice: Advice) -> list[str]:
-    return list(dict.fromkeys(remark.message for remark in advice.remarks))

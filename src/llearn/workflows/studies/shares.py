@@ -68,6 +68,8 @@ class BlockShares:
                 function.module = definition.module
                 if definition.symbol == function.symbol and function.routine:
                     replaced[function] = definition
+            else:
+                function.module = self._module_by_file(function)
         gone = set(map(id, replaced.values()))
         rows = [
             row | {"share": 0.0}
@@ -101,6 +103,13 @@ class BlockShares:
             key=lambda each: (each.symbol != function.symbol, abs(each.size - function.size)),
             default=None,
         )
+
+    def _module_by_file(self, function: HotFunction) -> Module | None:
+        """The module of a function that the program's compiler kept, and that clang inlined."""
+        stack = function.places.get(function.start)
+        if stack and (module := self._sources.module_of(stack[0].file)):
+            return module
+        return self._sources.module_called(function.source)
 
     def _with_place(self, row: _Row, function: HotFunction) -> _Row:
         stack = function.places.get(function.start + row["offset"])

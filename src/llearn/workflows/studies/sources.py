@@ -3,6 +3,7 @@
 import filecmp
 import functools
 import re
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,12 +44,20 @@ class Sources:
     def __init__(self, project: Project) -> None:
         self._readers = {module.root: module for module in project.modules if module.text is None}
         self._modules = {m.root / m.path: m for m in reversed(project.modules) if m.text is None}
+        self._by_base_name: dict[str, list[Module]] = defaultdict(list)
+        for path, module in self._modules.items():
+            self._by_base_name[path.name].append(module)
         self.find = functools.cache(self._find)
 
     def module_of(self, path: str) -> Module | None:
         """The module that has a file as its source."""
         file = self.find(path)
         return self._modules.get(file.location) if file else None
+
+    def module_called(self, name: str) -> Module | None:
+        """The module whose source has some base name, if only one has."""
+        modules = self._by_base_name.get(Path(name).name, [])
+        return modules[0] if len(modules) == 1 else None
 
     def shown(self, path: str) -> str:
         """A path as the report has it: from the root, or else only its last part."""

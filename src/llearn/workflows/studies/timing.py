@@ -11,6 +11,7 @@ from llearn.core.sampling.perf_data import read_perf_data
 from llearn.core.sampling.recording import Recording
 from llearn.core.sampling.sampler import sample_command
 from llearn.workflows.studies.advice.diagnosis import Advisor
+from llearn.workflows.studies.advice.program import program_advice
 from llearn.workflows.studies.advice.rebuilds import Rebuilder
 from llearn.workflows.studies.findings import Findings
 from llearn.workflows.studies.heat.estimated import estimated_heat
@@ -80,10 +81,11 @@ class TimingStage:
     def _measured(self, measurement: Measurement, advisor: Advisor) -> Timing:
         recording, heat = measurement.recording, measurement.heat
         describer = Describer(self.sources, self.toolchain)
-        diagnoses = advisor.diagnose(heat, is_measured=True)
+        diagnoses = advisor.diagnose(heat)
         listed = listed_functions(heat)
         look_up_places((Site(f, address) for f in listed for address in f.heat), self.toolchain)
-        hot_spots = describer.hot_spots(describer.measured_functions(heat), diagnoses)
+        functions = describer.measured_functions(heat)
+        hot_spots = describer.hot_spots(functions, diagnoses, program_advice(heat, self.sources))
         return Timing(
             Run.of(recording),
             hot_spots,
@@ -102,7 +104,7 @@ class TimingStage:
             return Timing(excerpts=excerpts)
         describer = Describer(self.sources, self.toolchain)
         heat = estimated_heat(costliest, self.modules, advisor.rebuilder, self.jobs)
-        diagnoses = advisor.diagnose(heat, is_measured=False)
+        diagnoses = advisor.diagnose(heat)
         hot_spots = describer.hot_spots(describer.estimated_functions(costliest), diagnoses)
         pairs = zip(diagnoses, hot_spots.loops, strict=True)
         return Timing(None, hot_spots, [loop_section(*pair, describer) for pair in pairs], excerpts)

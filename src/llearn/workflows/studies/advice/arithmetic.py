@@ -2,22 +2,22 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from llearn.blocks.anatomy.dataflow import Uneven
 from llearn.blocks.anatomy.edits import is_division, with_multiplications
-from llearn.blocks.anatomy.steps import Step, is_vector_register
+from llearn.blocks.anatomy.steps import Step
 from llearn.workflows.studies.advice.evidence import (
     Advice,
     Evidence,
-    Forecast,
     if_faster,
     without_bottleneck,
 )
 from llearn.workflows.studies.advice.trials import Trial
 
-_FLOAT_OPERATIONS = frozendict(
+_ASSOCIATIVE = frozendict(
     sum=re.compile(r"(add|sub|fn?m(add|sub)231)[sp][sd]"),
-    product=re.compile(r"mul[sp][sd]"),
+    product=re.compile(r"imul|pmul\w+|mul[sp][sd]"),
     minimum=re.compile(r"min[sp][sd]"),
     maximum=re.compile(r"max[sp][sd]"),
 )
@@ -66,96 +66,99 @@ def _remedy_for(division: Step, is_fixed: bool) -> str:
 
 def chain(evidence: Evidence) -> Iterator[Advice]:
     """A chain of dependent instructions that leaves the core idle."""
-    explanation = evidence.explanation
-    if not (explanation and evidence.is_predictable and explanation.bottleneck == "dependencies"):
+    links = evidence.chain
+    # The chains of a loop that soon ends overlap with each other, and with the code around it.
+    if not (links and evidence.explanation and evidence.is_predictable) or evidence.is_brief:
         return
-    rows = zip(evidence.steps, explanation.instructions, strict=True)
-    links = [step for step, instruction in rows if instruction.critical]
-    forecast = without_bottleneck(explanation, "with the chain broken")
-    if not links or forecast.speedup < _LEAST_CHAIN_SPEEDUP or any(map(is_division, links)):
+    forecast = without_bottleneck(evidence.explanation, "with the chain broken")
+    if forecast.speedup < _LEAST_CHAIN_SPEEDUP or any(map(is_division, links)):
         return
     if any(step.is_call for step in evidence.steps):
         return  # What the call does is not predicted, and may well hide the chain.
-    work = [step for step in links if not step.is_move]
-    saving = evidence.path_share * forecast.saving
-    stack = evidence.stack_of((work or links)[-1])
-    if operation := _reduction_of(work, links, evidence):
-        yield _reduction(operation, work, forecast, evidence)
-    elif _follows_pointers(links, evidence):
-        yield Advice(
-            "pointer chase",
-            "Each load waits for the one before",
-            "Its address comes from what the last iteration loaded, so the loads cannot overlap.",
-            "Keep the items in an array, or walk several lists in the same loop.",
-            saving,
-            forecast,
+    work = [step for step in links if not step.is_move] or links
+    names = ", ".join(f"`{name}`" for name in dict.fromkeys(step.mnemonic for step in work))
+    wait = evidence.explanation.bounds["dependencies"]
+    recurrence = Advice(
+        "recurrence",
+        "A serial chain runs from each iteration to the next",
+        f"Each iteration waits {wait:g} cycles for the last one's {names}.",
+        "Take more data in each step of the chain, or run several independent chains in one loop.",
+        evidence.path_share * forecast.saving,
+        forecast,
+        certainty=0.7,
+        stack=evidence.stack_of(work[-1]),
+    )
+    if _follows_pointers(evidence):
+        yield replace(
+            recurrence,
+            kind="pointer chase",
+            title="Each load waits for the one before",
+            reason="Its address comes from the last iteration's load, so the two cannot overlap.",
+            change="Keep the items in an array, or walk several chains in the same loop.",
             certainty=0.5,
-            stack=stack,
         )
+    elif evidence.remarks_at(work, "CantReorderFPOps") or not _uses_partial_results(evidence):
+        yield _as_reduction(recurrence, work, evidence)
     else:
-        names = ", ".join(f"`{name}`" for name in dict.fromkeys(s.mnemonic for s in work or links))
-        yield Advice(
-            "recurrence",
-            "A serial chain runs from each iteration to the next",
-            f"Each waits {explanation.bounds['dependencies']:g} cycles for the last one's {names}.",
-            "Take more data in each step of the chain, or run several independent chains in one "
-            "loop and combine them after it.",
-            saving,
-            forecast,
-            certainty=0.7,
-            stack=stack,
+        yield recurrence
+
+
+def _as_reduction(advice: Advice, work: list[Step], evidence: Evidence) -> Advice:
+    """Advice for a chain of which only the final value is needed."""
+    mnemonics = {step.mnemonic for step in work}
+    names = (name for name, known in _ASSOCIATIVE.items() if all(map(known.fullmatch, mnemonics)))
+    if (operation := next(names, None)) is None:
+        return replace(
+            advice,
+            kind="reduction",
+            title="The loop is one serial reduction",
+            change="If it is linear, as `h * B + x` is, keep four accumulators that each step by "
+            "the fourth power of `B`, and combine them after the loop. Otherwise take more data "
+            "in each step, or reduce several inputs in one loop.",
         )
-
-
-def _reduction(operation: str, work: list[Step], forecast: Forecast, evidence: Evidence) -> Advice:
-    reason = f"Each `{work[-1].mnemonic}` waits for the one before."
+    reason = advice.reason
     change = f"Keep four or more accumulators for the {operation}, and combine them after the loop."
-    if any(map(is_vector_register, work[-1].writes)):
+    if any(mnemonic.endswith(("ss", "sd", "ps", "pd")) for mnemonic in mnemonics):
         reason += " The compiler may not reorder floating-point arithmetic."
         if vector := if_faster(evidence.after_trial(Trial.FAST_MATH)):
             change += (
-                " Or allow it to, with `#pragma omp simd reduction(...)` and `-fopenmp-simd`, or "
-                f"with `-ffast-math`: {vector.condition}, it is predicted to be "
-                f"{vector.speedup:.1f} times as fast."
+                " Or allow it to, with `#pragma omp simd reduction(...)` and `-fopenmp-simd`: "
+                f"{vector.condition}, it is predicted to be {vector.speedup:.1f} times as fast."
             )
         change += " Rounding may change."
-    return Advice(
-        "reduction",
-        f"The {operation} is a serial reduction",
-        reason,
-        change,
-        evidence.path_share * forecast.saving,
-        forecast._replace(condition="with several accumulators"),
-        evidence.remarks_named("CantReorderFPOps"),
-        stack=evidence.stack_of(work[-1]),
+    return replace(
+        advice,
+        kind="reduction",
+        title=f"The {operation} is a serial reduction",
+        reason=reason,
+        change=change,
+        remarks=evidence.remarks_named("CantReorderFPOps"),
+        certainty=1,
     )
 
 
-def _reduction_of(work: list[Step], links: list[Step], evidence: Evidence) -> str | None:
-    """The name of the operation, if the chain only gathers values and nothing else needs it."""
-    operations = {**_FLOAT_OPERATIONS, "product": re.compile(r"imul|pmul\w+|mul[sp][sd]")}
-    names = (
-        name
-        for name, pattern in operations.items()
-        if work and all(pattern.fullmatch(step.mnemonic) for step in work)
-    )
-    name = next(names, None)
-    if name is None or evidence.remarks_at(work, "CantReorderFPOps"):
-        return name
-    # A running total that is stored or used in every iteration is a scan, and cannot be split.
+def _uses_partial_results(evidence: Evidence) -> bool:
+    """Whether the chain's value is stored or used on the way, as a running total may be."""
+    links = evidence.chain
     fixed_stores = [a.step for a in evidence.accesses if a.step.stores and a.stride == 0]
     partial_results: set[int] = set()
     for step in evidence.steps * 2:
         if step in links:
+            if step.stores and step not in fixed_stores:
+                return True
             partial_results |= step.writes
         elif step.reads & partial_results and step not in fixed_stores:
-            return None
+            return True
         else:
             partial_results -= step.writes
-    return name
+    return False
 
 
-def _follows_pointers(links: list[Step], evidence: Evidence) -> bool:
+def _follows_pointers(evidence: Evidence) -> bool:
+    """Whether the chain goes through a load, and does little else. A decoder's shifts bits too."""
+    links = evidence.chain
+    if any(step.mnemonic.startswith(("sh", "sa", "xor", "imul", "ro")) for step in links):
+        return False
     written = {register for step in links for register in step.writes}
     return any(
         access.step in links and access.step.loads and access.stride == Uneven.IRREGULAR

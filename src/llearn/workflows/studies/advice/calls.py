@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from iced_x86 import FlowControl
 
-from llearn.blocks.anatomy.edits import inlined, is_call_overhead, with_callee
-from llearn.blocks.anatomy.steps import Step, cycles_of
+from llearn.blocks.anatomy.edits import cycles_after_edit, inlined, is_call_overhead, with_callee
+from llearn.blocks.anatomy.steps import Step
 from llearn.core.llvm.remarks import Remark
 from llearn.workflows.studies.advice.evidence import Advice, Evidence, Forecast, if_faster
 from llearn.workflows.studies.heat.functions import HotFunction, stem_of
@@ -17,12 +17,15 @@ from llearn.workflows.studies.heat.loops import Call
 _MOST_INLINED_STEPS = 60
 # The call and the return, and about as much again for arguments and for values saved around it.
 _LEAST_OVERHEAD_STEPS = 4
+_MOST_OF_A_CALL = 0.7
 _LEAST_LIBRARY_SHARE = 0.03
 _LIBRARY_REMEDIES = frozendict(
     {
         r"(m|c|re|aligned_)alloc|free|_Z(n[wa]|d[la]Pv).*": (
             "Allocate before the loop and reuse the memory, or take it from a pool."
         ),
+        r"strcoll": "If the order of bytes will do, use `strcmp` or `memcmp`.",
+        r"s?rand(om)?|[dlm]rand48": "It takes a lock. Use a small generator that can be inlined.",
         r"strlen": "If the string does not change, measure it once before the loop.",
         r"(__)?mem(cpy|move|set)(_chk)?": "Copy or clear less, or make the size a constant.",
         r"(pow|exp|exp2|log|log2|log10|sin|cos|sincos|tan|atan2|tanh|hypot|fmod)[fl]?": (
@@ -51,7 +54,8 @@ class _Site(NamedTuple):
 
 def _sites(evidence: Evidence) -> list[_Site]:
     loop = evidence.loop
-    return [_Site(step, call) for step in loop.steps if (call := loop.call_of(step))]
+    calls = (step for step in loop.steps if step.is_call and step.address in loop.calls)
+    return [_Site(step, loop.calls[step.address]) for step in calls]
 
 
 def not_inlined(evidence: Evidence) -> Iterator[Advice]:
@@ -66,6 +70,9 @@ def not_inlined(evidence: Evidence) -> Iterator[Advice]:
             continue
         site = max(sites, key=lambda site: site.call.share)
         share = sum(site.call.callees[callee] for site in sites)
+        on_the_way = sum(callee.heat_at(step.address) for step in way)
+        if on_the_way < _MOST_OF_A_CALL * max(share, callee.share):
+            continue  # That is only a way out of the function, and the time goes elsewhere.
         if forecast := _forecast(evidence, site.step, way):
             if not if_faster(forecast):
                 continue
@@ -95,9 +102,9 @@ def _forecast(evidence: Evidence, call: Step, callee: list[Step]) -> Forecast | 
     step = next((step for step in evidence.steps if step.address == call.address), None)
     if step is None or not evidence.is_predictable:
         return None
-    before = cycles_of(with_callee(evidence.steps, step, callee), evidence.predictor)
-    after = cycles_of(inlined(evidence.steps, step, callee), evidence.predictor)
-    return Forecast("with the function inlined", before, after) if before and after else None
+    now, then = with_callee(evidence.steps, step, callee), inlined(evidence.steps, step, callee)
+    cycles = cycles_after_edit(now, then, evidence.predictor)
+    return Forecast("with the function inlined", *cycles) if cycles else None
 
 
 def _how_to_inline(

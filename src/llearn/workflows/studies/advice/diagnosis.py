@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from llearn.blocks import Predictor
 from llearn.core import Jobs, Module
 from llearn.core.project.languages import CXX, C
-from llearn.workflows.studies.advice import arithmetic, calls, flags, memory
+from llearn.workflows.studies.advice import arithmetic, caches, calls, flags, memory
 from llearn.workflows.studies.advice.evidence import Advice, Evidence, Forecast, without_bottleneck
 from llearn.workflows.studies.advice.rebuilds import Rebuilder
 from llearn.workflows.studies.advice.remarks import OVERLAP_CHECK, remarks_about
-from llearn.workflows.studies.advice.trials import Trial, outcome_of, trials_for
-from llearn.workflows.studies.advice.twins import Recipe, find_recipe
+from llearn.workflows.studies.advice.trials import Trial, is_worth_trials, outcome_of, trials_for
+from llearn.workflows.studies.advice.twins import Recipe, find_recipe, plain_recipe
 from llearn.workflows.studies.heat.functions import Heat, HotFunction, all_sites, look_up_places
 from llearn.workflows.studies.heat.loops import HotLoop, as_written, hot_loops
 from llearn.workflows.studies.sources import Sources
@@ -23,10 +23,12 @@ RULES = (
     arithmetic.division,
     arithmetic.chain,
     calls.not_inlined,
-    calls.library_calls,
     flags.better_flags,
 )
+"""The rules that rest on predicted cycles. Each takes a loop's `Evidence`, and yields `Advice`."""
 _MOST_LOOPS, _LEAST_SHARE = 8, 0.01
+_FEWEST_SAMPLES = 20
+"""A loop with fewer is listed, but where they fall in it supports no advice."""
 _LEAST_SAVING = 0.003
 """Advice that concerns less of the run than this is left out."""
 
@@ -53,7 +55,7 @@ class Advisor:
     predictor: Predictor
     jobs: Jobs
 
-    def diagnose(self, heat: Heat, *, is_measured: bool) -> list[Diagnosis]:
+    def diagnose(self, heat: Heat) -> list[Diagnosis]:
         """Diagnose the hottest loops, in that order."""
         candidates = hot_loops(heat)
         hottest = [loop for loop in candidates[:_MOST_LOOPS] if loop.share >= _LEAST_SHARE]
@@ -62,7 +64,7 @@ class Advisor:
         recipes = self._recipes(hottest)
         loops = as_written([loop for loop in candidates if loop.function in functions])
         evidence = [
-            Evidence(loop, self.predictor, is_measured, recipes.get(self._module_name(loop)))
+            Evidence(loop, self.predictor, heat.samples, recipes.get(self._module_name(loop)))
             for loop in loops[:_MOST_LOOPS]
             if loop.share >= _LEAST_SHARE
         ]
@@ -78,11 +80,16 @@ class Advisor:
 
     def _recipes(self, loops: list[HotLoop]) -> dict[str, Recipe]:
         functions: dict[str, list[HotFunction]] = defaultdict(list)
+        to_search: set[str] = set()
         for loop in loops:
             if name := self._module_name(loop):
                 functions[name].append(loop.function)
+                if is_worth_trials(loop) or not loop.function.lines_file:
+                    to_search.add(name)
 
         def find(name: str) -> Recipe:
+            if name not in to_search:
+                return plain_recipe(self.modules[name])
             return find_recipe(self.modules[name], functions[name], self.rebuilder)
 
         return dict(zip(functions, self.jobs.run(find, functions, "hot files"), strict=True))
@@ -113,8 +120,16 @@ def _diagnosis(evidence: Evidence) -> Diagnosis:
         return Diagnosis(_of_the_scalar_version(evidence), [], [])
     if flags.is_unoptimised(evidence):
         return Diagnosis(evidence, [flags.unoptimised(evidence)], [])
-    advice = [each for rule in RULES for each in rule(evidence) if each.saving >= _LEAST_SAVING]
-    return Diagnosis(evidence, sorted(advice, key=lambda a: -a.worth), list(_forecasts(evidence)))
+    advice, forecasts = list(calls.library_calls(evidence)), list(_forecasts(evidence))
+    if evidence.samples and evidence.loop.share * evidence.samples < _FEWEST_SAMPLES:
+        return Diagnosis(evidence, [], forecasts)
+    # While a loop waits for memory, it gains little from better instructions.
+    if misses := caches.cache_misses(evidence):
+        advice, forecasts = [*advice, misses], []
+    else:
+        advice += (each for rule in RULES for each in rule(evidence))
+    worthwhile = [each for each in advice if each.saving >= _LEAST_SAVING]
+    return Diagnosis(evidence, sorted(worthwhile, key=lambda each: -each.worth), forecasts)
 
 
 def _of_the_scalar_version(evidence: Evidence) -> Evidence:
@@ -123,7 +138,7 @@ def _of_the_scalar_version(evidence: Evidence) -> Evidence:
     Only the scalar version is sure to be able to run, so that one stands for the loop.
     """
     scalar = evidence.loop.scalar_version()
-    return Evidence(scalar, evidence.predictor, False, evidence.recipe, evidence.remarks)
+    return Evidence(scalar, evidence.predictor, None, evidence.recipe, evidence.remarks)
 
 
 def _forecasts(evidence: Evidence) -> Iterator[Forecast]:

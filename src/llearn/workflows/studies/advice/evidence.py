@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from llearn.blocks import Predictor, explain
 from llearn.blocks.anatomy.dataflow import Access
+from llearn.blocks.anatomy.edits import cycles_after_edit
 from llearn.blocks.anatomy.steps import Step, block_of, cycles_of
 from llearn.blocks.predict.explanation import Explanation
 from llearn.core import UserError
@@ -56,6 +57,7 @@ class Advice:
     stack: InlineStack = ()
     """The line to look at, if that is not the loop's first."""
     is_for_the_whole_build: bool = False
+    """Whether it is the same for every loop, and so need be given only once."""
 
     @property
     def worth(self) -> float:
@@ -69,10 +71,15 @@ class Evidence:
 
     loop: HotLoop
     predictor: Predictor
-    is_measured: bool
+    samples: int | None
+    """Those of the whole run, if there was one."""
     recipe: Recipe | None = None
     remarks: list[Remark] = field(default_factory=list)
     outcomes: dict[Trial, Outcome] = field(default_factory=dict)
+
+    @property
+    def is_measured(self) -> bool:
+        return self.samples is not None
 
     @property
     def steps(self) -> list[Step]:
@@ -102,10 +109,18 @@ class Evidence:
             return None
 
     @property
+    def chain(self) -> list[Step]:
+        """The steps that each iteration waits for, if those are the bottleneck."""
+        if self.explanation is None or self.explanation.bottleneck != "dependencies":
+            return []
+        rows = zip(self.steps, self.explanation.instructions, strict=True)
+        return [step for step, instruction in rows if instruction.critical]
+
+    @property
     def is_predictable(self) -> bool:
         """Whether the hot path's cycles say much about the loop's time."""
         is_typical = self.path_share >= 0.5 * self.loop.own_share > 0
-        return is_typical and self.loop.loop.is_innermost and self.explanation is not None
+        return is_typical and self.loop.is_flat and self.explanation is not None
 
     @property
     def is_vector(self) -> bool:
@@ -137,8 +152,8 @@ class Evidence:
         """Predict an edited hot path, and say so if that is clearly faster."""
         if not self.is_predictable:
             return None
-        before, after = cycles_of(self.steps, self.predictor), cycles_of(steps, self.predictor)
-        return if_faster(Forecast(condition, before, after)) if before and after else None
+        cycles = cycles_after_edit(self.steps, steps, self.predictor)
+        return if_faster(Forecast(condition, *cycles)) if cycles else None
 
     def after_trial(self, trial: Trial, condition: str = "") -> Forecast | None:
         """What a trial gave, unless it gains by a vector loop which this run would not reach."""

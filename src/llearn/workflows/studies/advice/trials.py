@@ -57,16 +57,21 @@ class Outcome:
     is_vector: bool
 
 
+def is_worth_trials(loop: HotLoop) -> bool:
+    """Whether other flags could make a loop much faster. A call in it would stop most remedies."""
+    if loop.path is None or not loop.loop.is_innermost:
+        return False
+    return not any(step.is_call for step in loop.path.steps)
+
+
 def trials_for(loop: HotLoop, recipe: Recipe) -> Iterator[Trial]:
     """The trials that could tell something about a loop. Each costs a compile."""
     yield Trial.REMARKS
-    if loop.path is None or not loop.loop.is_innermost or recipe.level == "-O0":
+    if loop.path is None or not is_worth_trials(loop) or recipe.level == "-O0":
         return
     steps = loop.path.steps
     if any(step.mnemonic.startswith("sqrts") for step in steps):
         yield Trial.NO_ERRNO
-    if any(step.is_call for step in steps):
-        return
     yield Trial.HOST
     if any(step.stores for step in steps):
         yield Trial.NO_ALIASING

@@ -4,7 +4,7 @@ That gives the optimisation level if the project names none, and source lines if
 no debug information.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from iced_x86 import Mnemonic
 from rapidfuzz.distance import Levenshtein
@@ -30,6 +30,11 @@ class Recipe:
     @property
     def compiler(self) -> str:
         return "GCC" if self.module.own else "clang"
+
+
+def plain_recipe(module: Module) -> Recipe:
+    """The recipe for a module that is only compiled for clang's remarks."""
+    return Recipe(replace(module.with_default_level(), own=None), module.level or DEFAULT_LEVEL)
 
 
 def find_recipe(module: Module, functions: list[HotFunction], rebuilder: Rebuilder) -> Recipe:

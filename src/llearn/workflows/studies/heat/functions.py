@@ -1,5 +1,6 @@
 """The functions that take a program's time, and the code that each really has."""
 
+import bisect
 import functools
 import re
 from collections import defaultdict
@@ -11,6 +12,7 @@ from typing import NamedTuple
 from llearn.blocks.anatomy.function import FunctionCode
 from llearn.blocks.extract.routine import Routine
 from llearn.core import Module, Toolchain
+from llearn.core.kernel import Array
 from llearn.core.llvm.symbolizer import InlineStack, inline_stacks
 
 # Compilers name their copies of a function `f.isra.0`, `f.cold` or `f.llvm.1234`.
@@ -49,6 +51,8 @@ class HotFunction:
     """Each instruction's share of the time."""
     callers: dict[Site, float] = field(default_factory=lambda: defaultdict(float))
     """For a library's function, the share that each call from the program's own code leads to."""
+    registers: dict[int, Array] = field(default_factory=dict)
+    """Those of some of each instruction's samples, as `RegisterSamples` has them."""
     places: dict[int, InlineStack] = field(default_factory=dict)
     """Where instructions came from, as far as that has been looked up."""
 
@@ -69,8 +73,12 @@ class HotFunction:
     def addresses(self) -> list[int]:
         """Those of all its instructions or, if they cannot be decoded, of those that have heat."""
         if self.routine is None:
-            return [self.start, *self.heat]
+            return sorted({self.start, *self.heat})
         return [i.ip for i in self.routine.decoder(self.routine.address, self.routine.end)]
+
+    def instruction_at(self, address: int) -> int:
+        """The start of the instruction that holds a byte."""
+        return self.addresses[max(0, bisect.bisect_right(self.addresses, address) - 1)]
 
     def heat_at(self, address: int) -> float:
         return self.heat.get(address, 0.0)
@@ -91,6 +99,13 @@ class Heat:
     """Hottest first. A function that only shows as a caller has no share."""
     stacks: dict[tuple[Site, ...], float]
     """The share of each instruction that ran, followed by the calls that led to it if known."""
+    samples: int | None = None
+    """How many samples the shares rest on, if they are measured."""
+
+
+def first_own(stack: tuple[Site, ...]) -> Site | None:
+    """The innermost place in a call stack that is not in a system library."""
+    return next((site for site in stack if not site.function.is_library), None)
 
 
 def look_up_places(wanted: Iterable[Site], toolchain: Toolchain) -> None:

@@ -17,6 +17,7 @@ from llearn.core.llvm.symbolizer import InlineStack, Place
 from llearn.workflows.studies.heat.functions import Heat, HotFunction, Site
 
 _LEAST_SHARE = 0.005
+_SELDOM = 0.15
 _MOST_OF_A_LOOP = 0.75
 
 
@@ -40,8 +41,6 @@ class Call:
     share: float = 0
     callees: dict[HotFunction, float] = field(default_factory=lambda: defaultdict(float))
     """That share, by the function that it called."""
-    leaves: dict[HotFunction, float] = field(default_factory=lambda: defaultdict(float))
-    """That share, by the function that was running."""
 
 
 @dataclass(eq=False)
@@ -54,7 +53,7 @@ class HotLoop:
     own_share: float = 0
     """That of its own instructions."""
     calls: dict[int, Call] = field(default_factory=lambda: defaultdict(Call))
-    """By the address of each call's last byte."""
+    """By instruction. One that is no call has the kernel's time, as for its page faults."""
     versions: list[HotLoop] = field(default_factory=list)
     """The compiler's other versions of the same loop, such as one for the last few elements."""
 
@@ -75,7 +74,19 @@ class HotLoop:
 
     @functools.cached_property
     def path(self) -> HotPath | None:
-        return self.code.hot_path(self.loop, self.heat_with_calls)
+        """The way round that holds most time, without detours through blocks that seldom run."""
+        blocks = [self.code.steps([node]) for node in self.loop.own_nodes]
+        heats = [sum(self.function.heat_at(step.address) for step in block) for block in blocks]
+        # That of an instruction in the block where a sample is typically found.
+        usual = sum(h * h / len(b) for h, b in zip(heats, blocks, strict=True)) / (sum(heats) or 1)
+        least = _SELDOM * usual
+        return self.code.hot_path(self.loop, lambda at: self.heat_with_calls(at) - least)
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether it has a hot path, and that goes through no inner loop."""
+        own = {step.address for step in self.steps}
+        return self.path is not None and all(step.address in own for step in self.path.steps)
 
     @functools.cached_property
     def source(self) -> LoopSource | None:
@@ -89,16 +100,10 @@ class HotLoop:
         first = next(scalar, versions[0])
         return replace(first, versions=[version for version in versions if version is not first])
 
-    def call_of(self, step: Step) -> Call | None:
-        return self.calls.get(step.address + len(step.code) - 1) if step.is_call else None
-
     def heat_with_calls(self, address: int) -> float:
         """An instruction's share, with that of any function which it calls."""
-        return self.function.heat_at(address) + self._call_shares.get(address, 0)
-
-    @functools.cached_property
-    def _call_shares(self) -> dict[int, float]:
-        return {step.address: call.share for step in self.steps if (call := self.call_of(step))}
+        call = self.calls.get(address)
+        return self.function.heat_at(address) + (call.share if call else 0)
 
 
 def hot_loops(heat: Heat) -> list[HotLoop]:
@@ -124,10 +129,9 @@ def hot_loops(heat: Heat) -> list[HotLoop]:
         if loop and not depth:
             loop.own_share += share
         elif loop:
-            call = loop.calls[stack[depth].address]
+            call = loop.calls[loop.function.instruction_at(stack[depth].address)]
             call.share += share
             call.callees[stack[depth - 1].function] += share
-            call.leaves[stack[0].function] += share
     return sorted(loops.values(), key=lambda loop: -loop.share)
 
 

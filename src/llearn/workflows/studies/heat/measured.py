@@ -12,8 +12,8 @@ from llearn.blocks.loops.graph import CALLS
 from llearn.core import UserError
 from llearn.core.llvm.elf import ElfFile
 from llearn.core.sampling.images import Image, ImageFunction
-from llearn.core.sampling.recording import Frame, Recording
-from llearn.workflows.studies.heat.functions import Heat, HotFunction, Site
+from llearn.core.sampling.recording import KERNEL, Frame, Recording
+from llearn.workflows.studies.heat.functions import Heat, HotFunction, Site, first_own
 
 _SYSTEM_LIBRARY = re.compile(
     r"(/usr)?/lib(32|64)?/.*\.so[.\d]*|.*/lib(c|m|stdc\+\+|gcc_s)\.so[.\d]*"
@@ -37,24 +37,22 @@ def measured_heat(recording: Recording) -> Heat:
 
     stacks: dict[tuple[Site, ...], float] = {}
     for frames, share in recording.stacks.items():
-        stack = tuple(site(frame, depth > 0) for depth, frame in enumerate(frames))
+        # Below the kernel is the instruction that was interrupted, and no return address.
+        first_caller = 2 if frames[0].image == KERNEL else 1
+        stack = tuple(site(frame, depth >= first_caller) for depth, frame in enumerate(frames))
         stacks[stack] = stacks.get(stack, 0) + share
         leaf = stack[0].function
         leaf.heat[stack[0].address] += share
-        if leaf.is_library and (own := _first_own(stack)):
+        if leaf.is_library and (own := first_own(stack)):
             leaf.callers[own] += share
     _check_symbols(stacks, programs)
     functions = dict.fromkeys(site.function for stack in stacks for site in stack)
-    return Heat(sorted(functions, key=lambda f: (-f.share, f.symbol)), stacks)
-
-
-def _first_own(stack: tuple[Site, ...]) -> Site | None:
-    return next((site for site in stack if not site.function.is_library), None)
+    return Heat(sorted(functions, key=lambda f: (-f.share, f.symbol)), stacks, recording.samples)
 
 
 def _check_symbols(stacks: dict[tuple[Site, ...], float], programs: dict[str, _Program]) -> None:
     for path, program in programs.items():
-        sites = ((_first_own(stack), share) for stack, share in stacks.items())
+        sites = ((first_own(stack), share) for stack, share in stacks.items())
         unnamed = (
             sum(share for site, share in sites if site and site.function in program.unnamed)
             if program.unnamed

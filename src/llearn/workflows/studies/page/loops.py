@@ -4,11 +4,13 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from llearn.blocks.anatomy.steps import Step
 from llearn.blocks.loops.graph import jump_target
 from llearn.blocks.predict.explanation import Explanation
+from llearn.workflows.studies.advice.caches import streaming_note
 from llearn.workflows.studies.advice.diagnosis import Diagnosis
 from llearn.workflows.studies.advice.evidence import Evidence
 from llearn.workflows.studies.advice.remarks import OVERLAP_CHECK
@@ -17,7 +19,7 @@ from llearn.workflows.studies.hot_spots import Describer, LoopShare
 from llearn.workflows.studies.sources import SourceLine, listing
 
 _MOST_LINES, _MOST_INSTRUCTIONS, _CONTEXT = 60, 150, 2
-_MOST_INLINED_LISTINGS, _MOST_ROWS, _MOST_REMARKS = 3, 12, 12
+_MOST_INLINED_LISTINGS, _MOST_ROWS, _MOST_REMARKS = 3, 12, 8
 _LEAST_PART = 0.02
 """What takes less of a loop's time than this is not listed on its own."""
 
@@ -72,8 +74,14 @@ def loop_section(diagnosis: Diagnosis, summary: LoopShare, describer: Describer)
     """Lay out one loop."""
     evidence = diagnosis.evidence
     loop, remarks = evidence.loop, evidence.remarks
-    heat_of_line = _line_shares(loop, len(loop.source.stack) - 1) if loop.source else {}
-    remarks = sorted(remarks, key=lambda r: -heat_of_line.get(r.line or 0, 0))[:_MOST_REMARKS]
+    heat_of_line = _heat_of_lines(loop)
+    remarks = sorted(remarks, key=lambda r: -heat_of_line.get((Path(r.file or "").name, r.line), 0))
+    remarks = [
+        remark
+        for remark in remarks
+        if remark.pass_name in ("loop-vectorize", "regalloc")
+        or heat_of_line.get((Path(remark.file or "").name, remark.line), 0) >= _LEAST_PART
+    ][:_MOST_REMARKS]
     messages = describer.toolchain.demangle([r.message for r in remarks], parameters=False)
     stack = loop.source.stack if loop.source else ()
     return LoopSection(
@@ -94,6 +102,16 @@ def loop_section(diagnosis: Diagnosis, summary: LoopShare, describer: Describer)
 def _time_of(loop: HotLoop) -> float:
     """The share of the version that is shown."""
     return sum(loop.heat_with_calls(step.address) for step in loop.steps) or 1
+
+
+def _heat_of_lines(loop: HotLoop) -> dict[tuple[str, int | None], float]:
+    """Each line's share, with that of what is inlined there, by its file's base name."""
+    shares: dict[tuple[str, int | None], float] = defaultdict(float)
+    total = _time_of(loop)
+    for step in loop.steps:
+        for place in loop.function.places.get(step.address, ()):
+            shares[Path(place.file).name, place.line] += loop.heat_with_calls(step.address) / total
+    return shares
 
 
 def _line_shares(loop: HotLoop, depth: int) -> dict[int, float]:
@@ -157,8 +175,9 @@ def _parts(loop: HotLoop, describer: Describer) -> list[Part]:
     calls: dict[tuple[str, str], float] = defaultdict(float)
     for step in loop.steps:
         where = describer.where(loop.function.places.get(step.address, ()), loop.function)
-        for callee, share in call.callees.items() if (call := loop.call_of(step)) else ():
-            calls[step.callee or callee.symbol, where] += share / total
+        if call := loop.calls.get(step.address):
+            for callee, share in call.callees.items():
+                calls[step.callee or callee.symbol, where] += share / total
     hottest = sorted(calls.items(), key=lambda item: -item[1])[:_MOST_ROWS]
     names = describer.toolchain.demangle([name for (name, _), _ in hottest], parameters=False)
     return parts[:_MOST_ROWS] + [
@@ -169,13 +188,16 @@ def _parts(loop: HotLoop, describer: Describer) -> list[Part]:
 
 
 def _assembly(evidence: Evidence) -> list[AssemblyLine]:
-    loop, explanation = evidence.loop, evidence.explanation
+    loop = evidence.loop
     total = _time_of(loop)
     shares = {step.address: loop.heat_with_calls(step.address) / total for step in loop.steps}
     on_path = {step.address for step in evidence.steps}
-    rows = zip(evidence.steps, explanation.instructions, strict=True) if explanation else ()
-    critical = {step.address for step, instruction in rows if instruction.critical}
-    kept = set(_around_the_hottest(list(shares), shares, _MOST_INSTRUCTIONS))
+    critical = {step.address for step in evidence.chain}
+    blocks = ([step.address for step in loop.code.steps([node])] for node in loop.loop.own_nodes)
+    # Blocks that were never seen to run are left out.
+    running = [b for b in blocks if any(shares[at] or at in on_path for at in b)]
+    addresses = [address for block in running for address in block]
+    kept = set(_around_the_hottest(addresses, shares, _MOST_INSTRUCTIONS))
     steps = [step for step in loop.steps if step.address in kept]
     depth = len(loop.source.stack) - 1 if loop.source else 0
     return [
@@ -220,4 +242,6 @@ def _notes(evidence: Evidence) -> Iterator[str]:
         yield "It has inner loops, whose time is not counted here."
     if evidence.explanation and any(step.is_call for step in evidence.steps):
         yield "The prediction leaves out the functions that it calls."
+    if streaming := streaming_note(evidence):
+        yield streaming
     yield from evidence.explanation.notes if evidence.explanation else ()
