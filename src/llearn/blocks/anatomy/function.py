@@ -103,7 +103,9 @@ class FunctionCode:
         in_place = self.steps(in_running_order(trip, self.nodes)[0])
         encoded = steps_of(code, (step.address for step in in_place), texts)
         steps = [replace(s, callee=own.callee) for s, own in zip(encoded, in_place, strict=True)]
-        others = self.steps(loop.nodes.difference(trip))
+        # What a rare detour does to registers, as to set errno, is left out of the data flow.
+        detours = loop.nodes.difference(trip)
+        others = self.steps(index for index in detours if index not in own or weights[index] > 0)
         return HotPath(
             steps, Dataflow(steps, others, self.has_frame_pointer), trips.count, line_offset
         )

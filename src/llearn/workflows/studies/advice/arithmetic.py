@@ -16,7 +16,7 @@ from llearn.workflows.studies.advice.evidence import (
 from llearn.workflows.studies.advice.trials import Trial
 
 _ASSOCIATIVE = frozendict(
-    sum=re.compile(r"(add|sub|fn?m(add|sub)231)[sp][sd]"),
+    sum=re.compile(r"add|padd[bwdq]|(add|sub|fn?m(add|sub)231)[sp][sd]"),
     product=re.compile(r"imul|pmul\w+|mul[sp][sd]"),
     minimum=re.compile(r"min[sp][sd]"),
     maximum=re.compile(r"max[sp][sd]"),

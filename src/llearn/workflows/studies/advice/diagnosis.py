@@ -117,7 +117,7 @@ class Advisor:
 
 def _diagnosis(evidence: Evidence) -> Diagnosis:
     if not evidence.is_measured and evidence.remarks_named(OVERLAP_CHECK):
-        return Diagnosis(_of_the_scalar_version(evidence), [], [])
+        return Diagnosis(_of_the_scalar_version(evidence), [memory.unknown_check(evidence)], [])
     if flags.is_unoptimised(evidence):
         return Diagnosis(evidence, [flags.unoptimised(evidence)], [])
     advice, forecasts = list(calls.library_calls(evidence)), list(_forecasts(evidence))

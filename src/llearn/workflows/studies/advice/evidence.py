@@ -16,7 +16,7 @@ from llearn.core.llvm.remarks import Remark
 from llearn.core.llvm.symbolizer import InlineStack
 from llearn.workflows.studies.advice.trials import Outcome, Trial
 from llearn.workflows.studies.advice.twins import Recipe
-from llearn.workflows.studies.heat.loops import HotLoop, loop_source
+from llearn.workflows.studies.heat.loops import HotLoop
 
 LEAST_SPEEDUP = 1.12
 """A smaller gain is within the predictor's error, and is not advised."""
@@ -133,11 +133,9 @@ class Evidence:
         if self.is_vector or loop.source is None:
             return False
         return any(
-            source and source.stack == loop.source.stack
+            any(step.is_vector for step in code.steps(other.nodes)) and loop.is_version_of(other)
             for other in code.loops
-            if other.is_innermost and other is not loop.loop
-            if any(step.is_vector for step in code.steps(other.nodes))
-            for source in [loop_source(code, other, loop.function.places)]
+            if other.is_innermost
         )
 
     @functools.cached_property

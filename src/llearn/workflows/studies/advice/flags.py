@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
-from llearn.workflows.studies.advice.evidence import Advice, Evidence, if_faster
+from llearn.workflows.studies.advice.evidence import Advice, Evidence, Forecast
 from llearn.workflows.studies.advice.trials import Trial
 
 # Unoptimised code keeps every variable in its frame, and needs only a few registers.
 _LEAST_STACK_SHARE, _MOST_REGISTERS = 0.3, 11
+# Two different loops are compared, and each prediction has its own error.
+_LEAST_SPEEDUP = 1.3
 
 
 def is_unoptimised(evidence: Evidence) -> bool:
@@ -37,7 +39,7 @@ def unoptimised(evidence: Evidence) -> Advice:
 
 def better_flags(evidence: Evidence) -> Iterator[Advice]:
     """Flags with which the compiler makes a clearly faster loop."""
-    if forecast := if_faster(evidence.after_trial(Trial.NO_ERRNO)):
+    if forecast := _clear_gain(evidence, Trial.NO_ERRNO):
         yield Advice(
             "errno",
             "A square root has to set `errno`",
@@ -48,7 +50,7 @@ def better_flags(evidence: Evidence) -> Iterator[Advice]:
             evidence.remarks_named("CantVectorizeLibcall"),
             certainty=0.6,
         )
-    if forecast := if_faster(evidence.after_trial(Trial.LEVEL_3)):
+    if forecast := _clear_gain(evidence, Trial.LEVEL_3):
         is_vector = evidence.outcomes[Trial.LEVEL_3].is_vector
         yield Advice(
             "level",
@@ -60,7 +62,7 @@ def better_flags(evidence: Evidence) -> Iterator[Advice]:
             evidence.remarks_named("Vectorized"),
             certainty=0.5,
         )
-    if forecast := if_faster(evidence.after_trial(Trial.HOST)):
+    if forecast := _clear_gain(evidence, Trial.HOST):
         cpu = evidence.predictor.model.llvm_cpu
         yield Advice(
             "cpu",
@@ -72,3 +74,8 @@ def better_flags(evidence: Evidence) -> Iterator[Advice]:
             forecast,
             certainty=0.4,
         )
+
+
+def _clear_gain(evidence: Evidence, trial: Trial) -> Forecast | None:
+    forecast = evidence.after_trial(trial)
+    return forecast if forecast and forecast.speedup >= _LEAST_SPEEDUP else None

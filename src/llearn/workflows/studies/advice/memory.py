@@ -27,6 +27,19 @@ def aliasing(evidence: Evidence) -> Iterator[Advice]:
         yield advice
 
 
+def unknown_check(evidence: Evidence) -> Advice:
+    """For a loop that was not measured, and has a vector version behind a check for overlap."""
+    return Advice(
+        "measure",
+        "Find out whether the vector loop runs",
+        "It runs only if its arrays do not overlap, which a compiler's profile does not record.",
+        "Study the program with `--run`.",
+        evidence.loop.share,
+        remarks=evidence.remarks_named("Vectorized"),
+        certainty=0.2,
+    )
+
+
 def _failed_check(evidence: Evidence) -> Advice | None:
     checks = evidence.remarks_named(OVERLAP_CHECK)
     if not (evidence.is_measured and checks and evidence.has_idle_vector_version):

@@ -28,7 +28,7 @@ def _calls_between_files(heat: Heat, sources: Sources) -> Iterator[tuple[Advice,
     sites: dict[Site, float] = defaultdict(float)
     for (leaf, *callers), share in heat.stacks.items():
         callee, caller = leaf.function, callers[0].function if callers else leaf.function
-        if _could_be_inlined_by_lto(callee, caller):
+        if _could_be_inlined_by_lto(callee, caller) and not _is_in_a_loop(leaf):
             callees[callee] += share
             sites[callers[0]] += share
     total = sum(callees.values())
@@ -53,6 +53,12 @@ def _could_be_inlined_by_lto(callee: HotFunction, caller: HotFunction) -> bool:
         return False
     is_short = callee.size <= _SHORT_FUNCTION_BYTES
     return is_short and callee.program == caller.program and not callee.source
+
+
+def _is_in_a_loop(site: Site) -> bool:
+    """Inlining gains little in a function that spends its time in a loop of its own."""
+    code = site.function.code
+    return bool(code and code.loop_at(site.address))
 
 
 def _has_lto(heat: Heat, sources: Sources) -> bool:

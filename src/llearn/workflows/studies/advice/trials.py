@@ -7,7 +7,7 @@ from pathlib import Path
 
 from llearn.blocks import Model, Predictor
 from llearn.blocks.anatomy.function import HotPath
-from llearn.blocks.anatomy.steps import cycles_of
+from llearn.blocks.anatomy.steps import Step, cycles_of
 from llearn.blocks.model.catalog import host_cpu
 from llearn.core import Toolchain
 from llearn.workflows.studies.advice.rebuilds import Rebuilder, Rebuilt
@@ -91,6 +91,8 @@ def outcome_of(
         return None
     best: tuple[float, float, bool] | None = None
     for path in _counterparts(loop, rebuilt, toolchain):
+        if any(step.is_call for step in path.steps):
+            continue  # Such as to `memset`, whose time is not predicted.
         ratio = loop.path.dataflow.work_ratio(path.dataflow)
         if ratio and (cycles := cycles_of(path.steps, predictor)):
             # Of versions that do as much, the slower is the one that can be promised.
@@ -100,31 +102,31 @@ def outcome_of(
 
 
 def _counterparts(loop: HotLoop, rebuilt: Rebuilt, toolchain: Toolchain) -> list[HotPath]:
-    """In each loop with the same place, the path that is most like the hot one."""
+    """In each loop with the same lines, the path that is most like the hot one."""
     if loop.source is None or loop.path is None:
         return []
     hot_lines = {_line_of(loop.function, step.address) for step in loop.path.steps}
-    wanted = Path(loop.source.place.file).name, loop.source.place.line
-    paths: list[HotPath] = []
-    for function in _hosts(loop, rebuilt):
-        look_up_places(all_sites([function]), toolchain)
-        code = function.code
-        if code is None:
+    hosts = _hosts(loop, rebuilt)
+    look_up_places(all_sites(hosts), toolchain)
+    paths: list[HotPath | None] = []
+    for function in hosts:
+        if (code := function.code) is None:
             continue
-        calls = {step.address for step in code.steps(range(len(code.nodes))) if step.is_call}
+        for other in filter(lambda other: other.is_innermost, code.loops):
+            source = loop_source(code, other, function.places)
+            if source and source.has_the_lines_of(loop.source):
+                likeness = {
+                    step.address: _likeness(step, _line_of(function, step.address) in hot_lines)
+                    for step in code.steps(other.nodes)
+                }
+                paths.append(code.hot_path(other, likeness.__getitem__))
+    return list(filter(None, paths))[:_MOST_VERSIONS]
 
-        def likeness(
-            address: int, function: HotFunction = function, calls: set[int] = calls
-        ) -> float:
-            if address in calls:
-                return -100
-            return 1 if _line_of(function, address) in hot_lines else -1
 
-        for other in code.loops:
-            source = loop_source(code, other, function.places) if other.is_innermost else None
-            if source and (Path(source.place.file).name, source.place.line) == wanted:
-                paths += filter(None, [code.hot_path(other, likeness)])
-    return paths[:_MOST_VERSIONS]
+def _likeness(step: Step, is_on_a_hot_line: bool) -> float:
+    if step.is_call:
+        return -100  # The hot path has none.
+    return 1 if is_on_a_hot_line else -1
 
 
 def _hosts(loop: HotLoop, rebuilt: Rebuilt) -> list[HotFunction]:

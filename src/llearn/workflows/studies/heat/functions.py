@@ -117,6 +117,9 @@ def look_up_places(wanted: Iterable[Site], toolchain: Toolchain) -> None:
     for file, sites in by_file.items():
         stacks = inline_stacks(file, [site.address for site in sites], toolchain)
         for site, stack in zip(sites, stacks, strict=True):
+            # Line tables alone do not name a function into which nothing is inlined.
+            if stack and stack[0].function == "??":
+                stack = (stack[0]._replace(function=site.function.symbol), *stack[1:])
             site.function.places[site.address] = stack
 
 

@@ -9,6 +9,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import NamedTuple
 
 from llearn.blocks.anatomy.function import CodeLoop, FunctionCode, HotPath
@@ -26,12 +27,21 @@ class LoopSource(NamedTuple):
 
     stack: InlineStack
     """The calls through which it was inlined, and then its own place."""
-    first_line: int
-    last_line: int
+    lines: frozenset[int]
+    """Those of its instructions, in the function that it is written in."""
 
     @property
     def place(self) -> Place:
         return self.stack[-1]
+
+    def has_the_lines_of(self, other: LoopSource) -> bool:
+        """Whether two innermost loops come from one in the source, perhaps in different builds.
+
+        Their first lines may differ, as GCC gives a vector loop only the lines of its body.
+        """
+        shared, fewer = self.lines & other.lines, min(len(self.lines), len(other.lines))
+        is_same_file = Path(self.place.file).name == Path(other.place.file).name
+        return is_same_file and len(shared) >= _MOST_OF_A_LOOP * fewer
 
 
 @dataclass
@@ -93,6 +103,15 @@ class HotLoop:
         """Its place. Those of its function's instructions must have been looked up."""
         return loop_source(self.code, self.loop, self.function.places)
 
+    def is_version_of(self, loop: CodeLoop) -> bool:
+        """Whether another loop of its function was made from the same one in the source."""
+        ours, theirs = self.source, loop_source(self.code, loop, self.function.places)
+        if not (ours and theirs and self.loop.nodes.isdisjoint(loop.nodes)):
+            return False
+        if self.loop.is_innermost and loop.is_innermost:
+            return ours.stack[:-1] == theirs.stack[:-1] and ours.has_the_lines_of(theirs)
+        return ours.stack == theirs.stack
+
     def scalar_version(self) -> HotLoop:
         """This loop with its hottest version that is not vectorised in front, if it has one."""
         versions = [replace(self, versions=[]), *self.versions]
@@ -137,18 +156,14 @@ def hot_loops(heat: Heat) -> list[HotLoop]:
 
 def as_written(loops: list[HotLoop]) -> list[HotLoop]:
     """Keep the hottest version of each loop in the source, and give it the others."""
-    hottest: dict[object, HotLoop] = {}
+    kept: list[HotLoop] = []
     for loop in loops:
-        first = hottest.setdefault(
-            (loop.function, loop.source.stack) if loop.source else loop, loop
-        )
-        if first is loop:
-            continue
-        if first.loop.nodes.isdisjoint(loop.loop.nodes):
-            first.versions.append(loop)
-        else:  # Two nested loops are on one line.
-            hottest[loop] = loop
-    return sorted(hottest.values(), key=lambda loop: -loop.share)
+        same = (k for k in kept if k.function is loop.function and k.is_version_of(loop.loop))
+        if hotter := next(same, None):
+            hotter.versions.append(loop)
+        else:
+            kept.append(loop)
+    return sorted(kept, key=lambda loop: -loop.share)
 
 
 def loop_source(
@@ -174,12 +189,12 @@ def loop_source(
             break
         depth += 1
     first = min((stack[: depth + 1] for stack in guides), key=lambda stack: stack[-1].line)
-    lines = [
+    lines = {
         stack[depth].line
         for stack in body
         if _is_in_frame(stack, first, depth) and stack[depth].file == first[-1].file
-    ]
-    return LoopSource(first, min(lines), max(lines))
+    }
+    return LoopSource(first, frozenset(lines))
 
 
 def _share_in_frame(stacks: list[InlineStack], model: InlineStack, depth: int) -> float:

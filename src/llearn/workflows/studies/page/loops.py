@@ -128,7 +128,7 @@ def _listings(loop: HotLoop, describer: Describer) -> Iterator[Listing]:
     """The loop's own lines, and then those of the hottest functions that are inlined into it."""
     if loop.source is None:
         return
-    stack, first, last = loop.source
+    stack, own_lines = loop.source
     total = _time_of(loop)
     inlined: dict[tuple[str, str], dict[int, float]] = defaultdict(lambda: defaultdict(float))
     for step in loop.steps:
@@ -136,7 +136,7 @@ def _listings(loop: HotLoop, describer: Describer) -> Iterator[Listing]:
             if place.line:
                 inlined[place[:2]][place.line] += loop.heat_with_calls(step.address) / total
     shares = _line_shares(loop, len(stack) - 1)
-    shown = [(stack[-1][:2], shares, range(min(first, stack[-1].line - 1), last + 2))]
+    shown = [(stack[-1][:2], shares, range(min(own_lines) - 1, max(own_lines) + 2))]
     # A loop in a library's header, such as std::accumulate, is shown by the line that calls it.
     own = [place for place in stack if describer.sources.find(place.file)]
     if own and own[-1] != stack[-1]:
@@ -226,10 +226,7 @@ def _text_of(step: Step, loop: HotLoop) -> str:
 def _notes(evidence: Evidence) -> Iterator[str]:
     loop = evidence.loop
     if not evidence.is_measured and evidence.remarks_named(OVERLAP_CHECK):
-        yield (
-            "LLVM also made a vector version, which runs if the arrays do not overlap. A "
-            "compiler's profile cannot say whether they do, so this is the scalar one. `--run` can."
-        )
+        yield "This is the loop's scalar version, since only that is sure to be able to run."
     elif loop.versions:
         rest = sum(version.share for version in loop.versions) / loop.share
         yield f"Other versions of this loop, such as for its last elements, take {rest:.0%} of it."
