@@ -6,8 +6,12 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 .PHONY: intel-models znver3-model common-templates completion-model size-policy speed-policy \
 	clang-options
 
-demo: setup ## Install everything, and study the example project.
-	$(BIN)/llearn study examples/kernels -o build/demo
+demo: setup ## Install everything, build the example program, and study a run of it.
+	mkdir -p build/example
+	cd build/example && ../../$(BIN)/llearn-cc -O2 -g -I../../examples/kernels/include \
+		-c ../../examples/kernels/src/* ../../examples/main.cpp
+	$(BIN)/llearn-c++ build/example/*.o -o build/example/program
+	$(BIN)/llearn study examples/kernels --flags=-O2 --run 'build/example/program 8000' -o build/demo
 
 test: .venv/.dev setup ## Run the tests that need nothing but this checkout.
 	$(BIN)/pytest --numprocesses auto

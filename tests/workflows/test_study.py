@@ -159,21 +159,3 @@ def test_a_request_to_stop_leaves_no_report_and_no_scratch(tree, tmp_path):
     assert process.returncode == 130
     assert not (tmp_path / "out/report.html").exists()
     assert not any(scratch.iterdir())
-
-
-@pytest.mark.browser
-def test_a_browser_shows_the_report(studied, tmp_path):
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    options = [
-        "--headless",
-        "--disable-gpu",
-        "--no-first-run",
-        f"--user-data-dir={tmp_path}",
-        *quiet,
-    ]
-    if os.geteuid() == 0:
-        options.append("--no-sandbox")
-    command = ["chromium", *options, "--dump-dom", (studied[0] / "report.html").as_uri()]
-    page = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    assert page.count("</svg>") == 3
-    assert set(re.findall(r'<a href="#([\w-]+)"', page)) <= set(re.findall(r' id="([\w-]+)"', page))

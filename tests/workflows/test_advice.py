@@ -1,0 +1,181 @@
+"""Programs with known problems get the advice that names them, and sound loops get none."""
+
+import pytest
+
+KERNELS = """\
+#include <math.h>
+#include <stddef.h>
+#include <string.h>
+struct bytes { size_t count; unsigned char *data; };
+void brighten(struct bytes *b) {
+  for (size_t i = 0; i < b->count; i++)
+    b->data[i]++;
+}
+float dot(const float *a, const float *b, int n) {
+  float sum = 0;
+  for (int i = 0; i < n; i++)
+    sum += a[i] * b[i];
+  return sum;
+}
+unsigned buckets(const unsigned *a, unsigned size, int n) {
+  unsigned sum = 0;
+  for (int i = 0; i < n; i++)
+    sum += a[i] % size;
+  return sum;
+}
+int weigh(int);
+int total(const unsigned *a, int n) {
+  int sum = 0;
+  for (int i = 0; i < n; i++)
+    sum += weigh(a[i]);
+  return sum;
+}
+void smooth(unsigned *signal, int n) {
+  unsigned state[28] = {0};
+  for (int i = 0; i < n; i++) {
+    unsigned value = signal[i];
+#pragma GCC unroll 28
+    for (int k = 0; k < 28; k++)
+      value = state[k] = (state[k] + value) >> 1;
+    signal[i] = value;
+  }
+}
+void roots(float *a, int n) {
+  for (int i = 0; i < n; i++)
+    a[i] = sqrtf(a[i]);
+}
+void running(float *restrict out, const float *restrict a, int n) {
+  float sum = 0;
+  for (int i = 0; i < n; i++)
+    out[i] = sum += a[i];
+}
+int find(const unsigned *a, unsigned wanted) {
+  int i = 0;
+  while (a[i] != wanted)
+    i++;
+  return i;
+}
+"""
+MAIN = """\
+#include "workload.h"
+enum { N = 2048 };
+struct bytes { size_t count; unsigned char *data; };
+void brighten(struct bytes *), smooth(unsigned *, int), roots(float *, int), running(float *, const float *, int);
+float dot(const float *, const float *, int);
+unsigned buckets(const unsigned *, unsigned, int);
+int total(const unsigned *, int), find(const unsigned *, unsigned);
+int weigh(int x) { return 5 * x + 2; }
+static unsigned char image[N];
+static unsigned words[N], wave[N];
+static float a[N], b[N];
+int main(int count, char **arguments) {
+  for (int i = 0; i < N; i++) words[i] = a[i] = i;
+  struct bytes all = {N, image};
+  FOR(0.2, brighten(&all));
+  FOR(0.1, dot(a, a, N));
+  FOR(0.1, buckets(words, 100 + count, N));
+  FOR(0.1, total(words, N));
+  FOR(0.1, smooth(wave, N));
+  FOR(0.1, roots(a, N));
+  FOR(0.1, running(b, a, N));
+  FOR(0.1, find(words, N - 1));
+}
+"""
+
+
+def by_function(summary):
+    return {loop.function: loop for loop in summary.hot_spots.loops}
+
+
+@pytest.mark.parametrize("command", ["gcc -O2 -g", "llearn-cc -O2 -g", "gcc -O2"])
+def test_each_loop_gets_the_advice_for_its_problem(tree, build, studying, command):
+    root = tree({"kernels.c": KERNELS, "main.c": MAIN})
+    summary = studying(root, run=str(build(root, command)))
+    first = {name: loop.advice[0] for name, loop in by_function(summary).items() if loop.advice}
+    assert {name: (advice.kind, advice.where) for name, advice in first.items()} == {
+        "brighten": ("aliasing", first["brighten"].where),
+        "dot": ("reduction", "kernels.c:12"),
+        "buckets": ("division", "kernels.c:18"),
+        "total": ("call", "kernels.c:25"),
+        "smooth": ("spills", "kernels.c:30"),
+        "roots": ("errno", "kernels.c:39"),
+        "running": ("recurrence", "kernels.c:45"),
+    }
+    assert by_function(summary)["find"].advice == []
+    assert summary.hot_spots.advice[0] == first["brighten"]
+    assert "the divisor never changes" in first["buckets"].reason
+    assert "cannot prove it is safe to reorder" in first["dot"].remarks[0]
+    assert "definition is unavailable" in first["total"].remarks[0]
+    assert "-flto" in first["total"].change
+    # On Skylake an addss takes 4 cycles, and the loop has some 1.3 cycles of other work.
+    assert 2.5 < first["dot"].forecast.speedup <= 4
+    assert any("-march=skylake" in each.condition for each in by_function(summary)["dot"].forecasts)
+
+
+MEMORY = """\
+#include "workload.h"
+#define KERNEL __attribute__((noinline))
+KERNEL double large_columns(const volatile double *m, long n, long j) {
+  double sum = 0;
+  for (long i = 0; i < n; i++) sum += m[i * n + j];
+  return sum;
+}
+KERNEL double small_columns(const volatile double *m, long n, long stride) {
+  double sum = 0;
+  for (long i = 0; i < n; i++) sum += m[i * stride];
+  return sum;
+}
+KERNEL void unfilter(unsigned char *row, unsigned char *raw, int n, int step) {
+  for (int k = step; k < n; k++) row[k] = raw[k] + row[k - step];
+}
+KERNEL int letters(char *text) {
+  int count = 0;
+  for (size_t i = 0; i < __builtin_strlen(text); i++) count += text[i] ^= 1;
+  return count;
+}
+int main(int count, char **arguments) {
+  long side = 2000 * count, column = 0;
+  double *m = malloc(8 * side * side);
+  for (long i = 0; i < side * side; i++) m[i] = 1;
+  char *text = __builtin_memset(calloc(4000, 1), 'b', 3999);
+  volatile double sink;
+  FOR(0.3, sink = large_columns(m, side, column = (column + 8) % side));
+  FOR(0.3, sink = small_columns(m, side, count > 9 ? 1 : 0));
+  FOR(0.2, unfilter((void *)m, (void *)(m + side), side, count + 2));
+  FOR(0.2, sink = letters(text));
+}
+"""
+
+
+def test_samples_tell_what_the_predictor_cannot(tree, build, studying):
+    root = tree({"main.c": MEMORY})
+    loops = by_function(studying(root, run=str(build(root, "llearn-cc -O2 -g"))))
+    names = ["large_columns", "small_columns", "unfilter", "letters"]
+    assert [loops[name].advice[0].kind for name in names] == [
+        "cache",
+        "reduction",
+        "aliasing",
+        "library",
+    ]
+    assert len(loops["large_columns"].advice) == 1
+    assert "Swap the loops" in loops["large_columns"].advice[0].change
+    assert "The vector loop does not run" in loops["unfilter"].advice[0].title
+    assert "`strlen`" in loops["letters"].advice[0].title
+
+
+def test_an_unoptimised_program_is_told_that_once_and_nothing_else(tree, build, studying):
+    root = tree({"kernels.c": KERNELS, "main.c": MAIN})
+    summary = studying(root, run=str(build(root, "gcc -O0 -g")))
+    assert [advice.title for advice in summary.hot_spots.advice] == [
+        "The program was built without optimisation"
+    ]
+
+
+def test_time_that_is_spread_over_short_functions_calls_for_lto(tree, build, studying):
+    steps = "".join(f"int step{n}(int x) {{ return x * x % 1009 + {n}; }}\n" for n in range(20))
+    calls = "".join(f"int step{n}(int); x = step{n}(x); " for n in range(20))
+    main = f"""#include "workload.h"
+    __attribute__((noinline)) int all(int x) {{ {calls} return x + 1; }}
+    int main(void) {{ volatile int x = 0; FOR(0.3, for (int i = 0; i < 99; i++) x = all(x)); }}"""
+    root = tree({"steps.c": steps, "main.c": main})
+    assert studying(root, run=str(build(root, "gcc -O2 -g"))).hot_spots.advice[0].kind == "lto"
