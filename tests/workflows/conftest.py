@@ -1,8 +1,11 @@
 """Fixtures that build a program, study it, and read the page."""
 
 import html
+import os
 import re
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -31,7 +34,10 @@ def build():
     def compile_and_link(root, command):
         (root / "workload.h").write_text(WORKLOAD)
         program = root.with_name(f"{root.name}-{re.sub(r'\W', '', command)}")
-        subprocess.run(f"{command} *.c* -lm -o {program}", shell=True, cwd=root, check=True)
+        env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+        subprocess.run(
+            f"{command} *.c* -lm -o {program}", shell=True, cwd=root, env=env, check=True
+        )
         return program
 
     return compile_and_link

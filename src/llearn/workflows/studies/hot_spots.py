@@ -145,7 +145,7 @@ class Describer:
         listed = listed_functions(heat)
         callers = {f: max(f.callers, key=f.callers.__getitem__) for f in listed if f.callers}
         look_up_places(callers.values(), self.toolchain)
-        names = self.toolchain.demangle([function.symbol for function in listed])
+        names = self.toolchain.demangle([function.symbol for function in listed], parameters=False)
         return [
             FunctionShare(
                 function.symbol,
@@ -160,7 +160,7 @@ class Describer:
         ]
 
     def estimated_functions(self, costliest: list[CostedFunction]) -> list[FunctionShare]:
-        names = self.toolchain.demangle([function.name for function in costliest])
+        names = self.toolchain.demangle([function.name for function in costliest], parameters=False)
         return [
             FunctionShare(
                 function.name,

@@ -30,7 +30,7 @@ def division(evidence: Evidence) -> Iterator[Advice]:
     if not (divisions and evidence.loop.path):
         return
     edited = with_multiplications(evidence.steps)
-    if not (forecast := evidence.after_edit("multiplying in place of dividing", edited)):
+    if not (forecast := evidence.after_edit("with multiplications instead", edited)):
         return
     first, dataflow = divisions[0], evidence.loop.path.dataflow
     is_fixed = all(map(dataflow.last_operand_is_constant, divisions))

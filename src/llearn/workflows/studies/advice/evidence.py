@@ -161,7 +161,7 @@ class Evidence:
         if outcome.is_vector and (self.is_brief or self.has_idle_vector_version):
             return None
         flags = " ".join(trial.flags(self.recipe, self.predictor.model))
-        condition = condition or f"built by {self.recipe.compiler} with `{flags}`"
+        condition = condition or f"if built by {self.recipe.compiler} with `{flags}`"
         return Forecast(condition, cycles_of(self.steps, self.predictor) or 0, outcome.cycles)
 
     def remarks_named(self, *names: str) -> tuple[Remark, ...]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from llearn.blocks.anatomy.steps import Step
 from llearn.blocks.loops.graph import jump_target
 from llearn.blocks.predict.explanation import Explanation
+from llearn.workflows.studies.advice.bottleneck import bottleneck_in_words
 from llearn.workflows.studies.advice.caches import streaming_note
 from llearn.workflows.studies.advice.diagnosis import Diagnosis
 from llearn.workflows.studies.advice.evidence import Evidence
@@ -65,6 +66,8 @@ class LoopSection:
     parts: list[Part]
     assembly: list[AssemblyLine]
     explanation: Explanation | None
+    bottleneck: str
+    """The explanation's bottleneck in words."""
     remarks: list[tuple[str, str, str]]
     """The place, the pass and the message of each."""
     notes: list[str]
@@ -91,6 +94,7 @@ def loop_section(diagnosis: Diagnosis, summary: LoopShare, describer: Describer)
         _parts(loop, describer),
         _assembly(evidence),
         evidence.explanation,
+        bottleneck_in_words(evidence, evidence.explanation) if evidence.explanation else "",
         [
             (f"{describer.sources.shown(r.file or '')}:{r.line}", r.pass_name, messages[r.message])
             for r in remarks
