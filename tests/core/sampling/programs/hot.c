@@ -1,0 +1,3 @@
+#include "spin.h"
+
+void hot(double seconds) { SPIN(seconds); }
