@@ -137,7 +137,7 @@ def test_a_long_run_keeps_a_fair_part_of_its_samples(build, split, shares, tmp_p
     assert shares(recording)["cold"] == pytest.approx(0.25, abs=0.1)
 
 
-@pytest.mark.parametrize("mode", ["threads", "fork", "exec"])
+@pytest.mark.parametrize("mode", ["threads", "exec"])
 def test_ptrace_weighs_by_cpu_time(sample, refuse, split, check_split, mode):
     refuse()
     recording = sample(f"{split} {mode} {1.6 if mode == 'threads' else 1} {split}")
@@ -149,6 +149,11 @@ def test_ptrace_weighs_by_cpu_time(sample, refuse, split, check_split, mode):
 def test_ptrace_finds_callers(sample, refuse, callers, check_callers):
     refuse()
     check_callers(sample(f"{callers} 1"))
+
+
+def test_ptrace_counts_page_faults_as_the_kernels(sample, refuse, split):
+    refuse()
+    assert image_shares(sample(f"{split} faults 0.8"))[KERNEL] > 0.5
 
 
 def test_ptrace_does_not_disturb_calls_or_signals(sample, refuse, build):

@@ -95,12 +95,13 @@ class UnwindTable:
 
     def __init__(self, file: ElfFile) -> None:
         section = file.section_named(".eh_frame")
-        self._content = file.contents(section) if section else b""
+        self._content = b""
         self._address = section.address if section else 0
         self._layouts = _POINTER_LAYOUTS | {0: "<Q" if file.bits == 64 else "<I"}
         self._fdes: list[_Fde] = []
         # The index in `.eh_frame_hdr` is no help: it has no sizes, and static programs lack it.
         with contextlib.suppress(*_DAMAGE):
+            self._content = file.contents(section) if section else b""
             self._fdes.extend(self._read_fdes())
         self._fdes.sort(key=lambda fde: fde.start)
         self._starts = [fde.start for fde in self._fdes]

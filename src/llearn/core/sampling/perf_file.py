@@ -10,6 +10,7 @@ The format is in Linux's tools/perf/Documentation/perf.data-file-format.txt. In 
   the pieces of one zstd stream, which holds more records.
 """
 
+import functools
 import mmap
 import os
 import struct
@@ -31,7 +32,8 @@ RECORD_AGAIN = "Record again, with `perf record --call-graph dwarf COMMAND`, and
 _MAGIC = b"PERFILE2"
 _PIPE_HEADER_BYTES = 16
 _RECORD_HEADER = struct.Struct("<I2xH")
-_BATCH_RECORDS, _BATCH_BYTES = 1 << 17, 1 << 26
+# A batch is small enough for the parts of it that are read to stay in the CPU's cache.
+_BATCH_RECORDS, _BATCH_BYTES = 1 << 14, 1 << 26
 _HAS_BUILD_ID_SIZE = 1 << 15
 
 
@@ -78,6 +80,10 @@ class Batch:
     content: Content
     offsets: Integers
 
+    @functools.cached_property
+    def _types(self) -> Integers:
+        return self.words(self.offsets) & 0xFFFFFFFF
+
     def words(self, offsets: Integers) -> Integers:
         """The 8 bytes at each offset, which need not be aligned."""
         view = np.ndarray((max(len(self.content) - 7, 0),), "<i8", self.content, strides=(1,))
@@ -85,7 +91,7 @@ class Batch:
 
     def select(self, *types: RecordType) -> Integers:
         """The numbers, within this batch, of the records of some types."""
-        return np.flatnonzero(np.isin(self.words(self.offsets) & 0xFFFFFFFF, types))
+        return np.flatnonzero(np.isin(self._types, types))
 
     def records(self, *types: RecordType) -> Iterator[tuple[int, int, bytes]]:
         """The number, the type and the bytes of each record of some types."""

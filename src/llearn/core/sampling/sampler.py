@@ -90,10 +90,7 @@ def _read_summary(finished: Finished) -> _Summary:
 def _notes(summary: _Summary) -> list[str]:
     notes = []
     if summary.method == "ptrace":
-        notes.append(
-            "This system refuses perf events, so the run was sampled with ptrace. "
-            "Time in page faults counts for the code that caused them."
-        )
+        notes.append("This system refuses perf events, so the run was sampled with ptrace.")
     if summary.left_running:
         notes.append("Processes that were still running when the command ended were stopped.")
     return notes

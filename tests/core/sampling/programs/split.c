@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -17,6 +18,14 @@ __attribute__((noinline)) static void cold(double seconds) { SPIN(seconds); }
 static void *work(void *unused) {
   hot(total * 0.75 / THREADS);
   return unused;
+}
+
+static void touch_new_pages(void) {
+  enum { SIZE = 1 << 20 };
+  volatile char *pages = mmap(0, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  for (int i = 0; i < SIZE; i += 4096)
+    pages[i] = 1;
+  munmap((void *)pages, SIZE);
 }
 
 int main(int count, char **arguments) {
@@ -36,6 +45,8 @@ int main(int count, char **arguments) {
       return 0;
     }
     wait(NULL);
+  } else if (!strcmp(mode, "faults")) { // Here the kernel takes the place of `hot`.
+    FOR_SECONDS(total * 0.75) touch_new_pages();
   } else if (!strcmp(mode, "exec")) {
     hot(total * 0.75);
     execl(arguments[3], arguments[3], "cold", arguments[2], NULL);

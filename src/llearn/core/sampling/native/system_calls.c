@@ -1,4 +1,4 @@
-// Hides from a traced thread that it was stopped in a system call.
+// Tells what a traced thread was doing in the kernel, and hides from it that it was stopped there.
 //
 // A stop wakes a thread as a signal does. The kernel restarts most calls afterwards. But some,
 // such as epoll_wait, fail with EINTR, and a large read or write returns with only a part done.
@@ -26,6 +26,18 @@ bool read_registers(pid_t tid, Registers *registers) {
 }
 
 bool is_in_system_call(const Registers *registers) { return (long)registers->orig_rax >= 0; }
+
+// A fault, such as a page fault, leaves the resume flag set. So may any interrupt in the middle of
+// a `rep` instruction, so there it counts only if the destination has just reached a new page.
+bool was_in_kernel(pid_t tid, const Registers *registers) {
+  enum { RESUME_FLAG = 1 << 16, REP_PREFIX = 0xF3, PAGE = 4096, LINE = 64 };
+  if (is_in_system_call(registers))
+    return true;
+  if (!(registers->eflags & RESUME_FLAG))
+    return false;
+  return registers->rdi % PAGE < LINE ||
+         (ptrace(PTRACE_PEEKTEXT, tid, registers->rip, 0) & 0xFF) != REP_PREFIX;
+}
 
 // A thread that has just woken counts as running while it waits for a CPU. The time that it used
 // before it slept was not spent here.
@@ -118,6 +130,7 @@ bool read_registers(pid_t tid, Registers *registers) {
 }
 
 bool is_in_system_call(const Registers *registers) { return false; }
+bool was_in_kernel(pid_t tid, const Registers *registers) { return false; }
 bool was_waiting(const Registers *registers) { return false; }
 void undo_interruption(pid_t tid, Registers registers, Transfer *transfer) {}
 void advance_transfer(pid_t tid, Transfer *transfer) {}

@@ -82,15 +82,31 @@ static uint64_t take_cpu_time(Thread *thread) {
   return used > before ? used - before : 0;
 }
 
+static Sample new_sample(const Thread *thread, bool is_in_kernel) {
+  int mode = is_in_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
+  Sample sample = {{PERF_RECORD_SAMPLE, mode, sizeof sample}, .pid = thread->pid, thread->tid};
+#ifdef __x86_64__
+  sample.abi = PERF_SAMPLE_REGS_ABI_64;
+  sample.stack_size = STACK_BYTES;
+#endif
+  return sample;
+}
+
+static void keep_sample(Sample sample, uint64_t weight) {
+  sample.time = now();
+  sample.period = weight;
+  Sample *place = weight ? place_for_sample() : NULL;
+  if (place)
+    *place = sample;
+}
+
 static void copy_state(Sample *sample, pid_t tid, const Registers *registers) {
 #ifdef __x86_64__
   sample->ip = sample->user_ip = registers->rip;
-  sample->abi = PERF_SAMPLE_REGS_ABI_64;
   sample->user_sp = registers->rsp;
   sample->user_bp = registers->rbp;
   struct iovec to = {sample->stack, STACK_BYTES}, from = {(void *)registers->rsp, STACK_BYTES};
   ssize_t copied = process_vm_readv(tid, &to, 1, &from, 1, 0);
-  sample->stack_size = STACK_BYTES;
   sample->stack_filled = copied > 0 ? copied : 0;
 #else
   sample->ip = registers->pc;
@@ -99,8 +115,7 @@ static void copy_state(Sample *sample, pid_t tid, const Registers *registers) {
 
 // Does no more while the thread is stopped than it has to.
 static void sample_and_resume(Thread *thread, const Registers *registers) {
-  int mode = is_in_system_call(registers) ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
-  Sample sample = {{PERF_RECORD_SAMPLE, mode, sizeof sample}, .pid = thread->pid, thread->tid};
+  Sample sample = new_sample(thread, was_in_kernel(thread->tid, registers));
   copy_state(&sample, thread->tid, registers);
   Mappings *mappings = &thread_for(thread->pid)->mappings;
   if (!is_mapped(mappings, sample.ip))
@@ -109,11 +124,7 @@ static void sample_and_resume(Thread *thread, const Registers *registers) {
   // A caller may be in a new library, or one library may have taken another's place.
   if (now() - mappings->read_at > MAPPINGS_INTERVAL_NS)
     update_mappings(mappings, thread->pid, thread->tid);
-  sample.time = now();
-  sample.period = take_cpu_time(thread);
-  Sample *place = sample.period ? place_for_sample() : NULL;
-  if (place)
-    *place = sample;
+  keep_sample(sample, take_cpu_time(thread));
 }
 
 static void handle_interruption(Thread *thread, bool was_asked_for) {
@@ -159,6 +170,8 @@ static void handle_stop(Thread *thread, int status) {
   int signal = WSTOPSIG(status), event = status >> 16;
   bool was_asked_for = thread->is_interrupted;
   thread->is_interrupted = false; // Any stop takes the place of the one that we asked for.
+  if (was_asked_for && event && event != PTRACE_EVENT_STOP) // It was in fork, clone or exec.
+    keep_sample(new_sample(thread, true), take_cpu_time(thread));
   if (event == PTRACE_EVENT_STOP && signal == SIGTRAP) {
     handle_interruption(thread, was_asked_for);
   } else if (event == PTRACE_EVENT_STOP) { // Job control has stopped it, until SIGCONT.
@@ -175,6 +188,14 @@ static void handle_stop(Thread *thread, int status) {
   }
 }
 
+// A thread that ends instead of stopping was in the kernel, which was freeing its memory.
+static void handle_end(pid_t tid) {
+  Thread *thread = *link_to(tid);
+  if (thread && thread->is_interrupted)
+    keep_sample(new_sample(thread, true), INTERVAL_NS);
+  forget_thread(tid);
+}
+
 // Handles every thread that has stopped or ended. True means that the shell has ended.
 static bool handle_reports(pid_t shell, int *status) {
   for (pid_t tid; (tid = waitpid(-1, status, WNOHANG | __WALL)) > 0;) {
@@ -183,7 +204,7 @@ static bool handle_reports(pid_t shell, int *status) {
     else if (tid == shell)
       return true;
     else
-      forget_thread(tid);
+      handle_end(tid);
   }
   return false;
 }

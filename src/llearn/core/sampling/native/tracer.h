@@ -30,6 +30,7 @@ void forget_mappings(Mappings *mappings);
 // system_calls.c
 bool read_registers(pid_t tid, Registers *registers);
 bool is_in_system_call(const Registers *registers);
+bool was_in_kernel(pid_t tid, const Registers *registers);
 bool was_waiting(const Registers *registers);
 void undo_interruption(pid_t tid, Registers registers, Transfer *transfer);
 void advance_transfer(pid_t tid, Transfer *transfer);
