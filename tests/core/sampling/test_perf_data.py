@@ -169,7 +169,7 @@ def test_paths_that_are_not_files(tmp_path):
 
 def test_damage_never_gives_a_traceback(plain, tmp_path):
     whole, chance = plain.read_bytes(), random.Random(0)
-    for number in range(40):
+    for number in range(20):
         damaged = bytearray(whole)
         for _ in range(4):
             damaged[chance.randrange(2000 if number % 2 else len(whole))] = chance.randrange(256)

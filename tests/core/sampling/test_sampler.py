@@ -99,9 +99,9 @@ def test_a_shared_library(sample, build, check_split):
     assert image_shares(recording)["libhot.so"] == pytest.approx(0.75, abs=0.08)
 
 
-@pytest.mark.parametrize("seconds", [0.3, pytest.param(1, id="ptrace")])
-def test_libraries_that_are_opened_in_turn(sample, build, refuse, tmp_path, seconds):
-    if seconds == 1:
+@pytest.mark.parametrize(("is_traced", "seconds"), [(False, 0.3), (True, 1)])
+def test_libraries_that_are_opened_in_turn(sample, build, refuse, tmp_path, is_traced, seconds):
+    if is_traced:
         refuse()
     first = build("hot.c", "-shared", "-fPIC", name="libhot.so")
     second = shutil.copy(first, tmp_path / "other lib.so")
@@ -140,10 +140,12 @@ def test_a_long_run_keeps_a_fair_part_of_its_samples(build, split, shares, tmp_p
 @pytest.mark.parametrize("mode", ["threads", "exec"])
 def test_ptrace_weighs_by_cpu_time(sample, refuse, split, check_split, mode):
     refuse()
-    recording = sample(f"{split} {mode} {1.6 if mode == 'threads' else 1} {split}")
+    recording = sample(f"{split} {mode} {2 if mode == 'threads' else 1} {split}")
     assert recording.method == "ptrace"
     assert "ptrace" in recording.notes[0]
     check_split(recording)
+    # Threads lose their cores mostly as they read the clock, but that is not where time goes.
+    assert image_shares(recording)[KERNEL] < 0.25
 
 
 def test_ptrace_finds_callers(sample, refuse, callers, check_callers):
@@ -153,7 +155,7 @@ def test_ptrace_finds_callers(sample, refuse, callers, check_callers):
 
 def test_ptrace_counts_page_faults_as_the_kernels(sample, refuse, split):
     refuse()
-    assert image_shares(sample(f"{split} faults 0.8"))[KERNEL] > 0.5
+    assert image_shares(sample(f"{split} faults 1"))[KERNEL] > 0.5
 
 
 def test_ptrace_does_not_disturb_calls_or_signals(sample, refuse, build):

@@ -65,5 +65,5 @@ int main(void) {
   check_transfers();
   check_waits();
   check_signals();
-  SPIN(0.6);
+  SPIN(0.8);
 }

@@ -26,7 +26,9 @@ static void write_exec(SampleId id) {
     uint32_t pid, tid;
     char name[8];
     SampleId id;
-  } record = {{PERF_RECORD_COMM, PERF_RECORD_MISC_COMM_EXEC, sizeof record}, id.pid, id.tid, "", id};
+  } record = {.pid = id.pid, .tid = id.tid, .id = id};
+  record.header = (struct perf_event_header){PERF_RECORD_COMM, 0, sizeof record};
+  record.header.misc = PERF_RECORD_MISC_COMM_EXEC;
   write_record(&record.header);
 }
 

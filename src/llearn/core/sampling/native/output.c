@@ -1,7 +1,8 @@
 // Writes perf.data, in the form that perf writes to a pipe: a magic number, and then records.
 //
 // Samples wait in memory until the end. Once that is full, each new one may take the place of an
-// old one, so that all have the same chance to be kept however long the run is (reservoir sampling).
+// old one, so that all have the same chance to be kept however long the run is. This is reservoir
+// sampling, and it leaves their weights as they are.
 
 #include "sampler.h"
 #include <stdio.h>
@@ -14,7 +15,8 @@
 #ifndef MOST_SAMPLES
 #define MOST_SAMPLES 50000 // That makes a share of one half exact to within half a point.
 #endif
-// This is about 2 kHz. A round number could keep step with a program's own timers.
+// This is about 2 kHz. In a virtual machine, perf's 4 kHz can slow a program by 5%.
+// A round number could keep step with a program's own timers.
 enum { PERIOD_NS = 499979 };
 enum { RECORD_HEADER_ATTR = 64 };
 

@@ -5,6 +5,7 @@
 // since its last one, so a thread that had to share a core does not count for more.
 
 #include "tracer.h"
+#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -16,15 +17,27 @@
 
 // A stop costs a thread far more than a perf event does, so there are fewer.
 enum { INTERVAL_NS = 2000000, MAPPINGS_INTERVAL_NS = 20000000 };
-// Looking at a thread takes some microseconds, so with very many the interval grows.
-enum { NS_PER_THREAD = 50000 };
+// Looking at a thread takes some microseconds, so with very many the interval grows. One that was
+// asleep in several rounds is looked at only once in that many.
+enum { NS_PER_THREAD = 50000, SLEEPY_ROUNDS = 8 };
+// How long after taking a thread's core we may first read the clock.
+enum { WAKING_NS = 30000 };
+enum { LATE_NS = 150000, MOST_RETRIES = 8, SHORTEST_RUN_NS = 100000 };
 enum { SYSCALL_STOP = SIGTRAP | 0x80 };
+
+// The scheduler's totals for a thread. They are 0 on a kernel that keeps none.
+typedef struct {
+  uint64_t running_ns, queued_ns;
+} Times;
 
 typedef struct Thread {
   struct Thread *next;
   pid_t tid, pid;
   bool is_interrupted;
-  uint64_t counted_ns; // The CPU time that its samples account for.
+  unsigned rounds_asleep;
+  uint64_t counted_ns;             // The CPU time that its samples account for.
+  uint64_t last_stop_ns;           // Its CPU time at its last stop for a sample.
+  uint64_t round_start, queued_ns; // These are from when it was last interrupted.
   Transfer transfer;
   Mappings mappings; // Only a process's first thread has them.
 } Thread;
@@ -71,15 +84,32 @@ static void resume(Thread *thread, int signal) {
   ptrace(is_transferring ? PTRACE_SYSCALL : PTRACE_CONT, thread->tid, 0, (long)signal);
 }
 
-// The CPU time that a thread has used since the last call.
-static uint64_t take_cpu_time(Thread *thread) {
+static Times times_of(const Thread *thread) {
   char text[96];
-  uint64_t used = read_proc(thread->tid, "schedstat", text, sizeof text) ? atoll(text) : 0;
-  if (!used) // Some kernels keep no such statistics.
+  Times times = {0};
+  if (read_proc(thread->tid, "schedstat", text, sizeof text))
+    sscanf(text, "%" SCNu64 " %" SCNu64, &times.running_ns, &times.queued_ns);
+  return times;
+}
+
+// The CPU time that a thread has used since the last call.
+static uint64_t take_cpu_time(Thread *thread, Times times) {
+  if (!times.running_ns)
     return INTERVAL_NS;
   uint64_t before = thread->counted_ns;
-  thread->counted_ns = used;
-  return used > before ? used - before : 0;
+  thread->counted_ns = times.running_ns;
+  return times.running_ns > before ? times.running_ns - before : 0;
+}
+
+// Whether a thread has stopped at a random point of its work. One that was waiting for a core
+// stops where it last lost one, which is too often in a system call. The scheduler adds up a wait
+// only when it ends, so the whole of it shows here. Nor is it random if it has hardly moved.
+static bool is_fair_stop(Thread *thread, Times times) {
+  uint64_t ran = times.running_ns - thread->last_stop_ns;
+  uint64_t waited = times.queued_ns - thread->queued_ns;
+  thread->last_stop_ns = times.running_ns;
+  return !times.running_ns ||
+         (ran >= SHORTEST_RUN_NS && waited <= now() - thread->round_start + WAKING_NS);
 }
 
 static Sample new_sample(const Thread *thread, bool is_in_kernel) {
@@ -115,6 +145,9 @@ static void copy_state(Sample *sample, pid_t tid, const Registers *registers) {
 
 // Does no more while the thread is stopped than it has to.
 static void sample_and_resume(Thread *thread, const Registers *registers) {
+  Times times = times_of(thread);
+  if (!is_fair_stop(thread, times))
+    return resume(thread, 0);
   Sample sample = new_sample(thread, was_in_kernel(thread->tid, registers));
   copy_state(&sample, thread->tid, registers);
   Mappings *mappings = &thread_for(thread->pid)->mappings;
@@ -124,7 +157,7 @@ static void sample_and_resume(Thread *thread, const Registers *registers) {
   // A caller may be in a new library, or one library may have taken another's place.
   if (now() - mappings->read_at > MAPPINGS_INTERVAL_NS)
     update_mappings(mappings, thread->pid, thread->tid);
-  keep_sample(sample, take_cpu_time(thread));
+  keep_sample(sample, take_cpu_time(thread, times));
 }
 
 static void handle_interruption(Thread *thread, bool was_asked_for) {
@@ -171,7 +204,7 @@ static void handle_stop(Thread *thread, int status) {
   bool was_asked_for = thread->is_interrupted;
   thread->is_interrupted = false; // Any stop takes the place of the one that we asked for.
   if (was_asked_for && event && event != PTRACE_EVENT_STOP) // It was in fork, clone or exec.
-    keep_sample(new_sample(thread, true), take_cpu_time(thread));
+    keep_sample(new_sample(thread, true), take_cpu_time(thread, times_of(thread)));
   if (event == PTRACE_EVENT_STOP && signal == SIGTRAP) {
     handle_interruption(thread, was_asked_for);
   } else if (event == PTRACE_EVENT_STOP) { // Job control has stopped it, until SIGCONT.
@@ -217,12 +250,34 @@ static bool is_running(pid_t tid) {
 
 // Interrupts the running threads, and says when to do so again.
 static uint64_t interrupt_threads(void) {
-  uint64_t count = 0;
-  for (Thread *thread = threads; thread; thread = thread->next, count++)
-    if (!thread->is_interrupted && thread->transfer.stage == NO_TRANSFER && is_running(thread->tid))
+  uint64_t count = 0, start = now();
+  for (Thread *thread = threads; thread; thread = thread->next) {
+    if (thread->is_interrupted || thread->transfer.stage != NO_TRANSFER)
+      continue;
+    if (thread->rounds_asleep >= SLEEPY_ROUNDS && lrand48() % SLEEPY_ROUNDS)
+      continue;
+    count++;
+    thread->rounds_asleep = is_running(thread->tid) ? 0 : thread->rounds_asleep + 1;
+    if (!thread->rounds_asleep) {
+      thread->round_start = start;
+      thread->queued_ns = times_of(thread).queued_ns;
       thread->is_interrupted = ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0) == 0;
+    }
+  }
   uint64_t interval = count * NS_PER_THREAD > INTERVAL_NS ? count * NS_PER_THREAD : INTERVAL_NS;
   return now() + interval * (0.5 + drand48());
+}
+
+// Starts a round if it is due, and says when the next is. If we woke late, we had to wait until a
+// thread gave up its core, so the moment is not a random one. A few times over we try again.
+static uint64_t start_round(uint64_t due) {
+  static int retries;
+  if (now() < due)
+    return due;
+  if (now() > due + LATE_NS && retries++ < MOST_RETRIES)
+    return now() + INTERVAL_NS * (0.1 + drand48() / 2);
+  retries = 0;
+  return interrupt_threads();
 }
 
 bool attach_tracer(pid_t shell) {
@@ -235,8 +290,7 @@ int sample_by_tracing(pid_t shell, int signals) {
   struct pollfd watched = {signals, POLLIN};
   int status;
   for (uint64_t due = now(); !handle_reports(shell, &status);) {
-    if (now() >= due)
-      due = interrupt_threads();
+    due = start_round(due);
     uint64_t time = now(), pause = due > time ? due - time : 0;
     if (ppoll(&watched, 1, &(struct timespec){pause / 1000000000, pause % 1000000000}, NULL) > 0)
       take_signals(signals);
