@@ -117,8 +117,9 @@ class Image:
             elif symbol.type in _CODE_SYMBOLS and symbol.section in code and symbol.name[:1] != "$":
                 found.append((symbol, source if symbol.binding == elf.STB_LOCAL else ""))
         # Of equals, perf takes the first in the table.
-        ranked = sorted(reversed(found), key=lambda pair: _preference(pair[0]))
-        return [ImageFunction(s.name, s.value, s.size, True, name) for s, name in ranked]
+        found.reverse()
+        found.sort(key=lambda pair: _preference(pair[0]))
+        return [ImageFunction(s.name, s.value, s.size, True, name) for s, name in found]
 
     def _stubs(self) -> Iterator[ImageFunction]:
         stubs = plt_stubs(self._file, got_slots(self._file)) if self.is_x86_64 else {}

@@ -28,15 +28,22 @@ uint64_t now(void) {
   return time.tv_sec * 1000000000ull + time.tv_nsec;
 }
 
-// Reads the start of a file about one thread.
-bool read_proc(pid_t pid, const char *name, char *text, size_t size) {
-  char path[64];
-  snprintf(path, sizeof path, "/proc/%d/task/%d/%s", pid, pid, name);
-  int file = open(path, O_RDONLY | O_CLOEXEC);
-  if (file < 0)
-    return false;
-  ssize_t length = read(file, text, size - 1);
-  close(file);
+// Reads the start of a file about one thread. Opening it takes longer than reading it, so unless
+// `kept` is NULL it may stay open there, where 0 stands for no file.
+bool read_proc(pid_t tid, const char *name, int *kept, char *text, size_t size) {
+  enum { MOST_KEPT = 512 }; // Half of the usual limit.
+  int file = kept ? *kept : 0;
+  if (!file) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/%s", tid, tid, name);
+    if ((file = open(path, O_RDONLY | O_CLOEXEC)) < 0)
+      return false;
+  }
+  ssize_t length = pread(file, text, size - 1, 0);
+  if (kept && file < MOST_KEPT)
+    *kept = file;
+  else
+    close(file);
   text[length > 0 ? length : 0] = 0;
   return length > 0;
 }
@@ -53,11 +60,13 @@ static int kill_children(void) {
   int count = 0;
   DIR *processes = opendir("/proc");
   for (struct dirent *entry; processes && (entry = readdir(processes));) {
-    char stat[128], state;
+    char stat[128];
     pid_t pid = atoi(entry->d_name), parent;
-    if (pid > 0 && read_proc(pid, "stat", stat, sizeof stat) && (state = state_of(stat, &parent)))
-      if (parent == getpid() && kill(pid, SIGKILL) == 0 && state != 'Z')
-        count++;
+    if (pid <= 0 || !read_proc(pid, "stat", NULL, stat, sizeof stat))
+      continue;
+    char state = state_of(stat, &parent);
+    if (state && parent == getpid() && kill(pid, SIGKILL) == 0 && state != 'Z')
+      count++;
   }
   if (processes)
     closedir(processes);

@@ -31,7 +31,7 @@ typedef struct {
 // main.c
 _Noreturn void fail(const char *action);
 uint64_t now(void);
-bool read_proc(pid_t pid, const char *name, char *text, size_t size);
+bool read_proc(pid_t tid, const char *name, int *kept, char *text, size_t size);
 char state_of(const char *stat, pid_t *parent);
 void take_signals(int signals);
 

@@ -14,9 +14,13 @@
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
 
 // A stop costs a thread far more than a perf event does, so there are fewer.
-enum { INTERVAL_NS = 2000000, MAPPINGS_INTERVAL_NS = 20000000 };
+enum { INTERVAL_NS = 2000000, LONGEST_INTERVAL_NS = 6000000, MAPPINGS_INTERVAL_NS = 30000000 };
+// Once a short run would have enough samples, we spend at most one part in so many on each thread.
+enum { FIRST_INTERRUPTS = 300, TIME_PER_COST = 22 };
 // Looking at a thread takes some microseconds, so with very many the interval grows. One that was
 // asleep in several rounds is looked at only once in that many.
 enum { NS_PER_THREAD = 50000, SLEEPY_ROUNDS = 8 };
@@ -33,6 +37,7 @@ typedef struct {
 typedef struct Thread {
   struct Thread *next;
   pid_t tid, pid;
+  int stat_file, schedstat_file;
   bool is_interrupted;
   unsigned rounds_asleep;
   uint64_t counted_ns;             // The CPU time that its samples account for.
@@ -43,11 +48,13 @@ typedef struct Thread {
 } Thread;
 
 static Thread *threads;
+static uint64_t interrupts;
 
 // The text that follows a label in /proc's `status`. It is empty if the thread has gone.
 static const char *status_field(pid_t tid, const char *label) {
   static char status[8192];
-  char *found = read_proc(tid, "status", status, sizeof status) ? strstr(status, label) : NULL;
+  bool is_there = read_proc(tid, "status", NULL, status, sizeof status);
+  char *found = is_there ? strstr(status, label) : NULL;
   return found ? found + strlen(label) : "";
 }
 
@@ -75,6 +82,10 @@ static void forget_thread(pid_t tid) {
   if (thread) {
     *link = thread->next;
     forget_mappings(&thread->mappings);
+    if (thread->stat_file)
+      close(thread->stat_file);
+    if (thread->schedstat_file)
+      close(thread->schedstat_file);
     free(thread);
   }
 }
@@ -84,10 +95,10 @@ static void resume(Thread *thread, int signal) {
   ptrace(is_transferring ? PTRACE_SYSCALL : PTRACE_CONT, thread->tid, 0, (long)signal);
 }
 
-static Times times_of(const Thread *thread) {
+static Times times_of(Thread *thread) {
   char text[96];
   Times times = {0};
-  if (read_proc(thread->tid, "schedstat", text, sizeof text))
+  if (read_proc(thread->tid, "schedstat", &thread->schedstat_file, text, sizeof text))
     sscanf(text, "%" SCNu64 " %" SCNu64, &times.running_ns, &times.queued_ns);
   return times;
 }
@@ -242,10 +253,21 @@ static bool handle_reports(pid_t shell, int *status) {
   return false;
 }
 
-static bool is_running(pid_t tid) {
+static bool is_running(Thread *thread) {
   char stat[128];
   pid_t parent;
-  return read_proc(tid, "stat", stat, sizeof stat) && state_of(stat, &parent) == 'R';
+  return read_proc(thread->tid, "stat", &thread->stat_file, stat, sizeof stat) &&
+         state_of(stat, &parent) == 'R';
+}
+
+// What a sample costs differs severalfold between machines, so the interval follows it.
+static uint64_t affordable_interval(void) {
+  if (interrupts < FIRST_INTERRUPTS)
+    return INTERVAL_NS;
+  uint64_t interval = clock() * (1000000000 / CLOCKS_PER_SEC) / interrupts * TIME_PER_COST;
+  if (interval > LONGEST_INTERVAL_NS)
+    return LONGEST_INTERVAL_NS;
+  return interval > INTERVAL_NS ? interval : INTERVAL_NS;
 }
 
 // Interrupts the running threads, and says when to do so again.
@@ -257,14 +279,17 @@ static uint64_t interrupt_threads(void) {
     if (thread->rounds_asleep >= SLEEPY_ROUNDS && lrand48() % SLEEPY_ROUNDS)
       continue;
     count++;
-    thread->rounds_asleep = is_running(thread->tid) ? 0 : thread->rounds_asleep + 1;
+    thread->rounds_asleep = is_running(thread) ? 0 : thread->rounds_asleep + 1;
     if (!thread->rounds_asleep) {
+      interrupts++;
       thread->round_start = start;
       thread->queued_ns = times_of(thread).queued_ns;
       thread->is_interrupted = ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0) == 0;
     }
   }
-  uint64_t interval = count * NS_PER_THREAD > INTERVAL_NS ? count * NS_PER_THREAD : INTERVAL_NS;
+  uint64_t interval = affordable_interval();
+  if (interval < count * NS_PER_THREAD)
+    interval = count * NS_PER_THREAD;
   return now() + interval * (0.5 + drand48());
 }
 
