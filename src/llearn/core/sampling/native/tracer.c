@@ -5,6 +5,7 @@
 // since its last one, so a thread that had to share a core does not count for more.
 
 #include "tracer.h"
+#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -13,28 +14,47 @@
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
 
 // A stop costs a thread far more than a perf event does, so there are fewer.
-enum { INTERVAL_NS = 2000000, MAPPINGS_INTERVAL_NS = 20000000 };
-// Looking at a thread takes some microseconds, so with very many the interval grows.
-enum { NS_PER_THREAD = 50000 };
+enum { INTERVAL_NS = 2000000, LONGEST_INTERVAL_NS = 6000000, MAPPINGS_INTERVAL_NS = 30000000 };
+// Once a short run would have enough samples, we spend at most one part in so many on each thread.
+enum { FIRST_INTERRUPTS = 300, TIME_PER_COST = 22 };
+// Looking at a thread takes some microseconds, so with very many the interval grows. One that was
+// asleep in several rounds is looked at only once in that many.
+enum { NS_PER_THREAD = 50000, SLEEPY_ROUNDS = 8 };
+// How long after taking a thread's core we may first read the clock.
+enum { WAKING_NS = 30000 };
+enum { LATE_NS = 150000, MOST_RETRIES = 8, SHORTEST_RUN_NS = 100000 };
 enum { SYSCALL_STOP = SIGTRAP | 0x80 };
+
+// The scheduler's totals for a thread. They are 0 on a kernel that keeps none.
+typedef struct {
+  uint64_t running_ns, queued_ns;
+} Times;
 
 typedef struct Thread {
   struct Thread *next;
   pid_t tid, pid;
+  int stat_file, schedstat_file;
   bool is_interrupted;
-  uint64_t counted_ns; // The CPU time that its samples account for.
+  unsigned rounds_asleep;
+  uint64_t counted_ns;             // The CPU time that its samples account for.
+  uint64_t last_stop_ns;           // Its CPU time at its last stop for a sample.
+  uint64_t round_start, queued_ns; // These are from when it was last interrupted.
   Transfer transfer;
   Mappings mappings; // Only a process's first thread has them.
 } Thread;
 
 static Thread *threads;
+static uint64_t interrupts;
 
 // The text that follows a label in /proc's `status`. It is empty if the thread has gone.
 static const char *status_field(pid_t tid, const char *label) {
   static char status[8192];
-  char *found = read_proc(tid, "status", status, sizeof status) ? strstr(status, label) : NULL;
+  bool is_there = read_proc(tid, "status", NULL, status, sizeof status);
+  char *found = is_there ? strstr(status, label) : NULL;
   return found ? found + strlen(label) : "";
 }
 
@@ -62,6 +82,10 @@ static void forget_thread(pid_t tid) {
   if (thread) {
     *link = thread->next;
     forget_mappings(&thread->mappings);
+    if (thread->stat_file)
+      close(thread->stat_file);
+    if (thread->schedstat_file)
+      close(thread->schedstat_file);
     free(thread);
   }
 }
@@ -71,26 +95,59 @@ static void resume(Thread *thread, int signal) {
   ptrace(is_transferring ? PTRACE_SYSCALL : PTRACE_CONT, thread->tid, 0, (long)signal);
 }
 
-// The CPU time that a thread has used since the last call.
-static uint64_t take_cpu_time(Thread *thread) {
+static Times times_of(Thread *thread) {
   char text[96];
-  uint64_t used = read_proc(thread->tid, "schedstat", text, sizeof text) ? atoll(text) : 0;
-  if (!used) // Some kernels keep no such statistics.
+  Times times = {0};
+  if (read_proc(thread->tid, "schedstat", &thread->schedstat_file, text, sizeof text))
+    sscanf(text, "%" SCNu64 " %" SCNu64, &times.running_ns, &times.queued_ns);
+  return times;
+}
+
+// The CPU time that a thread has used since the last call.
+static uint64_t take_cpu_time(Thread *thread, Times times) {
+  if (!times.running_ns)
     return INTERVAL_NS;
   uint64_t before = thread->counted_ns;
-  thread->counted_ns = used;
-  return used > before ? used - before : 0;
+  thread->counted_ns = times.running_ns;
+  return times.running_ns > before ? times.running_ns - before : 0;
+}
+
+// Whether a thread has stopped at a random point of its work. One that was waiting for a core
+// stops where it last lost one, which is too often in a system call. The scheduler adds up a wait
+// only when it ends, so the whole of it shows here. Nor is it random if it has hardly moved.
+static bool is_fair_stop(Thread *thread, Times times) {
+  uint64_t ran = times.running_ns - thread->last_stop_ns;
+  uint64_t waited = times.queued_ns - thread->queued_ns;
+  thread->last_stop_ns = times.running_ns;
+  return !times.running_ns ||
+         (ran >= SHORTEST_RUN_NS && waited <= now() - thread->round_start + WAKING_NS);
+}
+
+static Sample new_sample(const Thread *thread, bool is_in_kernel) {
+  int mode = is_in_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
+  Sample sample = {{PERF_RECORD_SAMPLE, mode, sizeof sample}, .pid = thread->pid, thread->tid};
+#ifdef __x86_64__
+  sample.abi = PERF_SAMPLE_REGS_ABI_64;
+  sample.stack_size = STACK_BYTES;
+#endif
+  return sample;
+}
+
+static void keep_sample(Sample sample, uint64_t weight) {
+  sample.time = now();
+  sample.period = weight;
+  Sample *place = weight ? place_for_sample() : NULL;
+  if (place)
+    *place = sample;
 }
 
 static void copy_state(Sample *sample, pid_t tid, const Registers *registers) {
 #ifdef __x86_64__
   sample->ip = sample->user_ip = registers->rip;
-  sample->abi = PERF_SAMPLE_REGS_ABI_64;
   sample->user_sp = registers->rsp;
   sample->user_bp = registers->rbp;
   struct iovec to = {sample->stack, STACK_BYTES}, from = {(void *)registers->rsp, STACK_BYTES};
   ssize_t copied = process_vm_readv(tid, &to, 1, &from, 1, 0);
-  sample->stack_size = STACK_BYTES;
   sample->stack_filled = copied > 0 ? copied : 0;
 #else
   sample->ip = registers->pc;
@@ -99,8 +156,10 @@ static void copy_state(Sample *sample, pid_t tid, const Registers *registers) {
 
 // Does no more while the thread is stopped than it has to.
 static void sample_and_resume(Thread *thread, const Registers *registers) {
-  int mode = is_in_system_call(registers) ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
-  Sample sample = {{PERF_RECORD_SAMPLE, mode, sizeof sample}, .pid = thread->pid, thread->tid};
+  Times times = times_of(thread);
+  if (!is_fair_stop(thread, times))
+    return resume(thread, 0);
+  Sample sample = new_sample(thread, was_in_kernel(thread->tid, registers));
   copy_state(&sample, thread->tid, registers);
   Mappings *mappings = &thread_for(thread->pid)->mappings;
   if (!is_mapped(mappings, sample.ip))
@@ -109,11 +168,7 @@ static void sample_and_resume(Thread *thread, const Registers *registers) {
   // A caller may be in a new library, or one library may have taken another's place.
   if (now() - mappings->read_at > MAPPINGS_INTERVAL_NS)
     update_mappings(mappings, thread->pid, thread->tid);
-  sample.time = now();
-  sample.period = take_cpu_time(thread);
-  Sample *place = sample.period ? place_for_sample() : NULL;
-  if (place)
-    *place = sample;
+  keep_sample(sample, take_cpu_time(thread, times));
 }
 
 static void handle_interruption(Thread *thread, bool was_asked_for) {
@@ -159,6 +214,8 @@ static void handle_stop(Thread *thread, int status) {
   int signal = WSTOPSIG(status), event = status >> 16;
   bool was_asked_for = thread->is_interrupted;
   thread->is_interrupted = false; // Any stop takes the place of the one that we asked for.
+  if (was_asked_for && event && event != PTRACE_EVENT_STOP) // It was in fork, clone or exec.
+    keep_sample(new_sample(thread, true), take_cpu_time(thread, times_of(thread)));
   if (event == PTRACE_EVENT_STOP && signal == SIGTRAP) {
     handle_interruption(thread, was_asked_for);
   } else if (event == PTRACE_EVENT_STOP) { // Job control has stopped it, until SIGCONT.
@@ -175,6 +232,14 @@ static void handle_stop(Thread *thread, int status) {
   }
 }
 
+// A thread that ends instead of stopping was in the kernel, which was freeing its memory.
+static void handle_end(pid_t tid) {
+  Thread *thread = *link_to(tid);
+  if (thread && thread->is_interrupted)
+    keep_sample(new_sample(thread, true), INTERVAL_NS);
+  forget_thread(tid);
+}
+
 // Handles every thread that has stopped or ended. True means that the shell has ended.
 static bool handle_reports(pid_t shell, int *status) {
   for (pid_t tid; (tid = waitpid(-1, status, WNOHANG | __WALL)) > 0;) {
@@ -183,25 +248,61 @@ static bool handle_reports(pid_t shell, int *status) {
     else if (tid == shell)
       return true;
     else
-      forget_thread(tid);
+      handle_end(tid);
   }
   return false;
 }
 
-static bool is_running(pid_t tid) {
+static bool is_running(Thread *thread) {
   char stat[128];
   pid_t parent;
-  return read_proc(tid, "stat", stat, sizeof stat) && state_of(stat, &parent) == 'R';
+  return read_proc(thread->tid, "stat", &thread->stat_file, stat, sizeof stat) &&
+         state_of(stat, &parent) == 'R';
+}
+
+// What a sample costs differs severalfold between machines, so the interval follows it.
+static uint64_t affordable_interval(void) {
+  if (interrupts < FIRST_INTERRUPTS)
+    return INTERVAL_NS;
+  uint64_t interval = clock() * (1000000000 / CLOCKS_PER_SEC) / interrupts * TIME_PER_COST;
+  if (interval > LONGEST_INTERVAL_NS)
+    return LONGEST_INTERVAL_NS;
+  return interval > INTERVAL_NS ? interval : INTERVAL_NS;
 }
 
 // Interrupts the running threads, and says when to do so again.
 static uint64_t interrupt_threads(void) {
-  uint64_t count = 0;
-  for (Thread *thread = threads; thread; thread = thread->next, count++)
-    if (!thread->is_interrupted && thread->transfer.stage == NO_TRANSFER && is_running(thread->tid))
+  uint64_t count = 0, start = now();
+  for (Thread *thread = threads; thread; thread = thread->next) {
+    if (thread->is_interrupted || thread->transfer.stage != NO_TRANSFER)
+      continue;
+    if (thread->rounds_asleep >= SLEEPY_ROUNDS && lrand48() % SLEEPY_ROUNDS)
+      continue;
+    count++;
+    thread->rounds_asleep = is_running(thread) ? 0 : thread->rounds_asleep + 1;
+    if (!thread->rounds_asleep) {
+      interrupts++;
+      thread->round_start = start;
+      thread->queued_ns = times_of(thread).queued_ns;
       thread->is_interrupted = ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0) == 0;
-  uint64_t interval = count * NS_PER_THREAD > INTERVAL_NS ? count * NS_PER_THREAD : INTERVAL_NS;
+    }
+  }
+  uint64_t interval = affordable_interval();
+  if (interval < count * NS_PER_THREAD)
+    interval = count * NS_PER_THREAD;
   return now() + interval * (0.5 + drand48());
+}
+
+// Starts a round if it is due, and says when the next is. If we woke late, we had to wait until a
+// thread gave up its core, so the moment is not a random one. A few times over we try again.
+static uint64_t start_round(uint64_t due) {
+  static int retries;
+  if (now() < due)
+    return due;
+  if (now() > due + LATE_NS && retries++ < MOST_RETRIES)
+    return now() + INTERVAL_NS * (0.1 + drand48() / 2);
+  retries = 0;
+  return interrupt_threads();
 }
 
 bool attach_tracer(pid_t shell) {
@@ -214,8 +315,7 @@ int sample_by_tracing(pid_t shell, int signals) {
   struct pollfd watched = {signals, POLLIN};
   int status;
   for (uint64_t due = now(); !handle_reports(shell, &status);) {
-    if (now() >= due)
-      due = interrupt_threads();
+    due = start_round(due);
     uint64_t time = now(), pause = due > time ? due - time : 0;
     if (ppoll(&watched, 1, &(struct timespec){pause / 1000000000, pause % 1000000000}, NULL) > 0)
       take_signals(signals);
