@@ -102,6 +102,7 @@ def test_each_loop_gets_the_advice_for_its_problem(tree, build, studying, comman
         "running": ("recurrence", "kernels.c:45"),
     }
     assert by_function(summary)["find"].advice == []
+    assert by_function(summary)["total"].trip_count == pytest.approx(2048, rel=0.5)
     assert summary.hot_spots.advice[0] == first["brighten"]
     assert "the divisor never changes" in first["buckets"].reason
     assert "cannot prove it is safe to reorder" in first["dot"].remarks[0]

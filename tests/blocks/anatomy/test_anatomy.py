@@ -10,6 +10,7 @@ from llearn.blocks.anatomy import edits
 from llearn.blocks.anatomy.dataflow import Uneven
 from llearn.blocks.anatomy.footprint import footprint
 from llearn.blocks.anatomy.function import FunctionCode
+from llearn.blocks.anatomy.trip_count import trip_count
 from llearn.blocks.extract.functions import read_binary
 from llearn.blocks.extract.routine import Routine
 
@@ -160,3 +161,21 @@ def test_the_footprint_of_a_load_is_that_of_one_thread(path, pages):
 def test_a_load_that_overwrote_its_address_has_no_footprint(path):
     steps = path("movl (%rsi), %eax; movl (%rdi,%rax,4), %eax; addl %eax, %edx").steps
     assert footprint(steps[1], steps, {steps[2].address: np.ones((1000, 17), np.int64)}) is None
+
+
+@pytest.mark.parametrize(
+    ("test", "first", "stride", "limit"),
+    [
+        ("addq $8, %rax; cmpq %rax, %rdi", 1 << 40, 8, (1 << 40) + 8 * 300),
+        ("incl %eax; cmpl $100, %eax", (1 << 32) - 200, 1, 0),
+        ("subq $4, %rax", 1200, -4, 0),
+    ],
+)
+def test_the_trip_count_follows_from_the_sampled_counters(function, test, first, stride, limit):
+    code = function(f"1: imulq %rdx, %rdx; {test}; movq %rdx, (%rsi); jne 1b; ret")
+    (loop,) = code.loops
+    hot, table = code.hot_path(loop, lambda _: 1), np.zeros((300, 17), np.int64)
+    table[:, RAX], table[:, RDI] = first + stride * np.arange(300), limit
+    assert trip_count(
+        hot.dataflow, code.exits(loop), {hot.steps[0].address: table}
+    ) == pytest.approx(300, abs=2)

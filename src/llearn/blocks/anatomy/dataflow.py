@@ -86,6 +86,11 @@ class Dataflow:
         """Whether a step's last operand, such as a divisor, is the same in every iteration."""
         return self._stride(self._last_operands[step.address]) == 0
 
+    def stride_of_register(self, register: int) -> Stride:
+        """What each iteration adds to a register, if it holds one value all the way round."""
+        writers = sum(register in step.writes for step in self.path)
+        return self._stride_of(register) if writers <= 1 else Uneven.IRREGULAR
+
     def work_ratio(self, other: Dataflow) -> float | None:
         """How many of this loop's iterations one of another build's stands for, if that shows.
 

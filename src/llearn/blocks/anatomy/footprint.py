@@ -18,6 +18,11 @@ _PAGE_BYTES = 4096
 _FEWEST_PAIRS = 1000
 
 
+def column_of(register: int) -> int:
+    """Where a row of `RegisterSamples` has a general register."""
+    return int(1 + register - Register.RAX)
+
+
 def footprint(load: Step, path: Sequence[Step], samples: RegisterSamples) -> int | None:
     """The bytes in the pages that one thread's load touches, if enough samples show that.
 
@@ -36,7 +41,7 @@ def footprint(load: Step, path: Sequence[Step], samples: RegisterSamples) -> int
     if not rows:
         return None
     table = np.concatenate(rows)
-    addresses = sum(table[:, 1 + register - Register.RAX] * scale for register, scale in scales)
+    addresses = sum(table[:, column_of(register)] * scale for register, scale in scales)
     threads = table[:, 0]
     pairs = _equal_pairs(threads[:, None])
     in_one_page = _equal_pairs(np.column_stack([threads, addresses // _PAGE_BYTES]))

@@ -86,6 +86,15 @@ class FunctionCode:
             or not loop.nodes.issuperset(node.successors)
         ]
 
+    def exits(self, loop: CodeLoop) -> set[int]:
+        """The addresses of the branches that may leave a loop."""
+        return {
+            node.last.ip
+            for node in (self.nodes[index] for index in loop.nodes)
+            if node.last is not None and node.flow == FlowControl.CONDITIONAL_BRANCH
+            if node.taken is None or not loop.nodes.issuperset(node.successors)
+        }
+
     def hot_path(self, loop: CodeLoop, weight: Weight) -> HotPath | None:
         """The heaviest way round a loop and, of equal ones, the shortest."""
         if loop.graph_loop is None:

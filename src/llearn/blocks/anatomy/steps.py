@@ -14,6 +14,7 @@ from llearn.blocks.x86.describe import MNEMONICS
 
 _READS = (OpAccess.READ, OpAccess.COND_READ, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
 _WRITES = (OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
+_VECTOR_BYTES = 16
 _BITWISE_OR_MOVE = ("mov", "and", "or", "xor", "pxor", "zero")
 
 
@@ -45,8 +46,13 @@ class Step:
 
     @property
     def is_vector(self) -> bool:
-        """Whether it computes on several elements at once. Scalar code has vector moves too."""
+        """Whether it works on several elements at once.
+
+        Scalar code too copies whole registers, and changes signs with a vector of constants.
+        """
         name = self.mnemonic
+        if self.stores and self.bytes_moved >= _VECTOR_BYTES:
+            return self.instruction.memory_base != Register.RSP
         if name.startswith(_BITWISE_OR_MOVE) or not any(map(is_vector_register, self.writes)):
             return False
         return name.startswith("p") or name.endswith(("ps", "pd"))

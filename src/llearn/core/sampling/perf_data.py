@@ -18,7 +18,7 @@ from llearn.core.sampling.images import Image
 from llearn.core.sampling.perf_file import RECORD_AGAIN, DamageError, Feature, PerfFile, RecordType
 from llearn.core.sampling.recording import FEWEST_SAMPLES, KERNEL, Frame, Recording
 from llearn.core.sampling.samples import decode_samples
-from llearn.core.sampling.tally import Tally
+from llearn.core.sampling.tally import Tally, count_busy
 from llearn.core.sampling.unwinding import unwind
 
 _SMALLEST_NOTED_SHARE = 0.005
@@ -86,13 +86,14 @@ class _Reader:
             event=chosen[0].plain_name if chosen else "",
             method="perf record",
             command=_recorded_command(self._file.strings(Feature.CMDLINE)),
-            threads=len(tally.threads),
-            processes=len(tally.processes),
+            threads=count_busy(tally.threads),
+            processes=count_busy(tally.processes),
             seconds=tally.seconds,
             user_seconds=None,
             kernel_seconds=None,
             has_kernel=any(event.has_kernel for event in chosen),
             notes=tuple(notes),
+            registers={self._table.frames[n]: rows for n, rows in tally.registers().items()},
         )
 
     def _count_stacks(self, chosen: list[Event]) -> Tally:

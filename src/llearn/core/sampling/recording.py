@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from llearn.core.sampling.images import Image
+from llearn.core.sampling.perf_file import Integers
 
 KERNEL = "[kernel]"
 VDSO = "[vdso]"
@@ -43,9 +44,9 @@ class Recording:
     command: str
     """The command that ran, if that is known."""
     threads: int
-    """How many threads have samples."""
+    """How many threads did some of the work."""
     processes: int
-    """How many processes have samples."""
+    """How many processes did."""
     seconds: float | None
     """The wall time. For perf.data, it is that from the first sample to the last."""
     user_seconds: float | None
@@ -54,3 +55,8 @@ class Recording:
     """Whether time in the kernel was sampled too."""
     notes: tuple[str, ...]
     """Sentences for the user about what the shares leave out."""
+    registers: dict[Frame, Integers]
+    """For an x86-64 instruction, a row for each sample: its thread, then %rax to %r15 as encoded.
+
+    perf.data has them only if it was recorded with `--call-graph dwarf`.
+    """

@@ -17,6 +17,8 @@ _USER_MODES = (2, 5)  # PERF_RECORD_MISC_USER and PERF_RECORD_MISC_GUEST_USER
 _CONTEXT_USER = -512
 _REGISTERS_64_BIT = 2
 _BP, _SP, _IP = 6, 7, 8
+_GENERAL_REGISTERS = (0, 2, 3, 1, _SP, _BP, 4, 5, *range(16, 24))
+"""perf's numbers for %rax to %r15, in the order of their encoding."""
 _READ_TIMES, _READ_PER_VALUE, _READ_GROUP = 0b00011, 0b10100, 0b01000
 _BRANCH_HW_INDEX, _BRANCH_COUNTERS = 1 << 17, 1 << 19
 
@@ -35,6 +37,8 @@ class UserStacks(NamedTuple):
     sp: Integers
     bp: Integers
     copies: Spans
+    general: Integers | None
+    """A row for each of the sixteen general registers, if they were all sampled."""
 
 
 @dataclass(frozen=True)
@@ -124,15 +128,17 @@ def _user_stacks(cursor: _Cursor) -> UserStacks:
     abi, mask = cursor.word(), cursor.event.user_registers
     # A thread of the kernel has no user registers.
     starts = cursor.skip(np.where(abi != 0, 8 * mask.bit_count(), 0)).starts
-    ip, sp, bp = (
-        cursor.words_where(abi != 0, starts + 8 * (mask & (1 << register) - 1).bit_count())
-        for register in (_IP, _SP, _BP)
-    )
+
+    def values(register: int) -> Integers:
+        return cursor.words_where(abi != 0, starts + 8 * (mask & (1 << register) - 1).bit_count())
+
+    has_general = all(mask >> register & 1 for register in _GENERAL_REGISTERS)
+    general = np.stack(list(map(values, _GENERAL_REGISTERS))) if has_general else None
     room = cursor.skip(cursor.word())
     # The number of bytes that the kernel was able to copy follows the room for them.
     filled = cursor.words_where(room.sizes > 0, cursor.skip(np.where(room.sizes, 8, 0)).starts)
     sizes = np.where(abi == _REGISTERS_64_BIT, np.minimum(filled, room.sizes), 0)
-    return UserStacks(ip, sp, bp, Spans(room.starts, sizes))
+    return UserStacks(values(_IP), values(_SP), values(_BP), Spans(room.starts, sizes), general)
 
 
 def _skip_raw_and_branches(cursor: _Cursor) -> None:

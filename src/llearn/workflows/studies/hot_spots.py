@@ -97,6 +97,8 @@ class LoopShare:
     cycles: float | None
     """The predicted cycles of an iteration along its hottest path."""
     bottleneck: str | None
+    trip_count: float | None
+    """How many iterations it usually runs at a time, if the samples show that."""
     forecasts: list[Forecast]
     advice: list[Suggestion]
 
@@ -202,6 +204,7 @@ class Describer:
             loop.share,
             explanation.cycles if explanation else None,
             explanation.bottleneck if explanation else None,
+            diagnosis.evidence.trip_count,
             diagnosis.forecasts,
             [self._suggestion(each, loop.function, stack, number) for each in diagnosis.advice],
         )

@@ -113,6 +113,8 @@ class TimingStage:
         own = [function for function in heat.functions if not function.is_library]
         if not any(function.module for function in own):
             yield "None of the project's functions ran. Check that this is the project's program."
+        if sum(share for stack, share in heat.stacks.items() if len(stack) > 1) < _NOTABLE_SHARE:
+            yield "The samples have no callers. `perf record --call-graph dwarf` gives more advice."
         without_lines = [f for f in own if not any(f.places.values())]
         if sum(function.share for function in without_lines) > _NOTABLE_SHARE:
             program = without_lines[0].program

@@ -37,7 +37,7 @@ struct perf_event_attr describe_event(void) {
   };
 #ifdef __x86_64__
   event.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-  event.sample_regs_user = 1 << PERF_REG_X86_BP | 1 << PERF_REG_X86_SP | 1 << PERF_REG_X86_IP;
+  event.sample_regs_user = ((2 << PERF_REG_X86_IP) - 1) | 0xFF << PERF_REG_X86_R8;
   event.sample_stack_user = STACK_BYTES;
 #endif
   return event;

@@ -15,7 +15,8 @@ typedef struct {
   uint32_t pid, tid;
   uint64_t time, period;
 #ifdef __x86_64__
-  uint64_t abi, user_bp, user_sp, user_ip;
+  uint64_t abi;
+  uint64_t registers[17]; // ax, bx, cx, dx, si, di, bp, sp, ip, and r8 to r15
   uint64_t stack_size;
   char stack[STACK_BYTES];
   uint64_t stack_filled;

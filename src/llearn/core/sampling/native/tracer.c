@@ -143,9 +143,11 @@ static void keep_sample(Sample sample, uint64_t weight) {
 
 static void copy_state(Sample *sample, pid_t tid, const Registers *registers) {
 #ifdef __x86_64__
-  sample->ip = sample->user_ip = registers->rip;
-  sample->user_sp = registers->rsp;
-  sample->user_bp = registers->rbp;
+  Registers r = *registers;
+  uint64_t values[] = {r.rax, r.rbx, r.rcx, r.rdx, r.rsi, r.rdi, r.rbp, r.rsp, r.rip,
+                       r.r8,  r.r9,  r.r10, r.r11, r.r12, r.r13, r.r14, r.r15};
+  memcpy(sample->registers, values, sizeof values);
+  sample->ip = r.rip;
   struct iovec to = {sample->stack, STACK_BYTES}, from = {(void *)registers->rsp, STACK_BYTES};
   ssize_t copied = process_vm_readv(tid, &to, 1, &from, 1, 0);
   sample->stack_filled = copied > 0 ? copied : 0;

@@ -131,20 +131,21 @@ def _how_to_inline(
 
 def library_calls(evidence: Evidence) -> Iterator[Advice]:
     """Calls that spend their time in the system's libraries, or in the kernel."""
-    by_name: dict[str, list[tuple[Step, float]]] = defaultdict(list)
+    by_name: dict[str, list[_Site]] = defaultdict(list)
     for site in _sites(evidence):
         if site.callee.is_library:
-            by_name[site.step.callee or site.callee.symbol].append((site.step, site.call.share))
-    for name, calls in by_name.items():
-        share = sum(share for _, share in calls)
+            by_name[site.step.callee or site.callee.symbol].append(site)
+    for name, sites in by_name.items():
+        share = sum(site.call.share for site in sites)
+        hottest = max(sites, key=lambda site: site.call.share)
         remedies = (text for known, text in _LIBRARY_REMEDIES.items() if re.fullmatch(known, name))
         if share >= _LEAST_LIBRARY_SHARE:
             yield Advice(
                 "library",
                 f"The loop spends its time in `{name}`",
-                f"Its calls to that library function take {share:.0%} of the time.",
+                f"Those calls take {share:.0%} of the time, in {hottest.callee.program}.",
                 next(remedies, "Call it less often, or with less to do."),
                 share,
                 certainty=0.5,
-                stack=evidence.stack_of(max(calls, key=lambda call: call[1])[0]),
+                stack=evidence.stack_of(hottest.step),
             )

@@ -1,6 +1,7 @@
 """What is known about a hot loop, and the form of advice about it."""
 
 import functools
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +11,7 @@ from llearn.blocks import Predictor, explain
 from llearn.blocks.anatomy.dataflow import Access
 from llearn.blocks.anatomy.edits import cycles_after_edit
 from llearn.blocks.anatomy.steps import Step, block_of, cycles_of
+from llearn.blocks.anatomy.trip_count import trip_count
 from llearn.blocks.predict.explanation import Explanation
 from llearn.core import UserError
 from llearn.core.llvm.remarks import Remark
@@ -20,6 +22,9 @@ from llearn.workflows.studies.heat.loops import HotLoop
 
 LEAST_SPEEDUP = 1.12
 """A smaller gain is within the predictor's error, and is not advised."""
+_BRIEF_INSTRUCTIONS = 200
+"""A core has about as many in flight, so a shorter run overlaps with the code around it."""
+_FEWEST_WIDE_TRIPS = 4
 
 
 class Forecast(NamedTuple):
@@ -139,9 +144,19 @@ class Evidence:
         )
 
     @functools.cached_property
+    def trip_count(self) -> float | None:
+        """How many iterations the loop usually runs at a time, if the samples show that."""
+        loop = self.loop
+        if loop.path is None or not loop.is_flat:
+            return None
+        return trip_count(loop.path.dataflow, loop.code.exits(loop.loop), loop.function.registers)
+
+    @functools.cached_property
     def is_brief(self) -> bool:
-        """Whether the loop seems to end after a few iterations, as the code around it is hot."""
+        """Whether the loop soon ends. Without its count, the sign is hot code around it."""
         loop, code = self.loop, self.loop.code
+        if self.trip_count:
+            return self.trip_count * len(self.steps) < _BRIEF_INSTRUCTIONS
         heat = loop.function.heat.items()
         around = sum(share for address, share in heat if code.loop_at(address) is loop.loop.outer)
         return around > 0.25 * loop.own_share
@@ -159,6 +174,9 @@ class Evidence:
         if not (outcome and self.recipe and self.explanation and self.is_predictable):
             return None
         if outcome.is_vector and (self.is_brief or self.has_idle_vector_version):
+            return None
+        wide_trips = (self.trip_count or math.inf) / outcome.work
+        if outcome.work > 1 and wide_trips < _FEWEST_WIDE_TRIPS:
             return None
         flags = " ".join(trial.flags(self.recipe, self.predictor.model))
         condition = condition or f"if built by {self.recipe.compiler} with `{flags}`"

@@ -54,6 +54,8 @@ class Outcome:
 
     cycles: float
     """For the work that one iteration of the program's loop does."""
+    work: float
+    """How many of the program's iterations each of its own stands for."""
     is_vector: bool
 
 
@@ -89,16 +91,16 @@ def outcome_of(
     """Find a loop in another build. Of its versions there, the one that does most work counts."""
     if loop.path is None:
         return None
-    best: tuple[float, float, bool] | None = None
+    outcomes = []
     for path in _counterparts(loop, rebuilt, toolchain):
         if any(step.is_call for step in path.steps):
             continue  # Such as to `memset`, whose time is not predicted.
         ratio = loop.path.dataflow.work_ratio(path.dataflow)
         if ratio and (cycles := cycles_of(path.steps, predictor)):
-            # Of versions that do as much, the slower is the one that can be promised.
-            candidate = ratio, cycles / ratio, any(step.is_vector for step in path.steps)
-            best = max(best or candidate, candidate)
-    return Outcome(*best[1:]) if best else None
+            is_vector = any(step.is_vector for step in path.steps)
+            outcomes.append(Outcome(cycles / ratio, ratio, is_vector))
+    # Of versions that do as much, the slower is the one that can be promised.
+    return max(outcomes, key=lambda outcome: (outcome.work, outcome.cycles), default=None)
 
 
 def _counterparts(loop: HotLoop, rebuilt: Rebuilt, toolchain: Toolchain) -> list[HotPath]:

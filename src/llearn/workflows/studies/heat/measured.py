@@ -45,6 +45,9 @@ def measured_heat(recording: Recording) -> Heat:
         leaf.heat[stack[0].address] += share
         if leaf.is_library and (own := first_own(stack)):
             leaf.callers[own] += share
+    for frame, rows in recording.registers.items():
+        function, address = site(frame, False)
+        function.registers[address] = rows
     _check_symbols(stacks, programs)
     functions = dict.fromkeys(site.function for stack in stacks for site in stack)
     return Heat(sorted(functions, key=lambda f: (-f.share, f.symbol)), stacks, recording.samples)

@@ -239,6 +239,8 @@ def _notes(evidence: Evidence) -> Iterator[str]:
     elif loop.path and loop.path.paths > 1 and loop.own_share:
         part = evidence.path_share / loop.own_share
         yield f"The hottest of its paths is predicted. That holds {part:.0%} of its time."
+    if evidence.trip_count:
+        yield f"It runs about {float(f'{evidence.trip_count:.2g}'):,.0f} iterations at a time."
     if not loop.loop.is_innermost:
         yield "It has inner loops, whose time is not counted here."
     if evidence.explanation and any(step.is_call for step in evidence.steps):
