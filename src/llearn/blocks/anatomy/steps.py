@@ -52,7 +52,7 @@ class Step:
         """
         name = self.mnemonic
         if self.stores and self.bytes_moved >= _VECTOR_BYTES:
-            return self.instruction.memory_base != Register.RSP
+            return bool(self.instruction.memory_base != Register.RSP)
         if name.startswith(_BITWISE_OR_MOVE) or not any(map(is_vector_register, self.writes)):
             return False
         return name.startswith("p") or name.endswith(("ps", "pd"))

@@ -51,10 +51,12 @@ def remarking_to(path: Path, *passes: str) -> Action:
     )
 
 
-def read_remarks(path: Path, wanted: bytes) -> Iterator[Remark]:
-    """The remarks whose text matches a pattern. Parsing is slow, so the others are skipped."""
+def read_remarks(path: Path, *wanted: bytes) -> Iterator[Remark]:
+    """The remarks whose text matches some patterns. Parsing is slow, so others are skipped."""
     documents = (b"\n" + path.read_bytes()).split(b"\n--- !")[1:] if path.exists() else []
-    for document in filter(re.compile(wanted).search, documents):
+    for pattern in wanted:
+        documents = list(filter(re.compile(pattern).search, documents))
+    for document in documents:
         kind, _, text = document.decode(errors="replace").partition("\n")
         fields = yaml.load(text, yaml.CBaseLoader)
         pieces = [next(iter(argument.items())) for argument in fields.get("Args", [])]

@@ -10,7 +10,7 @@ from llearn.core.project.languages import CXX, C
 from llearn.workflows.studies.advice import arithmetic, caches, calls, flags, memory
 from llearn.workflows.studies.advice.evidence import Advice, Evidence, Forecast, without_bottleneck
 from llearn.workflows.studies.advice.rebuilds import Rebuilder
-from llearn.workflows.studies.advice.remarks import OVERLAP_CHECK, remarks_about
+from llearn.workflows.studies.advice.remarks import OVERLAP_CHECK, read_loop_remarks, remarks_about
 from llearn.workflows.studies.advice.trials import Trial, is_worth_trials, outcome_of, trials_for
 from llearn.workflows.studies.advice.twins import Recipe, find_recipe, plain_recipe
 from llearn.workflows.studies.heat.functions import Heat, HotFunction, all_sites, look_up_places
@@ -108,9 +108,11 @@ class Advisor:
             for ((_, trial), concerned), rebuilt in zip(wanted.items(), results, strict=True):
                 if rebuilt is None:
                     continue
+                if trial == Trial.REMARKS and rebuilt.remarks:
+                    remarks = read_loop_remarks(rebuilt.remarks, (each.loop for each in concerned))
+                    for each in concerned:
+                        each.remarks = remarks_about(each.loop, remarks)
                 for each in concerned:
-                    if rebuilt.remarks:
-                        each.remarks = remarks_about(each.loop, rebuilt.remarks)
                     if outcome := outcome_of(each.loop, rebuilt, self.predictor, toolchain):
                         each.outcomes[trial] = outcome
 

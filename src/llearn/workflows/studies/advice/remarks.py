@@ -4,6 +4,7 @@ The program may come from another compiler, so the two are joined by their sourc
 """
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,20 +23,18 @@ _TELLING = (
 _SAYS_LITTLE = ("MissedDetails", "InterleavingNotBeneficial", "CantVectorizeInstruction")
 
 
-def remarks_about(loop: HotLoop, file: Path) -> list[Remark]:
+def read_loop_remarks(file: Path, loops: Iterable[HotLoop]) -> list[Remark]:
+    """The remarks in a file that may be about any of some loops."""
+    numbers = {str(line) for loop in loops for _, line in _lines_of(loop)}
+    on_a_line = rf"Line: +(?:{'|'.join(sorted(numbers))}),".encode()
+    remarks = read_remarks(file, on_a_line, _TELLING)
+    return [_reworded(remark) for remark in remarks if remark.name not in _SAYS_LITTLE]
+
+
+def remarks_about(loop: HotLoop, candidates: list[Remark]) -> list[Remark]:
     """A loop's remarks, each once and in the order of their lines."""
     lines = _lines_of(loop)
-    if not lines:
-        return []
-    numbers = "|".join(sorted({str(line) for _, line in lines})).encode()
-    # The first place in a remark is its own.
-    pattern = rb"(?s)\A(?=.*?Line: +(?:%b),)(?=.*?(?:%b))" % (numbers, _TELLING)
-    remarks = [
-        _reworded(remark)
-        for remark in read_remarks(file, pattern)
-        if remark.file and (Path(remark.file).name, remark.line) in lines
-        if remark.name not in _SAYS_LITTLE
-    ]
+    remarks = [r for r in candidates if r.file and (Path(r.file).name, r.line) in lines]
     # Where the same lines were inlined into several functions, each has remarks of its own.
     stem = stem_of(loop.function.symbol)
     passes = {remark.pass_name for remark in remarks if stem_of(remark.function) == stem}

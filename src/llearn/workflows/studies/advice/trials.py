@@ -16,6 +16,7 @@ from llearn.workflows.studies.heat.functions import HotFunction, all_sites, look
 from llearn.workflows.studies.heat.loops import HotLoop, loop_source
 
 _MOST_VERSIONS = 24
+_LEAST_SHARE = 0.025
 
 
 class Trial(Enum):
@@ -61,7 +62,7 @@ class Outcome:
 
 def is_worth_trials(loop: HotLoop) -> bool:
     """Whether other flags could make a loop much faster. A call in it would stop most remedies."""
-    if loop.path is None or not loop.loop.is_innermost:
+    if loop.share < _LEAST_SHARE or loop.path is None or not loop.loop.is_innermost:
         return False
     return not any(step.is_call for step in loop.path.steps)
 

@@ -45,7 +45,7 @@ def find_recipe(module: Module, functions: list[HotFunction], rebuilder: Rebuild
         return Recipe(module, level)
     best, twins = 0.0, []
     for candidate in (module.level,) if module.level else _LEVELS:
-        rebuilt = rebuilder.with_flags(module, (candidate,))
+        rebuilt = rebuilder.at_level(module, candidate)
         by_symbol = {twin.symbol: twin for twin in rebuilt.functions} if rebuilt else {}
         pairs = [(f, by_symbol[f.symbol]) for f in functions if f.symbol in by_symbol]
         similarity = min((_similarity(*pair) for pair in pairs), default=0)
