@@ -1,8 +1,8 @@
 """Time `llearn study` beside the three plain clang calls for each file that it stands for.
 
-    python benchmarks/study.py PATH
+    python benchmarks/study.py PATH [COMMAND]
 
-PATH is a project whose files need no repairs, such as Lua.
+PATH is a project whose files need no repairs, such as Lua. COMMAND runs a program built from it.
 """
 
 import os
@@ -31,23 +31,31 @@ def time_plain_calls(project: Project) -> tuple[int, float]:
     return len(calls), statistics.median(run_all(calls, cwd=project.root) for _ in range(RUNS))
 
 
-def time_studies(path: Path, scratch: Path) -> dict[str, Cost]:
-    def study(output: str, **options) -> Cost:
-        return cost_of([LLEARN, "study", path, "-o", scratch / output], **options)
+def time_studies(path: Path, command: str | None, scratch: Path) -> dict[str, Cost]:
+    def study(output: str, *flags: str, **options) -> Cost:
+        return cost_of([LLEARN, "study", path, "-o", scratch / output, *flags], **options)
 
     cold = study("cold", env=os.environ | {"XDG_CACHE_HOME": str(scratch / "cache")})
-    return {
-        "study": median(study(f"run{number}") for number in range(RUNS)),
+    plain, sampled = [], []
+    for number in range(RUNS):  # In turn, so that a change in the machine's load falls on both.
+        plain.append(study(f"run{number}"))
+        if command:
+            sampled.append(study(f"sampled{number}", "--run", command))
+    costs = {"study": median(plain)}
+    if command:
+        costs["study --run"] = median(sampled)
+        costs["the command alone"] = median_cost(["sh", "-c", command], RUNS)
+    return costs | {
         "study, again with nothing changed": study("run0"),
         "study, building the plugin and kernels": cold,
         "llearn --help": median_cost([LLEARN, "--help"], runs=11),
     }
 
 
-def main(path: Path) -> None:
+def main(path: Path, command: str | None = None) -> None:
     calls, plain_seconds = time_plain_calls(Project.open(path))
     with tempfile.TemporaryDirectory() as scratch:
-        costs = time_studies(path, Path(scratch))
+        costs = time_studies(path, command, Path(scratch))
     print(f"{calls} plain clang calls on {CORES} cores take {plain_seconds:.2f} s")
     for name, cost in costs.items():
         print(f"{name:42} {cost.seconds:6.2f} s {cost.megabytes:6.0f} MB")
@@ -55,4 +63,4 @@ def main(path: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), *sys.argv[2:])
