@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
@@ -72,7 +73,7 @@ def program(root, build):
 
 @pytest.fixture(scope="module")
 def sampled(root, program, studying):
-    return studying(root, run=f"{program} # <u>")
+    return studying(root, run=f"API_TOKEN=hunter2 {program} # <u> {Path.home()}/input")
 
 
 def test_functions_of_one_name_each_get_their_own_share(sampled, program):
@@ -118,6 +119,8 @@ def test_the_page_opens_with_advice_and_shows_the_loop(sampled, section):
     assert "cycles per iteration are predicted" in loop
     assert "<b>slow" not in page
     assert "<u>" not in page
+    assert "API_TOKEN=… " in page
+    assert "~/input" in page
 
 
 def test_clangs_blocks_keep_their_frequencies_if_the_program_has_them(root, build, studying):

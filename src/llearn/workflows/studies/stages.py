@@ -1,7 +1,7 @@
 """The main job: a codebase in, and its pairs, blocks, traces and report out."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -19,75 +19,24 @@ from llearn.core.store.outputs import check_outputs
 from llearn.corpus import Corpus
 from llearn.corpus.build import update_corpus
 from llearn.policy.compile.units import modules_for
-from llearn.policy.evaluate.comparison import Mean, ModuleChange
 from llearn.policy.file import Goal
 from llearn.policy.plugin import load_plugin
 from llearn.policy.search.budget import Budget
 from llearn.policy.tune import TuneSummary, tune_policy
-from llearn.workflows.studies.findings import Findings, Ranking
+from llearn.workflows.studies.findings import Findings
 from llearn.workflows.studies.function_table import FunctionTable
 from llearn.workflows.studies.heat.functions import stem_of
-from llearn.workflows.studies.hot_spots import HotSpots, Run
 from llearn.workflows.studies.machine_code import RESULTS_VERSION, MachineCodeStage, StudiedModule
 from llearn.workflows.studies.page.report import Report
 from llearn.workflows.studies.shares import BlockShares
 from llearn.workflows.studies.sources import Sources
+from llearn.workflows.studies.summary import StudySummary, Tuned
 from llearn.workflows.studies.timing import Measurement, TimingStage, measure
 
 STUDY_FOLDER = FolderKind("study", 1)
 
 # A study shows what there is to gain. `policy tune` searches four times as long for size.
 _BUDGETS = frozendict(size=Budget(builds=25))
-
-
-@dataclass(frozen=True)
-class Tuned:
-    """What a policy for the project saves."""
-
-    policy: Path
-    total: ModuleChange
-    means: dict[str, Mean]
-    is_complete: bool
-    """The same as `TuneSummary.is_complete`."""
-
-    @property
-    def main_saving(self) -> tuple[float, str]:
-        """The share that the policy saves of what its goal measures, and that measure's name."""
-        if spill_cost := self.means.get("spill_cost"):
-            return spill_cost.saving, "spill and copy cost"
-        return self.total.allocated.saving, "bytes"
-
-
-@dataclass(frozen=True)
-class StudySummary:
-    """What a study left in its folder."""
-
-    folder: Path
-    report: Path
-    modules: int
-    pairs: dict[str, int]
-    """The number of files that gave a pair at both levels, by language."""
-    functions: int
-    blocks: int
-    cpu: str | None
-    """The model that costed the blocks, if there are any."""
-    traces: int
-    decisions: int
-    failures: list[Failure]
-    notes: tuple[str, ...]
-    tuned: Tuned | None
-    ranking: Ranking
-    run: Run | None
-    hot_spots: HotSpots
-    flash: int | None
-    ram: int | None
-    """The bytes of the project's objects, if those are ELF files."""
-
-    def succeeded(self, *, wanted_policy: bool) -> bool:
-        """Whether some file gave a pair and, if a policy was asked for, its tuning was complete."""
-        if wanted_policy and not (self.tuned and self.tuned.is_complete):
-            return False
-        return bool(self.pairs)
 
 
 def study(
@@ -163,7 +112,7 @@ def study(
         decisions=findings.decisions,
         failures=failures,
         notes=notes,
-        tuned=_saving_of(tuned) if tuned else None,
+        tuned=Tuned.of(tuned) if tuned else None,
         ranking=findings.ranking,
         run=timing.run,
         hot_spots=timing.hot_spots,
@@ -203,11 +152,6 @@ def _tune(
     known = {failure.path for failure in failures}
     failures += [failure for failure in tuning.failures if failure.path not in known]
     return tuning if tuning.comparison.has_results else None
-
-
-def _saving_of(tuning: TuneSummary) -> Tuned:
-    comparison = tuning.comparison
-    return Tuned(tuning.policy, comparison.total, comparison.means(), tuning.is_complete)
 
 
 def _modules_that_compile(project: Project, corpus: Corpus) -> list[Module]:

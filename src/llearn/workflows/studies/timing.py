@@ -1,6 +1,5 @@
 """The stage of a study that says where the time goes, and why."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,12 +16,11 @@ from llearn.workflows.studies.findings import Findings
 from llearn.workflows.studies.heat.estimated import estimated_heat
 from llearn.workflows.studies.heat.functions import Heat, Site, look_up_places
 from llearn.workflows.studies.heat.measured import measured_heat
+from llearn.workflows.studies.heat.notes import notes_on
 from llearn.workflows.studies.hot_spots import Describer, HotSpots, Run, listed_functions
 from llearn.workflows.studies.page.excerpts import Excerpt, costed_excerpt, sampled_excerpt
 from llearn.workflows.studies.page.loops import LoopSection, loop_section
 from llearn.workflows.studies.sources import Sources
-
-_NOTABLE_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -94,7 +92,7 @@ class TimingStage:
                 for pair in zip(diagnoses, hot_spots.loops, strict=True)
             ],
             [sampled_excerpt(f, f.module, self.sources) for f in listed if f.module],
-            (*recording.notes, *self._notes(heat)),
+            (*recording.notes, *notes_on(heat, self.sources)),
         )
 
     def _estimated(self, findings: Findings, advisor: Advisor) -> Timing:
@@ -108,27 +106,3 @@ class TimingStage:
         hot_spots = describer.hot_spots(describer.estimated_functions(costliest), diagnoses)
         pairs = zip(diagnoses, hot_spots.loops, strict=True)
         return Timing(None, hot_spots, [loop_section(*pair, describer) for pair in pairs], excerpts)
-
-    def _notes(self, heat: Heat) -> Iterator[str]:
-        own = [function for function in heat.functions if not function.is_library]
-        if not any(function.module for function in own):
-            yield "None of the project's functions ran. Check that this is the project's program."
-        if sum(share for stack, share in heat.stacks.items() if len(stack) > 1) < _NOTABLE_SHARE:
-            yield "The samples have no callers. `perf record --call-graph dwarf` gives more advice."
-        without_lines = [f for f in own if not any(f.places.values())]
-        if sum(function.share for function in without_lines) > _NOTABLE_SHARE:
-            program = without_lines[0].program
-            yield f"{program} has no debug information. Build it with -g, to see every source line."
-        for function in listed_functions(heat):
-            stack = function.places.get(function.start)
-            file = self.sources.find(stack[0].file) if stack else None
-            if file and function.lines_file and _is_newer(file.location, function.lines_file):
-                yield (
-                    f"{file.path} is newer than {function.program}, so its lines may have moved. "
-                    "Build the program again."
-                )
-                break
-
-
-def _is_newer(source: Path, program: Path) -> bool:
-    return source.stat().st_mtime > program.stat().st_mtime

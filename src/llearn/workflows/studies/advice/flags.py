@@ -2,28 +2,29 @@
 
 from collections.abc import Iterator
 
+from iced_x86 import Register
+
+from llearn.blocks.anatomy.steps import is_vector_register
 from llearn.workflows.studies.advice.evidence import Advice, Evidence, Forecast
 from llearn.workflows.studies.advice.trials import Trial
 
-# Unoptimised code keeps every variable in its frame, and needs only a few registers.
-_LEAST_STACK_SHARE, _MOST_REGISTERS = 0.3, 11
+_LEAST_FRAME_SHARE, _FEW_VECTORS = 0.25, 8
+_SAVED_BY_OPTIMISED_CODE = frozenset(range(Register.R13, Register.R15 + 1))
 # Two different loops are compared, and each prediction has its own error.
 _LEAST_SPEEDUP = 1.3
 
 
 def is_unoptimised(evidence: Evidence) -> bool:
-    """Whether a loop looks as it does at -O0."""
-    loop = evidence.loop
-    if evidence.recipe and evidence.recipe.level == "-O0":
-        return True
-    slots = [access for access in evidence.accesses if access.is_on_stack]
-    used = {register for step in loop.steps for register in step.reads | step.writes}
-    return (
-        loop.code.has_frame_pointer
-        and any(access.step.stores for access in slots)
-        and len(slots) >= _LEAST_STACK_SHARE * len(evidence.steps)
-        and len(used) <= _MOST_REGISTERS
-    )
+    """Whether a loop's function keeps its variables in its frame, though registers are free."""
+    code = evidence.loop.code
+    if not code.has_frame_pointer:
+        return False
+    steps = code.steps(range(len(code.nodes)))
+    in_frame = sum(step.instruction.memory_base == Register.RBP for step in steps)
+    used = {register for step in steps for register in step.writes}
+    vectors = sum(map(is_vector_register, used))
+    has_free_registers = used.isdisjoint(_SAVED_BY_OPTIMISED_CODE) and vectors <= _FEW_VECTORS
+    return has_free_registers and in_frame >= _LEAST_FRAME_SHARE * len(steps)
 
 
 def unoptimised(evidence: Evidence) -> Advice:

@@ -16,6 +16,7 @@ _WITH_RESTRICT = "with `restrict` pointers, as clang compiles it"
 # Of sixteen, the stack pointer takes one, and a loop's surroundings often keep a few.
 _NEARLY_ALL_REGISTERS = 12
 _FEWEST_SPILLS = 3
+_LONGEST_REMAINDER = 64
 
 
 def aliasing(evidence: Evidence) -> Iterator[Advice]:
@@ -44,8 +45,8 @@ def _failed_check(evidence: Evidence) -> Advice | None:
     checks = evidence.remarks_named(OVERLAP_CHECK)
     if not (evidence.is_measured and checks and evidence.has_idle_vector_version):
         return None
-    if evidence.is_brief:
-        return None
+    if evidence.is_brief or (evidence.trip_count or _LONGEST_REMAINDER) < _LONGEST_REMAINDER:
+        return None  # The scalar loop may only be doing what the vector one leaves over.
     return Advice(
         "aliasing",
         "The vector loop does not run, as the arrays may overlap (aliasing)",

@@ -36,7 +36,7 @@ class HotFunction:
     start: int
     size: int
     is_library: bool = False
-    """Whether it is the system's, so that its time is blamed on the code that calls it."""
+    """Whether it is not the user's, so that its time is blamed on the code that calls it."""
     source: str = ""
     """The base name of its source file, if the symbol table gives that."""
     read_routine: Callable[[], Routine] | None = None
@@ -45,6 +45,8 @@ class HotFunction:
     """The file that has its line tables."""
     gcc_version: str | None = None
     """That of the GCC that compiled it, if one did."""
+    is_named: bool = True
+    """False for code that has no symbol, and is called after its file and address."""
     module: Module | None = None
     """The project's module that defines it."""
     heat: dict[int, float] = field(default_factory=lambda: defaultdict(float))

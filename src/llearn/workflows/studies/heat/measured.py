@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections import defaultdict
 
 import iced_x86 as iced
 
@@ -48,31 +49,28 @@ def measured_heat(recording: Recording) -> Heat:
     for frame, rows in recording.registers.items():
         function, address = site(frame, False)
         function.registers[address] = rows
-    _check_symbols(stacks, programs)
+    _check_symbols(stacks)
     functions = dict.fromkeys(site.function for stack in stacks for site in stack)
     return Heat(sorted(functions, key=lambda f: (-f.share, f.symbol)), stacks, recording.samples)
 
 
-def _check_symbols(stacks: dict[tuple[Site, ...], float], programs: dict[str, _Program]) -> None:
-    for path, program in programs.items():
-        sites = ((first_own(stack), share) for stack, share in stacks.items())
-        unnamed = (
-            sum(share for site, share in sites if site and site.function in program.unnamed)
-            if program.unnamed
-            else 0
+def _check_symbols(stacks: dict[tuple[Site, ...], float]) -> None:
+    unnamed: dict[str, float] = defaultdict(float)
+    for stack, share in stacks.items():
+        if (site := first_own(stack)) and not site.function.is_named:
+            unnamed[site.function.program] += share
+    if (total := sum(unnamed.values())) > 0.5:
+        program = max(unnamed, key=unnamed.__getitem__)
+        raise UserError(
+            f"{program} has no symbols for the code that takes {total:.0%} of the time.",
+            "Build it with -g, and neither link it with -s nor strip it.",
         )
-        if unnamed > 0.5:
-            raise UserError(
-                f"{path} has no symbols for the code that takes {unnamed:.0%} of the time.",
-                "Build it with -g, and neither link it with -s nor strip it.",
-            )
 
 
 class _Program:
     """One file that ran, with those of its functions that the samples show."""
 
     def __init__(self, path: str, image: Image) -> None:
-        self.unnamed: set[HotFunction] = set()
         self._image = image
         self._is_library = bool(_SYSTEM_LIBRARY.fullmatch(path))
         self._functions: dict[int, HotFunction] = {}
@@ -86,15 +84,20 @@ class _Program:
                 image.name,
                 found.start,
                 found.size,
-                self._is_library or found.symbol.endswith("@plt"),
+                self._is_library or self._is_opaque(found),
                 found.source,
                 functools.partial(self._routine_of, found) if can_decode else None,
                 image.debug_path if image.has_lines and not self._is_library else None,
                 self._gcc_version,
             )
-            if not found.is_named:
-                self.unnamed.add(function)
+            function.is_named = found.is_named
         return self._functions[found.start]
+
+    def _is_opaque(self, function: ImageFunction) -> bool:
+        """Whether a function is better known by its callers: a stub, or stripped library code."""
+        return function.symbol.endswith("@plt") or (
+            ".so" in self._image.name and not function.is_named
+        )
 
     def _routine_of(self, function: ImageFunction) -> Routine:
         code = self._image.code(function.start, function.size)

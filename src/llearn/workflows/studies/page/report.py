@@ -1,6 +1,7 @@
 """The page that a study writes. Its lists have fixed lengths, so it is small for any project."""
 
 import math
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from llearn.core import Failure, Project, Toolchain
 from llearn.core.report import ACCENT, GREY, WARM, Plot, write_page
 from llearn.corpus import Corpus, CorpusSummary
 from llearn.corpus.layout import SIZE, SPEED
+from llearn.corpus.rows.privacy import Redactor
 from llearn.policy.compile.units import modules_for
 from llearn.policy.evaluate.comparison import CAPTIONS
 from llearn.policy.pages import curve_plot
@@ -21,6 +23,11 @@ from llearn.workflows.studies.page.excerpts import CorpusSurvey, Excerpt, costed
 from llearn.workflows.studies.timing import Timing
 
 _MOST_POINTS = 1500
+# A page gets passed around, and the command that it shows may have a password in it.
+_SECRET = re.compile(
+    r"""(?i)((?:token|secret|passw(?:or)?d|key)[\w-]*=|--[\w-]*(?:token|secret|password|key) )"""
+    r"""(?:'[^']*'|"[^"]*"|\S)+"""
+)
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,7 @@ class Report:
         symbols = {symbol for _, symbol in excerpts} | {function.name for function in listed}
         symbols |= {block.function for block in findings.costliest_blocks} | findings.size.symbols
         tuned_modules = modules_for(project, tuned.comparison.goal) if tuned else []
+        redact = Redactor(Path("/"), toolchain.prefix)
         write_page(
             path,
             "llearn.workflows",
@@ -56,7 +64,8 @@ class Report:
             levels=sorted({module.with_default_level().level or "" for module in project.modules}),
             llvm=toolchain.version,
             cpu=self.model and self.model.cpu,
-            notes=self.notes,
+            notes=[redact(note) for note in self.notes],
+            command=redact(_SECRET.sub(r"\1…", self.timing.run.command)) if self.timing.run else "",
             timing=self.timing,
             tuned=tuned and tuned.comparison,
             tuned_levels=sorted({module.level or "" for module in tuned_modules}),
