@@ -148,6 +148,13 @@ def test_ptrace_weighs_by_cpu_time(sample, refuse, split, check_split, mode):
     assert image_shares(recording)[KERNEL] < 0.25
 
 
+def test_ptrace_sees_the_code_between_frequent_system_calls(sample, refuse, build):
+    refuse()
+    recording = sample(str(build("chatty.c")))
+    in_kernel = recording.kernel_seconds / (recording.kernel_seconds + recording.user_seconds)
+    assert image_shares(recording)[KERNEL] == pytest.approx(in_kernel, abs=0.2)
+
+
 def test_ptrace_finds_callers(sample, refuse, callers, check_callers):
     refuse()
     check_callers(sample(f"{callers} 1"))

@@ -1,12 +1,17 @@
 // Samples with ptrace, for systems that refuse perf events.
 //
-// At random intervals it interrupts each thread that is running, copies its registers and the top
-// of its stack, and lets it go on. A sample weighs as much as the CPU time that the thread has used
+// At random intervals it interrupts a thread that is running, copies its registers and the top of
+// its stack, and lets it go on. A sample weighs as much as the CPU time that the thread has used
 // since its last one, so a thread that had to share a core does not count for more.
+//
+// The sampler sleeps on that thread's CPU, so that its own timer stops the thread. A request from
+// another CPU takes microseconds to arrive, and a thread that makes a system call meanwhile stops
+// there. That would give the kernel the time of all code that runs between frequent calls.
 
 #include "tracer.h"
 #include <inttypes.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,6 +23,7 @@
 #include <unistd.h>
 
 // A stop costs a thread far more than a perf event does, so there are fewer.
+enum { SHORTEST_INTERVAL_NS = 400000 };
 enum { INTERVAL_NS = 2000000, LONGEST_INTERVAL_NS = 6000000, MAPPINGS_INTERVAL_NS = 30000000 };
 // Once a short run would have enough samples, we spend at most one part in so many on each thread.
 enum { FIRST_INTERRUPTS = 300, TIME_PER_COST = 22 };
@@ -48,7 +54,7 @@ typedef struct Thread {
 } Thread;
 
 static Thread *threads;
-static uint64_t interrupts;
+static uint64_t interrupts, usable_cpus;
 
 // The text that follows a label in /proc's `status`. It is empty if the thread has gone.
 static const char *status_field(pid_t tid, const char *label) {
@@ -255,11 +261,18 @@ static bool handle_reports(pid_t shell, int *status) {
   return false;
 }
 
-static bool is_running(Thread *thread) {
-  char stat[128];
+// The CPU that a thread is running on or waiting for, or -1 if it is asleep.
+static int cpu_of(Thread *thread) {
+  enum { FIELDS_FROM_NAME_TO_CPU = 37 };
+  char stat[1024];
   pid_t parent;
-  return read_proc(thread->tid, "stat", &thread->stat_file, stat, sizeof stat) &&
-         state_of(stat, &parent) == 'R';
+  if (!read_proc(thread->tid, "stat", &thread->stat_file, stat, sizeof stat) ||
+      state_of(stat, &parent) != 'R')
+    return -1;
+  const char *field = strrchr(stat, ')');
+  for (int i = 0; field && i < FIELDS_FROM_NAME_TO_CPU; i++)
+    field = strchr(field + 1, ' ');
+  return field ? atoi(field) : -1;
 }
 
 // What a sample costs differs severalfold between machines, so the interval follows it.
@@ -272,39 +285,80 @@ static uint64_t affordable_interval(void) {
   return interval > INTERVAL_NS ? interval : INTERVAL_NS;
 }
 
-// Interrupts the running threads, and says when to do so again.
-static uint64_t interrupt_threads(void) {
-  uint64_t count = 0, start = now();
-  for (Thread *thread = threads; thread; thread = thread->next) {
-    if (thread->is_interrupted || thread->transfer.stage != NO_TRANSFER)
-      continue;
-    if (thread->rounds_asleep >= SLEEPY_ROUNDS && lrand48() % SLEEPY_ROUNDS)
-      continue;
-    count++;
-    thread->rounds_asleep = is_running(thread) ? 0 : thread->rounds_asleep + 1;
-    if (!thread->rounds_asleep) {
-      interrupts++;
-      thread->round_start = start;
-      thread->queued_ns = times_of(thread).queued_ns;
-      thread->is_interrupted = ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0) == 0;
-    }
-  }
-  uint64_t interval = affordable_interval();
-  if (interval < count * NS_PER_THREAD)
-    interval = count * NS_PER_THREAD;
-  return now() + interval * (0.5 + drand48());
+static bool is_skipped(const Thread *thread) {
+  return thread->rounds_asleep >= SLEEPY_ROUNDS && lrand48() % SLEEPY_ROUNDS;
 }
 
-// Starts a round if it is due, and says when the next is. If we woke late, we had to wait until a
-// thread gave up its core, so the moment is not a random one. A few times over we try again.
-static uint64_t start_round(uint64_t due) {
+// Moves to the CPU of a running thread, chosen at random, and says when to interrupt that.
+static uint64_t plan_round(void) {
+  uint64_t looked_at = 0, running = 0;
+  int chosen = -1;
+  for (Thread *thread = threads; thread; thread = thread->next) {
+    if (is_skipped(thread))
+      continue;
+    looked_at++;
+    int cpu = cpu_of(thread);
+    thread->rounds_asleep = cpu < 0 ? thread->rounds_asleep + 1 : 0;
+    if (cpu >= 0 && lrand48() % ++running == 0)
+      chosen = cpu;
+  }
+  if (chosen >= 0) {
+    cpu_set_t only;
+    CPU_ZERO(&only);
+    CPU_SET(chosen, &only);
+    sched_setaffinity(0, sizeof only, &only);
+  }
+  uint64_t busy_cpus = running < usable_cpus ? running : usable_cpus;
+  uint64_t interval = affordable_interval() / (busy_cpus ? busy_cpus : 1);
+  uint64_t least = SHORTEST_INTERVAL_NS + looked_at * NS_PER_THREAD;
+  return now() + (interval > least ? interval : least) * (0.5 + drand48());
+}
+
+// Interrupts the threads from which we have just taken this CPU. One that has woken since the round
+// was planned is interrupted anywhere, or one that works in short bursts would never be seen.
+static void interrupt_threads(void) {
+  uint64_t start = now();
+  int here = sched_getcpu();
+  for (Thread *thread = threads; thread; thread = thread->next) {
+    if (thread->is_interrupted || thread->transfer.stage != NO_TRANSFER || is_skipped(thread))
+      continue;
+    int cpu = cpu_of(thread);
+    if (cpu < 0 || (cpu != here && !thread->rounds_asleep))
+      continue;
+    interrupts++;
+    thread->rounds_asleep = 0;
+    thread->round_start = start;
+    thread->queued_ns = times_of(thread).queued_ns;
+    thread->is_interrupted = ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0) == 0;
+  }
+}
+
+static bool awaits_a_stop(void) {
+  for (Thread *thread = threads; thread; thread = thread->next)
+    if (thread->is_interrupted)
+      return true;
+  return false;
+}
+
+// Does what is due, and says when more is. The next round is planned once the threads run again,
+// as they may do so on other CPUs. One that is long in stopping must not hold up the others.
+static uint64_t advance(uint64_t due) {
+  static bool is_planned;
   static int retries;
+  if (!is_planned) {
+    is_planned = now() >= due || !awaits_a_stop();
+    return is_planned ? plan_round() : due;
+  }
   if (now() < due)
     return due;
+  // If we woke late, we had to wait until a thread gave up its core, so the moment is not a random
+  // one. A few times over we try again.
   if (now() > due + LATE_NS && retries++ < MOST_RETRIES)
     return now() + INTERVAL_NS * (0.1 + drand48() / 2);
   retries = 0;
-  return interrupt_threads();
+  is_planned = false;
+  interrupt_threads();
+  return awaits_a_stop() ? now() + INTERVAL_NS : now();
 }
 
 bool attach_tracer(pid_t shell) {
@@ -315,9 +369,11 @@ bool attach_tracer(pid_t shell) {
 
 int sample_by_tracing(pid_t shell, int signals) {
   struct pollfd watched = {signals, POLLIN};
+  cpu_set_t usable;
+  usable_cpus = sched_getaffinity(0, sizeof usable, &usable) ? CPU_SETSIZE : CPU_COUNT(&usable);
   int status;
   for (uint64_t due = now(); !handle_reports(shell, &status);) {
-    due = start_round(due);
+    due = advance(due);
     uint64_t time = now(), pause = due > time ? due - time : 0;
     if (ppoll(&watched, 1, &(struct timespec){pause / 1000000000, pause % 1000000000}, NULL) > 0)
       take_signals(signals);
