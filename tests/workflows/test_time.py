@@ -237,7 +237,7 @@ def test_a_compilers_profile_weighs_by_calls_and_lists_only_what_ran(
     summary = studying(root, ["-O2", f"-fprofile-use={tmp_path}/p.profdata"])
     ranked = [(f.function, f.calls) for f in summary.hot_spots.functions if f.function != "main"]
     assert ranked == [("unfilter", 1000), ("often", 100000), ("once", 1)]
-    assert "@never(" not in section(summary, "source")
+    assert "never" not in section(summary, "functions").replace("that never ran", "")
     assert set(shares(summary).values()) == {None}
     loop = section(summary, "loop-1")
     assert "addb" in loop

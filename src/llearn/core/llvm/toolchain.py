@@ -75,12 +75,22 @@ class Toolchain:
         """Whether LLVM was built with C++ RTTI. A plugin must be built the same way."""
         return self.ask("llvm-config", "--has-rtti").strip() == "YES"
 
-    def demangle(self, symbols: list[str], *, parameters: bool = True) -> dict[str, str]:
-        """Map symbols, or lines of text that hold some, to how the source spells them."""
-        options = () if parameters else ("--no-params",)
-        lines = "".join(f"{symbol.replace('\n', ' ')}\n" for symbol in symbols)
-        names = self.ask("llvm-cxxfilt", *options, stdin=printable(lines))
-        return dict(zip(symbols, names.split("\n"), strict=False))
+    def demangle(self, symbols: list[str], *, short: bool = False) -> dict[str, str]:
+        """Map symbols, or lines of text that hold some, to how the source spells them.
+
+        A `short` name has no parameters, and an ellipsis for its template arguments.
+        """
+        lines = printable("".join(f"{symbol.replace('\n', ' ')}\n" for symbol in symbols))
+        names = self.ask("llvm-cxxfilt", *(["--no-params"] if short else []), stdin=lines)
+        return dict(zip(symbols, (_shortened(names) if short else names).split("\n"), strict=False))
+
+
+def _shortened(names: str) -> str:
+    names = re.sub(r"\(anonymous namespace\)::|::h[0-9a-f]{16}\b", "", names)  # Rust's hash too.
+    count = 1
+    while count:  # The innermost arguments go first.
+        names, count = re.subn(r"(?<=\w)(?<!operator)<[^<>\n]*>", "\0", names)
+    return names.replace("\0", "<…>")
 
 
 def own_prefix() -> Path:

@@ -36,7 +36,7 @@ class Image:
         self.path = path
         self.name = mapped_path.name
         self.is_x86_64 = file.machine == elf.EM_X86_64 and file.bits == 64
-        self._file = file
+        self.file = file
         self._segments = [segment for segment in file.segments() if segment.type == elf.PT_LOAD]
         self._stub_ranges = [range(s.address, s.address + s.size) for s in plt_sections(file)]
         is_complete = has_lines(file) and file.section_named(".symtab")
@@ -63,7 +63,7 @@ class Image:
             if 0 <= (skipped := start - segment.address) < segment.size:
                 size = min(size, segment.size - skipped)
                 part = segment._replace(offset=segment.offset + skipped, size=size)
-                return self._file.contents(part)
+                return self.file.contents(part)
         return b""
 
     def address_of(self, offset: int) -> int | None:
@@ -84,7 +84,7 @@ class Image:
 
     @functools.cached_property
     def _unwind_table(self) -> UnwindTable:
-        return UnwindTable(self._file)
+        return UnwindTable(self.file)
 
     @functools.cached_property
     def _functions(self) -> list[ImageFunction]:
@@ -122,7 +122,7 @@ class Image:
         return [ImageFunction(s.name, s.value, s.size, True, name) for s, name in found]
 
     def _stubs(self) -> Iterator[ImageFunction]:
-        stubs = plt_stubs(self._file, got_slots(self._file)) if self.is_x86_64 else {}
+        stubs = plt_stubs(self.file, got_slots(self.file)) if self.is_x86_64 else {}
         for start, name in stubs.items():
             end = min(start + _LONGEST_STUB_BYTES, self._section_at(start).stop)
             size = 8 if start + 8 in stubs else end - start
@@ -131,7 +131,7 @@ class Image:
     def _section_at(self, address: int) -> range:
         """The addresses of the section of code that has this address, or else of its segment."""
         parts: list[ElfSection | ElfSegment]
-        parts = [*(s for s in self._file.sections if s.flags & elf.SHF_EXECINSTR), *self._segments]
+        parts = [*(s for s in self.file.sections if s.flags & elf.SHF_EXECINSTR), *self._segments]
         extents = (range(s.address, s.address + s.size) for s in parts)
         return next((e for e in extents if address in e), range(address, address + 1))
 

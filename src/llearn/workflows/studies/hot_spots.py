@@ -147,7 +147,7 @@ class Describer:
         listed = listed_functions(heat)
         callers = {f: max(f.callers, key=f.callers.__getitem__) for f in listed if f.callers}
         look_up_places(callers.values(), self.toolchain)
-        names = self.toolchain.demangle([function.symbol for function in listed], parameters=False)
+        names = self.toolchain.demangle([function.symbol for function in listed], short=True)
         return [
             FunctionShare(
                 function.symbol,
@@ -162,7 +162,7 @@ class Describer:
         ]
 
     def estimated_functions(self, costliest: list[CostedFunction]) -> list[FunctionShare]:
-        names = self.toolchain.demangle([function.name for function in costliest], parameters=False)
+        names = self.toolchain.demangle([function.name for function in costliest], short=True)
         return [
             FunctionShare(
                 function.name,
@@ -188,7 +188,7 @@ class Describer:
         return f"{file}:{place.line}" if place.line else file
 
     def _name(self, function: HotFunction) -> str:
-        return self.toolchain.demangle([function.symbol], parameters=False)[function.symbol]
+        return self.toolchain.demangle([function.symbol], short=True)[function.symbol]
 
     def _caller(self, site: Site) -> str:
         stack = site.function.places.get(site.address, ())
@@ -214,7 +214,7 @@ class Describer:
     ) -> Suggestion:
         remarks = list(dict.fromkeys(remark.message for remark in advice.remarks))
         lines = [function.symbol, advice.title, advice.reason, *remarks]
-        texts = self.toolchain.demangle(lines, parameters=False)
+        texts = self.toolchain.demangle(lines, short=True)
         return Suggestion(
             advice.kind,
             texts[advice.title],

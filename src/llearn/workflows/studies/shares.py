@@ -23,6 +23,8 @@ from llearn.workflows.studies.machine_code import StudiedModule
 from llearn.workflows.studies.sources import Sources
 
 type _Row = dict[str, Any]
+_ROWS_AT_ONCE = 30_000
+_LEAST_LIBRARY_SHARE = 0.001
 
 
 class _Definition(NamedTuple):
@@ -56,35 +58,36 @@ class BlockShares:
         share = pa.scalar(0 if self._heat else None, pa.float64())
         return table.append_column("share", pa.repeat(share, table.num_rows))
 
-    def rest(self) -> tuple[pa.Table, pa.Array]:
-        """The blocks that waited and those that ran, with their shares.
+    def rest(self) -> Iterator[tuple[pa.Table, pa.Array]]:
+        """The blocks that waited and then those that ran, in at least one part, with their shares.
 
         This also tells each function that ran which module it is from.
         """
-        look_up_places((Site(f, f.start) for f in self._own), self._toolchain)
-        replaced: dict[HotFunction, _Definition] = {}
-        for function in self._own:
-            if definition := self._definition_of(function):
-                function.module = definition.module
-                if definition.symbol == function.symbol and function.routine:
-                    replaced[function] = definition
-            else:
-                function.module = self._module_by_file(function)
+        replaced = self._join_functions()
         gone = set(map(id, replaced.values()))
-        rows = [
-            row | {"share": 0.0}
-            for definitions in self._definitions.values()
-            for definition in definitions
-            if id(definition) not in gone
-            for row in definition.rows
-        ]
-        ran = [f for f in self._heat.functions if f.share or f in replaced] if self._heat else []
-        cut = {f: list(_rows_of(f, replaced.get(f))) for f in ran}
-        sites = (Site(f, f.start + row["offset"]) for f in ran for row in cut[f])
-        look_up_places(sites, self._toolchain)
-        rows += (self._with_place(row, function) for function in ran for row in cut[function])
-        shares = pa.array([row["share"] for row in rows], pa.float64())
-        return pa.Table.from_pylist(rows, BLOCK_SCHEMA), shares
+        waiting = (d for each in self._definitions.values() for d in each if id(d) not in gone)
+        yield _as_table([row | {"share": 0.0} for definition in waiting for row in definition.rows])
+        part: list[tuple[HotFunction, _Row]] = []
+        for function in self._heat.functions if self._heat else ():
+            least = _LEAST_LIBRARY_SHARE if function.is_library else 0
+            if function.share > least or function in replaced:
+                rows = _rows_of(function, replaced.get(function))
+                part += ((function, row) for row in rows if row["share"] or not function.is_library)
+            if len(part) >= _ROWS_AT_ONCE:
+                yield self._with_places(part)
+                part = []
+        yield self._with_places(part)
+
+    def _join_functions(self) -> dict[HotFunction, _Definition]:
+        """Find each function's module, and give the definitions whose blocks are to be replaced."""
+        look_up_places((Site(f, f.start) for f in self._own), self._toolchain)
+        replaced = {}
+        for function in self._own:
+            definition = self._definition_of(function)
+            function.module = definition.module if definition else self._module_by_file(function)
+            if definition and definition.symbol == function.symbol and function.read_routine:
+                replaced[function] = definition
+        return replaced
 
     def _definition_of(self, function: HotFunction) -> _Definition | None:
         """Static functions of several files may share a name, as may each program's `main`."""
@@ -111,11 +114,18 @@ class BlockShares:
             return module
         return self._sources.module_called(function.source)
 
-    def _with_place(self, row: _Row, function: HotFunction) -> _Row:
-        stack = function.places.get(function.start + row["offset"])
-        if not stack or not stack[0].line:
-            return row
-        return row | {"file": self._sources.shown(stack[0].file), "line": stack[0].line}
+    def _with_places(self, part: list[tuple[HotFunction, _Row]]) -> tuple[pa.Table, pa.Array]:
+        sites = [Site(function, function.start + row["offset"]) for function, row in part]
+        look_up_places(sites, self._toolchain)
+        for (function, row), site in zip(part, sites, strict=True):
+            if (stack := function.places.get(site.address)) and stack[0].line:
+                row |= {"file": self._sources.shown(stack[0].file), "line": stack[0].line}
+        return _as_table([row for _, row in part])
+
+
+def _as_table(rows: list[_Row]) -> tuple[pa.Table, pa.Array]:
+    shares = pa.array([row["share"] for row in rows], pa.float64())
+    return pa.Table.from_pylist(rows, BLOCK_SCHEMA), shares
 
 
 def _rows_of(function: HotFunction, definition: _Definition | None) -> Iterator[_Row]:

@@ -62,7 +62,7 @@ class Sources:
     def shown(self, path: str) -> str:
         """A path as the report has it: from the root, or else only its last part."""
         file = self.find(path)
-        return file.path if file else Path(path).name
+        return file.path if file else path.rpartition("/")[2]
 
     def _find(self, path: str) -> SourceFile | None:
         """A program may have been built from a copy of the project, or on another machine."""

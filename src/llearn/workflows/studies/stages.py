@@ -192,5 +192,5 @@ def _block_tables(
         functions.add(code, findings.add(code, table))
         yield shares.added_to(table, code)
     # With no module at all, this still gives the table its columns.
-    rest, rest_shares = shares.rest()
-    yield predicted(rest).append_column("share", rest_shares)
+    for blocks, block_shares in shares.rest():
+        yield predicted(blocks).append_column("share", block_shares)

@@ -18,7 +18,7 @@ _MOST_INLINED_STEPS = 60
 # The call and the return, and about as much again for arguments and for values saved around it.
 _LEAST_OVERHEAD_STEPS = 4
 _MOST_OF_A_CALL = 0.7
-_LEAST_LIBRARY_SHARE = 0.03
+_LEAST_LIBRARY_SHARE, _LEAST_SHARE_WITHOUT_REMEDY = 0.03, 0.1
 _LIBRARY_REMEDIES = frozendict(
     {
         r"(m|c|re|aligned_)alloc|free|_Z(n[wa]|d[la]Pv).*": (
@@ -139,12 +139,13 @@ def library_calls(evidence: Evidence) -> Iterator[Advice]:
         share = sum(site.call.share for site in sites)
         hottest = max(sites, key=lambda site: site.call.share)
         remedies = (text for known, text in _LIBRARY_REMEDIES.items() if re.fullmatch(known, name))
-        if share >= _LEAST_LIBRARY_SHARE:
+        remedy = next(remedies, None)
+        if share >= (_LEAST_LIBRARY_SHARE if remedy else _LEAST_SHARE_WITHOUT_REMEDY):
             yield Advice(
                 "library",
                 f"The loop spends its time in `{name}`",
                 f"Those calls take {share:.0%} of the time, in {hottest.callee.program}.",
-                next(remedies, "Call it less often, or with less to do."),
+                remedy or "Call it less often, or with less to do.",
                 share,
                 certainty=0.5,
                 stack=evidence.stack_of(hottest.step),

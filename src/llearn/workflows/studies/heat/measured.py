@@ -11,7 +11,6 @@ from llearn.blocks.extract.linking import imported_names
 from llearn.blocks.extract.routine import Routine
 from llearn.blocks.loops.graph import CALLS
 from llearn.core import UserError
-from llearn.core.llvm.elf import ElfFile
 from llearn.core.sampling.images import Image, ImageFunction
 from llearn.core.sampling.recording import KERNEL, Frame, Recording
 from llearn.workflows.studies.heat.functions import Heat, HotFunction, Site, first_own
@@ -128,18 +127,14 @@ class _Program:
         return function.symbol if function.is_named and function.start == address else None
 
     @functools.cached_property
-    def _file(self) -> ElfFile:
-        return ElfFile(self._image.path.read_bytes())
-
-    @functools.cached_property
     def _imports(self) -> dict[int, str]:
-        return imported_names(self._file)
+        return imported_names(self._image.file)
 
     @functools.cached_property
     def _gcc_version(self) -> str | None:
         """Start files leave GCC's name in every program, so it counts only if it is alone."""
-        sections = (section for section in self._file.sections if section.name == ".comment")
-        comments = b"".join(map(self._file.contents, sections))
+        section = self._image.file.section_named(".comment")
+        comments = self._image.file.contents(section) if section else b""
         versions = re.findall(rb"GCC: \(.*?\) ([\d.]+)", comments)
         if not versions or re.search(rb"clang|rustc|flang|ldc", comments):
             return None

@@ -85,14 +85,14 @@ def loop_section(diagnosis: Diagnosis, summary: LoopShare, describer: Describer)
         if remark.pass_name in ("loop-vectorize", "regalloc")
         or heat_of_line.get((Path(remark.file or "").name, remark.line), 0) >= _LEAST_PART
     ][:_MOST_REMARKS]
-    messages = describer.toolchain.demangle([r.message for r in remarks], parameters=False)
+    messages = describer.toolchain.demangle([r.message for r in remarks], short=True)
     stack = loop.source.stack if loop.source else ()
     return LoopSection(
         summary,
         [(place.function, describer.place(place)) for place in stack],
         list(_listings(loop, describer)),
         _parts(loop, describer),
-        _assembly(evidence),
+        _assembly(evidence, _depth_shown(loop, describer)),
         evidence.explanation,
         bottleneck_in_words(evidence, evidence.explanation) if evidence.explanation else "",
         [
@@ -128,6 +128,13 @@ def _line_shares(loop: HotLoop, depth: int) -> dict[int, float]:
     return shares
 
 
+def _depth_shown(loop: HotLoop, describer: Describer) -> int:
+    """A loop in a library's header, as in std::accumulate, is shown by the line that calls it."""
+    stack = loop.source.stack if loop.source else ()
+    own = [depth for depth, place in enumerate(stack) if describer.sources.find(place.file)]
+    return own[-1] if own else max(len(stack) - 1, 0)
+
+
 def _listings(loop: HotLoop, describer: Describer) -> Iterator[Listing]:
     """The loop's own lines, and then those of the hottest functions that are inlined into it."""
     if loop.source is None:
@@ -141,11 +148,8 @@ def _listings(loop: HotLoop, describer: Describer) -> Iterator[Listing]:
                 inlined[place[:2]][place.line] += loop.heat_with_calls(step.address) / total
     shares = _line_shares(loop, len(stack) - 1)
     shown = [(stack[-1][:2], shares, range(min(own_lines) - 1, max(own_lines) + 2))]
-    # A loop in a library's header, such as std::accumulate, is shown by the line that calls it.
-    own = [place for place in stack if describer.sources.find(place.file)]
-    if own and own[-1] != stack[-1]:
-        line = own[-1].line
-        shown = [(own[-1][:2], {line: 1}, range(line - _CONTEXT, line + _CONTEXT + 1))]
+    if (call := stack[_depth_shown(loop, describer)]) != stack[-1]:
+        shown = [(call[:2], {call.line: 1}, range(call.line - _CONTEXT, call.line + _CONTEXT + 1))]
     hottest = sorted(inlined.items(), key=lambda item: -sum(item[1].values()))
     hottest = [item for item in hottest if describer.sources.find(item[0][1])]
     for key, lines in hottest[:_MOST_INLINED_LISTINGS]:
@@ -183,7 +187,7 @@ def _parts(loop: HotLoop, describer: Describer) -> list[Part]:
             for callee, share in call.callees.items():
                 calls[step.callee or callee.symbol, where] += share / total
     hottest = sorted(calls.items(), key=lambda item: -item[1])[:_MOST_ROWS]
-    names = describer.toolchain.demangle([name for (name, _), _ in hottest], parameters=False)
+    names = describer.toolchain.demangle([name for (name, _), _ in hottest], short=True)
     return parts[:_MOST_ROWS] + [
         Part(names[name], where, share, 0, False)
         for (name, where), share in hottest
@@ -191,7 +195,7 @@ def _parts(loop: HotLoop, describer: Describer) -> list[Part]:
     ]
 
 
-def _assembly(evidence: Evidence) -> list[AssemblyLine]:
+def _assembly(evidence: Evidence, depth: int) -> list[AssemblyLine]:
     loop = evidence.loop
     total = _time_of(loop)
     shares = {step.address: loop.heat_with_calls(step.address) / total for step in loop.steps}
@@ -203,7 +207,6 @@ def _assembly(evidence: Evidence) -> list[AssemblyLine]:
     addresses = [address for block in running for address in block]
     kept = set(_around_the_hottest(addresses, shares, _MOST_INSTRUCTIONS))
     steps = [step for step in loop.steps if step.address in kept]
-    depth = len(loop.source.stack) - 1 if loop.source else 0
     return [
         AssemblyLine(
             step.address - loop.function.start,
