@@ -56,7 +56,7 @@ def study(
             profile=profile,
         )
     out.note(*summary.notes)
-    out.note_failures(summary.failures, output / "failures.parquet")
+    out.note_failures(summary.faults, output / "failures.parquet")
     if as_json:
         out.say_json(summary)
     else:
@@ -96,7 +96,7 @@ def _say_contents(summary: workflows.StudySummary) -> None:
         (f"{folder}/functions.parquet", functions),
         (
             f"{folder}/blocks.parquet",
-            f"{blocks}, costed for {summary.cpu}" if summary.cpu else "empty",
+            f"{blocks}, costed for {summary.cpu}" if summary.cpu else "empty: there is no x86-64 code",
         ),
         (f"{folder}/traces/", f"{decisions} in {logs}"),
     ]

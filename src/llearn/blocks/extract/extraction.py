@@ -38,6 +38,8 @@ BLOCK_SCHEMA = pa.schema(
         ("calls", pa.int64()),
     ]
 )
+NOT_X86 = "not x86-64"
+"""The `Failure.reason` of a module that has no blocks because of its target."""
 _ROWS_AT_ONCE = 16384
 _GCC_LTO_SECTION = b".gnu.lto_"
 
@@ -212,7 +214,7 @@ def _compile_and_cut(
 
 
 def _not_x86(module: Module, why: str) -> Failure:
-    return Failure(module.path, "blocks", "not x86-64", f"There are no blocks, because {why}.")
+    return Failure(module.path, "blocks", NOT_X86, f"There are no blocks, because {why}.")
 
 
 def block_row(module: str, function: BinaryFunction, block: Block) -> dict[str, Any]:

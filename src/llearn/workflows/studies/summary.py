@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from llearn.blocks.extract.extraction import NOT_X86
 from llearn.core import Failure
 from llearn.policy.evaluate.comparison import Mean, ModuleChange
 from llearn.policy.tune import TuneSummary
@@ -57,6 +58,11 @@ class StudySummary:
     flash: int | None
     ram: int | None
     """The bytes of the project's objects, if those are ELF files."""
+
+    @property
+    def faults(self) -> list[Failure]:
+        """The failures, without those that only say that code for another target has no blocks."""
+        return [failure for failure in self.failures if failure.reason != NOT_X86]
 
     def succeeded(self, *, wanted_policy: bool) -> bool:
         """Whether some file gave a pair and, if a policy was asked for, its tuning was complete."""
