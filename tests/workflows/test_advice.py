@@ -88,7 +88,7 @@ def by_function(summary):
 
 
 @pytest.mark.parametrize("command", ["gcc -O2 -g", "llearn-cc -O2 -g", "gcc -O2"])
-def test_each_loop_gets_the_advice_for_its_problem(tree, build, studying, command):
+def test_each_loop_gets_the_advice_for_its_problem(tree, build, studying, section, command):
     root = tree({"kernels.c": KERNELS, "main.c": MAIN})
     summary = studying(root, run=str(build(root, command)))
     first = {name: loop.advice[0] for name, loop in by_function(summary).items() if loop.advice}
@@ -104,6 +104,7 @@ def test_each_loop_gets_the_advice_for_its_problem(tree, build, studying, comman
     assert by_function(summary)["find"].advice == []
     assert by_function(summary)["total"].trip_count == pytest.approx(2048, rel=0.5)
     assert summary.hot_spots.advice[0] == first["brighten"]
+    assert "because its number of iterations is not known" in section(summary, "loop-1")
     assert "the divisor never changes" in first["buckets"].reason
     assert "cannot prove it is safe to reorder" in first["dot"].remarks[0]
     assert "definition is unavailable" in first["total"].remarks[0]

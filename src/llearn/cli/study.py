@@ -96,7 +96,9 @@ def _say_contents(summary: workflows.StudySummary) -> None:
         (f"{folder}/functions.parquet", functions),
         (
             f"{folder}/blocks.parquet",
-            f"{blocks}, costed for {summary.cpu}" if summary.cpu else "empty: there is no x86-64 code",
+            f"{blocks}, costed for {summary.cpu}"
+            if summary.cpu
+            else "empty: there is no x86-64 code",
         ),
         (f"{folder}/traces/", f"{decisions} in {logs}"),
     ]

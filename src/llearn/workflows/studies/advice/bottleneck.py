@@ -1,5 +1,6 @@
 """Say what a loop's bottleneck means, and what kind of change would ease it."""
 
+import re
 from collections import Counter
 
 from llearn.blocks.predict.explanation import Explanation
@@ -7,10 +8,41 @@ from llearn.workflows.studies.advice.evidence import Evidence
 
 _NAMED = 3
 _NEARLY_AS_BUSY = 0.95
+_OBSTACLES = frozendict(
+    {
+        r".*EarlyExit.*|UnsupportedUncountableLoop|CantComputeNumberOfIterations": (
+            "its number of iterations is not known when it starts. Work out its end before it, or "
+            "test for the end once for each block of elements."
+        ),
+        r"UnsafeDep": (
+            "an iteration may need what an earlier one stored. Move that part to a loop of its own."
+        ),
+        r"CantIdentifyArrayBounds": (
+            "it cannot tell which memory an index reaches. If the arrays are apart, say `restrict`."
+        ),
+        r"CantVectorizeLibcall": "of a call. Let that be inlined, or move it out of the loop.",
+        r"LoopContainsUnsupportedSwitch|NoCFGForSelect": (
+            "of a branch. Use a table or a conditional expression, or branch outside the loop."
+        ),
+        r"NonSimple\w+": "of a volatile or atomic access. Work on a local copy.",
+    }
+)
+"""By a pattern for the name of the vectoriser's remark, its reason and what to do about that."""
 
 
 def bottleneck_in_words(evidence: Evidence, explanation: Explanation) -> str:
-    """One or two sentences, in which `backticks` enclose code."""
+    """A few sentences, in which `backticks` enclose code."""
+    words = _meaning(evidence, explanation)
+    # Vectors only pay in a long loop that is short of throughput.
+    if evidence.chain or evidence.is_vector or evidence.is_brief:
+        return words
+    for pattern, obstacle in _OBSTACLES.items():
+        if any(re.fullmatch(pattern, remark.name) for remark in evidence.remarks):
+            return f"{words} LLVM does not vectorise it, because {obstacle}"
+    return words
+
+
+def _meaning(evidence: Evidence, explanation: Explanation) -> str:
     steps = evidence.steps
     match explanation.bottleneck:
         case "dependencies":
