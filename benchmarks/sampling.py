@@ -108,7 +108,8 @@ def perfs_shares(command: str, data: Path) -> Shares:
 def llearns_shares(command: str) -> Shares:
     """The shares that a study would write."""
     shares: Counter[str] = Counter()
-    for function in measured_heat(sample_command(command, find_toolchain())).functions:
+    toolchain = find_toolchain()
+    for function in measured_heat(sample_command(command, toolchain), toolchain).functions:
         shares[function.symbol] += function.share
     return shares
 

@@ -181,3 +181,70 @@ def test_time_that_is_spread_over_short_functions_calls_for_lto(tree, build, stu
     int main(void) {{ volatile int x = 0; FOR(0.3, for (int i = 0; i < 99; i++) x = all(x)); }}"""
     root = tree({"steps.c": steps, "main.c": main})
     assert studying(root, run=str(build(root, "gcc -O2 -g"))).hot_spots.advice[0].kind == "lto"
+
+
+LOOKALIKES = """\
+#include <math.h>
+#include "workload.h"
+#define KERNEL __attribute__((noipa))
+KERNEL void device(volatile int *port, const int *a, int n) { for (int i = 0; i < n; i++) { port[0] += a[i]; port[1] ^= port[2]; } }
+KERNEL float alternate(const float *a, int n) { float s = 0; for (int i = 0; i < n; i++) s = a[i] - s; return s; }
+KERNEL long square(long x, int n) { while (n--) x *= x; return x; }
+KERNEL int automaton(const int (*next)[4], const int *a, int n) { int s = 0; for (int i = 0; i < n; i++) s = next[s][a[i]]; return s; }
+KERNEL void roots(float *a, int n) { for (int i = 0; i < n; i++) a[i] = sqrtf(a[i]); }
+KERNEL void rounded(int *out, const double *a, int n) { for (int i = 0; i < n; i++) out[i] = lround(a[i]); }
+int words[2048], table[4][4];
+float floats[2048];
+double doubles[2048];
+int main(void) {
+  FOR(0.1, device(table[1], words, 2048));
+  FOR(0.1, alternate(floats, 2048));
+  FOR(0.1, square(3, 2048));
+  FOR(0.1, automaton(table, words, 2048));
+  FOR(0.1, roots(floats, 2048));
+  for (int i = 0; i < 2048; i++) doubles[i] = 1.25 * i;
+  FOR(0.2, rounded(words, doubles, 2048));
+}
+"""
+
+
+def test_loops_that_only_look_like_a_known_problem_do_not_get_its_advice(tree, build, studying):
+    root = tree({"main.c": LOOKALIKES})
+    summary = studying(
+        root, ["-O2", "-fno-math-errno"], run=str(build(root, "gcc -O2 -g -fno-math-errno"))
+    )
+    kinds = {
+        name: [advice.kind for advice in loop.advice] for name, loop in by_function(summary).items()
+    }
+    assert (kinds["alternate"], kinds["square"], kinds["automaton"]) == (
+        ["recurrence"],
+        ["recurrence"],
+        ["pointer chase"],
+    )
+    assert "aliasing" not in kinds["device"]
+    assert "errno" not in kinds["roots"]
+    assert kinds["rounded"] in (["call"], ["library"])
+
+
+def test_a_build_for_size_is_told_of_its_level_and_not_of_its_cpu(tree, build, studying):
+    kernel = (
+        "void sevenths(unsigned *a, int n) { for (int i = 0; i < n; i++) a[i] = a[i] / 7 + 999; }"
+    )
+    main = '#include "workload.h"\nvoid sevenths(unsigned *, int); unsigned a[2048]; int main(void) { FOR(0.2, sevenths(a, 2048)); }'
+    root = tree({"kernel.c": kernel, "main.c": main})
+    advice = studying(root, run=str(build(root, "gcc -Os -g"))).hot_spots.loops[0].advice
+    assert (advice[0].kind, advice[0].reason) == ("level", "It does not at `-Os`.")
+    assert "cpu" not in [each.kind for each in advice]
+
+
+@pytest.mark.parametrize("command", ["gcc -O2 -g", "gcc -O2 -g -static"])
+def test_a_loop_has_the_time_of_a_deep_recursion_in_a_library(tree, build, studying, command):
+    main = """#include "workload.h"
+    static int compare(const void *a, const void *b) { return *(int *)a - *(int *)b; }
+    int a[1 << 20];
+    int main(int count, char **arguments) {
+      for (int round = 0; round < 12 * count; round++) qsort(a, 1 << 20, sizeof *a, compare);
+    }"""
+    root = tree({"main.c": main})
+    loop = studying(root, run=str(build(root, command))).hot_spots.loops[0]
+    assert (loop.function, loop.share > 0.85, loop.advice[0].kind) == ("main", True, "library")

@@ -80,3 +80,17 @@ def test_a_target_without_elf_gets_its_stack_frames(tree, studying, section):
     summary = studying(tree(FIRMWARE), ["--target=arm64-apple-macos"])
     assert summary.flash is None
     assert re.search(r"framed code.c 2,0\d\d", section(summary, "size"))
+
+
+def test_an_override_has_its_own_row_and_uninitialised_data_takes_no_flash(tree, studying):
+    weak = '__attribute__((weak)) void hook(void) {} __attribute__((section(".noinit"))) char kept[1000];'
+    summary = studying(
+        tree({"a.c": weak, "b.c": "\nvoid hook(void) { volatile char b[200]; b[0] = 1; }"}),
+        ["--target=thumbv7m-none-eabi"],
+    )
+    rows = pq.read_table(summary.folder / "functions.parquet").to_pylist()
+    assert [(row["file"], row["line"], row["stack_bytes"]) for row in rows] == [
+        ("a.c", 1, 0),
+        ("b.c", 2, 200),
+    ]
+    assert (summary.flash < 100, summary.ram) == (True, 1000)

@@ -73,7 +73,10 @@ def program(root, build):
 
 @pytest.fixture(scope="module")
 def sampled(root, program, studying):
-    return studying(root, run=f"API_TOKEN=hunter2 {program} # <u> {Path.home()}/input")
+    return studying(
+        root,
+        run=f"API_TOKEN=hunter2 {program} # <u> --passwd  hunter2 -key hunter2 Token: hunter2 {Path.home()}/input",
+    )
 
 
 def test_functions_of_one_name_each_get_their_own_share(sampled, program):
@@ -82,6 +85,11 @@ def test_functions_of_one_name_each_get_their_own_share(sampled, program):
         (0.75, 0.25), abs=0.06
     )
     assert found["warm.c", "never"] == 0
+    assert {
+        (row["file"], row["line"])
+        for row in table(sampled, "functions")
+        if row["function"] == "work"
+    } == {("hot.c", 2), ("warm.c", 1)}
     assert sum(found.values()) == pytest.approx(1)
     symbols = subprocess.check_output(["nm", "-S", program], text=True)
     sizes = sorted(int(size, 16) for size in re.findall(r"(\w+) t work$", symbols, re.M))
@@ -120,6 +128,7 @@ def test_the_page_opens_with_advice_and_shows_the_loop(sampled, section):
     assert "<b>slow" not in page
     assert "<u>" not in page
     assert "API_TOKEN=… " in page
+    assert "hunter2" not in page
     assert "~/input" in page
 
 
@@ -242,3 +251,17 @@ def test_a_compilers_profile_weighs_by_calls_and_lists_only_what_ran(
     loop = section(summary, "loop-1")
     assert "addb" in loop
     assert "xmm" not in loop
+
+
+def test_a_profile_that_was_not_merged_is_named_with_the_remedy(tree, studying):
+    root = tree({"a.c": "int f(void) { return 1; }", "a.profraw": b"\x81rforpl\xff" + bytes(200)})
+    (failure,) = studying(root, [f"-fprofile-use={root}/a.profraw"]).failures
+    assert (failure.reason, "llvm-profdata merge" in failure.headline) == (
+        "unreadable profile",
+        True,
+    )
+
+
+def test_another_projects_program_is_not_taken_for_this_ones(program, tree, studying):
+    other = tree({"main.c": "int main(void) { return 0; }"})
+    assert "None of the project's functions ran" in studying(other, run=str(program)).notes[0]

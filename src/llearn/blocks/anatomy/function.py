@@ -95,8 +95,11 @@ class FunctionCode:
             if node.taken is None or not loop.nodes.issuperset(node.successors)
         }
 
-    def hot_path(self, loop: CodeLoop, weight: Weight) -> HotPath | None:
-        """The heaviest way round a loop and, of equal ones, the shortest."""
+    def hot_path(self, loop: CodeLoop, weight: Weight, *, alone: bool = False) -> HotPath | None:
+        """The heaviest way round a loop and, of equal ones, the shortest.
+
+        With `alone`, its data flow is as if no other way were ever taken.
+        """
         if loop.graph_loop is None:
             return None
         trips = Trips(loop.graph_loop, self.nodes)
@@ -113,7 +116,7 @@ class FunctionCode:
         encoded = steps_of(code, (step.address for step in in_place), texts)
         steps = [replace(s, callee=own.callee) for s, own in zip(encoded, in_place, strict=True)]
         # What a rare detour does to registers, as to set errno, is left out of the data flow.
-        detours = loop.nodes.difference(trip)
+        detours = () if alone else loop.nodes.difference(trip)
         others = self.steps(index for index in detours if index not in own or weights[index] > 0)
         return HotPath(
             steps, Dataflow(steps, others, self.has_frame_pointer), trips.count, line_offset

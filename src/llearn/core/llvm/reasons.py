@@ -19,10 +19,13 @@ _HOW_TO_ALLOW = (
     "Hidden files and those outside the project cannot be read. To allow that, name their folder"
     " with --flags=-IFOLDER, or trust a database by naming the compile_commands.json file itself."
 )
+BAD_PROFILE = "unreadable profile"
+_HOW_TO_MAKE_A_PROFILE = "Name a file from `llvm-profdata merge -o FILE.profdata *.profraw`."
 NEWER_LLVM = "IR from a newer LLVM"
 # The reason is the first pattern that matches the first error, from any language's compiler.
 _REASONS = {
     OUTSIDE: r"permission denied|accessdenied|cannot open file: /",
+    BAD_PROFILE: r"error in reading profile",
     "missing source": r"no such file or directory: '|could not open input",
     "missing module": (
         r"no such module|could not find module|unresolved import|can't find crate|no module named"
@@ -46,7 +49,7 @@ _REASONS = {
 }
 TRANSIENT_REASONS = frozenset(
     {
-        *("missing header", "missing module", "missing source", OUTSIDE, "unreadable"),
+        *("missing header", "missing module", "missing source", OUTSIDE, "unreadable", BAD_PROFILE),
         *("time limit", "memory limit", "compiler crash", "system fault"),
     }
 )
@@ -64,6 +67,8 @@ def failure_of(
     reason = reason_of(finished)
     if reason == OUTSIDE:
         message += f"\n{_HOW_TO_ALLOW}"
+    elif reason == BAD_PROFILE:
+        message += f". {_HOW_TO_MAKE_A_PROFILE}"
     return Failure(path, stage, reason, message, shlex.join(command))
 
 

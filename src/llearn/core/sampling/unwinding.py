@@ -7,7 +7,7 @@ from llearn.core.sampling.frames import KERNEL_FRAME, NO_FRAME, UNKNOWN_FRAME, F
 from llearn.core.sampling.perf_file import Batch, Integers
 from llearn.core.sampling.samples import Samples, Spans, UserStacks
 
-MOST_CALLERS = 8
+MOST_CALLERS = 16
 
 
 def unwind(samples: Samples, spaces: Integers, table: FrameTable) -> Integers:

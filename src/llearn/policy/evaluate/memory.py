@@ -52,11 +52,17 @@ class Memory(NamedTuple):
         memory = cls(Counter(), Counter())
         for section in sections:
             kind = _kind_of(section, is_in_ram=section in in_ram)
-            if section.type != elf.SHT_NOBITS:
+            if is_stored(section, file):
                 memory.flash[kind] += section.size
             if section in in_ram and not _is_reserved_elsewhere(section, sections):
                 memory.ram[kind] += section.size
         return memory
+
+
+def is_stored(section: ElfSection, file: ElfFile) -> bool:
+    """Whether a section takes flash. clang fills `.noinit`, but linker scripts do not load it."""
+    is_left_out = file.type == elf.ET_REL and section.name.startswith(".noinit")
+    return section.type != elf.SHT_NOBITS and not is_left_out
 
 
 def sections_in_ram(file: ElfFile) -> set[ElfSection]:

@@ -49,7 +49,6 @@ class FunctionTable:
 
     def __init__(self) -> None:
         self._rows: dict[object, _Row] = {}
-        self._shared: set[str] = set()
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -58,13 +57,12 @@ class FunctionTable:
         """Add a module's functions, given those that have blocks."""
         by_symbol = {function.name: function for function in costed if function.blocks}
         for function in code.size.functions:
-            if function.is_shared:
-                self._shared.add(function.symbol)
             row = _Row(function.symbol, code.module.name, function.size, function.frame)
+            row.file, row.line = function.file, function.line
             if known := by_symbol.get(function.symbol):
-                row.file, row.line, row.calls = known.file, known.line, known.calls
-                row.cycles = round(known.cost, 2)
-            self._rows.setdefault(self._key(code.module.name, function.symbol), row)
+                row.calls, row.cycles = known.calls, round(known.cost, 2)
+            key = function.symbol if function.is_shared else (code.module.name, function.symbol)
+            self._rows.setdefault(key, row)
 
     def add_run(self, heat: Heat, sources: Sources) -> None:
         """Give every row its share, and add the functions that ran and are not the project's."""
@@ -92,4 +90,6 @@ class FunctionTable:
         write_table([pa.table(columns, FUNCTION_SCHEMA)], path)
 
     def _key(self, module: str, symbol: str) -> object:
-        return symbol if symbol in self._shared else (module, symbol)
+        """A module's own definition, or else one that it shares."""
+        is_shared = (module, symbol) not in self._rows and symbol in self._rows
+        return symbol if is_shared else (module, symbol)

@@ -22,7 +22,7 @@ from llearn.policy.observe.trace import why_no_log
 from llearn.policy.plugin import Plugin
 from llearn.workflows.studies.sizes import FRAME_PASS, ModuleSize, read_size, stack_usage_to
 
-RESULTS_VERSION = 2
+RESULTS_VERSION = 3
 """Raise this when a module's cached result changes, so that older ones are compiled again."""
 
 
@@ -85,7 +85,7 @@ class MachineCodeStage:
             compiled = compile_module(module.with_default_level(), toolchain, action, scratch)
             if compiled.failure:
                 return compiled.failure
-            size = read_size(compiled.output.read_bytes(), remarks, stack_usage)
+            size = read_size(compiled.output.read_bytes(), remarks, stack_usage, module.root)
             blocks = other_target or object_blocks(compiled.output, module, toolchain)
             failures = [f for f in (blocks, why_no_log(compiled, log)) if isinstance(f, Failure)]
             functions = read_log(log).functions if log.exists() else []

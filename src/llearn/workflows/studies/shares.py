@@ -98,6 +98,12 @@ class BlockShares:
             own_file = next((row["file"] for row in definition.rows if row["file"]), None)
             if file and own_file and Path(own_file).name != file:
                 return False
+            if (
+                stack
+                and own_file == definition.module.path
+                and not self._sources.find(stack[0].file)
+            ):
+                return False  # It is from another project's file of the same name.
             is_named = Path(function.source).suffix in LANGUAGE_OF_SUFFIX
             return not is_named or Path(function.source).name == Path(definition.module.path).name
 
@@ -112,7 +118,7 @@ class BlockShares:
         stack = function.places.get(function.start)
         if stack and (module := self._sources.module_of(stack[0].file)):
             return module
-        return self._sources.module_called(function.source)
+        return None if stack else self._sources.module_called(function.source)
 
     def _with_places(self, part: list[tuple[HotFunction, _Row]]) -> tuple[pa.Table, pa.Array]:
         sites = [Site(function, function.start + row["offset"]) for function, row in part]

@@ -3,16 +3,20 @@
 Sizes are those of objects, before a linker drops what is unused.
 """
 
+import functools
 import heapq
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from llearn.core.flags.reduce import path_from
 from llearn.core.llvm import elf
 from llearn.core.llvm.compiler import ELF_MAGIC, Action
 from llearn.core.llvm.elf import ElfFile
 from llearn.core.llvm.remarks import read_remarks
-from llearn.policy.evaluate.memory import Memory, sections_in_ram
+from llearn.core.store.files import printable
+from llearn.policy.evaluate.memory import Memory, is_stored, sections_in_ram
 
 FRAME_PASS = "prologepilog"
 """The pass whose remarks give the sizes of stack frames."""
@@ -32,6 +36,8 @@ class SizedFunction(NamedTuple):
     """Whether `alloca` or a variable-length array adds to its frame."""
     is_shared: bool
     """Whether it is weak, as C++'s inline functions are, so that a linker keeps one copy."""
+    file: str | None
+    line: int | None
 
 
 class SizedVariable(NamedTuple):
@@ -59,39 +65,41 @@ def stack_usage_to(path: Path) -> Action:
     return Action("size", ("-Xclang", "-stack-usage-file", "-Xclang", str(path)))
 
 
-def read_size(content: bytes, remarks: Path, stack_usage: Path) -> ModuleSize:
+def read_size(content: bytes, remarks: Path, stack_usage: Path, root: Path) -> ModuleSize:
     """Weigh an object. Only the remarks come from llc too, but they do not say what can grow."""
-    frames = {
-        remark.function: int(remark.values["NumStackBytes"])
-        for remark in read_remarks(remarks, rb"NumStackBytes:")
-    }
+    frames = {remark.function: remark for remark in read_remarks(remarks, rb"NumStackBytes:")}
     lines = stack_usage.read_text(errors="replace").splitlines() if stack_usage.exists() else []
     growing = {line.split("\t")[0].rpartition(":")[2] for line in lines if line.endswith("dynamic")}
+    from_root = functools.cache(lambda path: path and printable(path_from(root, root / path)))
+
+    def function(symbol: str, size: int | None, is_shared: bool) -> SizedFunction:
+        if (remark := frames.get(symbol)) is None:
+            return SizedFunction(symbol, size, None, False, is_shared, None, None)
+        frame, place = int(remark.values["NumStackBytes"]), (from_root(remark.file), remark.line)
+        return SizedFunction(symbol, size, frame, symbol in growing, is_shared, *place)
+
     if not content.startswith(ELF_MAGIC):
-        unsized = [SizedFunction(s, None, size, s in growing, False) for s, size in frames.items()]
-        return ModuleSize(functions=unsized)
+        return ModuleSize(functions=[function(symbol, None, False) for symbol in frames])
     file = ElfFile(content, name_errors="backslashreplace")
     memory, in_ram = Memory.of(content), sections_in_ram(file)
     functions, variables, common_bytes = [], [], 0
     for symbol in _without_aliases(file.symbols(), frames):
         name, size, is_shared = symbol.name, symbol.size, symbol.binding == elf.STB_WEAK
         if symbol.type == elf.STT_FUNC:
-            functions.append(
-                SizedFunction(name, size, frames.get(name), name in growing, is_shared)
-            )
+            functions.append(function(name, size, is_shared))
         elif symbol.section < 0:  # A common symbol, for which the linker reserves RAM.
             variables.append(SizedVariable(name, 0, size, is_shared=True))
             common_bytes += size
         else:
             section = file.section(symbol.section)
-            flash = 0 if section.type == elf.SHT_NOBITS else size
+            flash = size if is_stored(section, file) else 0
             variables.append(
                 SizedVariable(name, flash, size if section in in_ram else 0, is_shared)
             )
     return ModuleSize(memory.flash.total(), memory.ram.total() + common_bytes, functions, variables)
 
 
-def _without_aliases(symbols: list[elf.ElfSymbol], frames: dict[str, int]) -> list[elf.ElfSymbol]:
+def _without_aliases(symbols: list[elf.ElfSymbol], frames: Collection[str]) -> list[elf.ElfSymbol]:
     """One symbol for each function and variable. Only a function's own name has a frame."""
     by_place: dict[object, elf.ElfSymbol] = {}
     for symbol in symbols:
@@ -146,6 +154,12 @@ class ProjectSize:
         self.variables = heapq.nlargest(
             _SHOWN, self.variables + variables, lambda item: max(item[1].flash, item[1].ram)
         )
+
+    def most_flash(self) -> list[tuple[str, str, int]]:
+        """The module, symbol and bytes of the function or variable with most flash, if any."""
+        parts = [(module, f.symbol, f.size or 0) for module, f in self.functions]
+        parts += ((module, v.symbol, v.flash) for module, v in self.variables if v.flash)
+        return heapq.nlargest(1, parts, lambda part: part[2])
 
     @property
     def symbols(self) -> set[str]:

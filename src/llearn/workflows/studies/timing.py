@@ -55,7 +55,7 @@ def measure(
         recording = read_perf_data(profile)
     else:
         return None
-    return Measurement(recording, measured_heat(recording))
+    return Measurement(recording, measured_heat(recording, toolchain))
 
 
 @dataclass(frozen=True)

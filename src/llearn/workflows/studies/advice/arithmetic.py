@@ -21,6 +21,7 @@ _ASSOCIATIVE = frozendict(
     minimum=re.compile(r"min[sp][sd]"),
     maximum=re.compile(r"max[sp][sd]"),
 )
+_BIT_WORK = ("sh", "sa", "xor", "imul", "ro")
 _LEAST_CHAIN_SPEEDUP = 1.4
 
 
@@ -82,22 +83,25 @@ def chain(evidence: Evidence) -> Iterator[Advice]:
         "recurrence",
         "A serial chain runs from each iteration to the next",
         f"Each iteration waits {wait:g} cycles for the last one's {names}.",
-        "Take more data in each step of the chain, or run several independent chains in one loop.",
+        "Make the chain shorter, or run several independent ones in the same loop.",
         evidence.path_share * forecast.saving,
         forecast,
         certainty=0.7,
         stack=evidence.stack_of(work[-1]),
     )
-    if _follows_pointers(evidence):
+    if _goes_through_a_load(evidence):
+        is_lookup = any(step.mnemonic.startswith(_BIT_WORK) for step in links)
         yield replace(
             recurrence,
             kind="pointer chase",
             title="Each load waits for the one before",
             reason="Its address comes from the last iteration's load, so the two cannot overlap.",
-            change="Keep the items in an array, or walk several chains in the same loop.",
+            change="Take more input with each lookup, or work through several inputs in one loop."
+            if is_lookup
+            else "Keep the items in an array, or walk several chains in the same loop.",
             certainty=0.5,
         )
-    elif evidence.remarks_at(work, "CantReorderFPOps") or not _uses_partial_results(evidence):
+    elif evidence.remarks_at(work, "CantReorderFPOps") or _only_gathers(evidence):
         yield _as_reduction(recurrence, work, evidence)
     else:
         yield recurrence
@@ -137,28 +141,36 @@ def _as_reduction(advice: Advice, work: list[Step], evidence: Evidence) -> Advic
     )
 
 
-def _uses_partial_results(evidence: Evidence) -> bool:
-    """Whether the chain's value is stored or used on the way, as a running total may be."""
+def _only_gathers(evidence: Evidence) -> bool:
+    """Whether the chain takes in values from memory, and only its final value is needed."""
     links = evidence.chain
+    if not any(access.step.loads and access.stride != 0 for access in evidence.accesses):
+        return False
     fixed_stores = [a.step for a in evidence.accesses if a.step.stores and a.stride == 0]
     partial_results: set[int] = set()
     for step in evidence.steps * 2:
         if step in links:
-            if step.stores and step not in fixed_stores:
-                return True
+            if (step.stores and step not in fixed_stores) or _is_no_fold(step, partial_results):
+                return False
             partial_results |= step.writes
         elif step.reads & partial_results and step not in fixed_stores:
-            return True
+            return False
         else:
             partial_results -= step.writes
-    return False
+    return True
 
 
-def _follows_pointers(evidence: Evidence) -> bool:
-    """Whether the chain goes through a load, and does little else. A decoder's shifts bits too."""
-    links = evidence.chain
-    if any(step.mnemonic.startswith(("sh", "sa", "xor", "imul", "ro")) for step in links):
+def _is_no_fold(step: Step, partial_results: set[int]) -> bool:
+    """Whether a step multiplies the chain's value by itself, or subtracts it."""
+    count = step.instruction.op_count
+    if count < 2 or step.register(count - 1) not in partial_results:
         return False
+    is_square = "mul" in step.mnemonic and step.register(count - 2) in partial_results
+    return is_square or step.mnemonic.startswith("sub")
+
+
+def _goes_through_a_load(evidence: Evidence) -> bool:
+    links = evidence.chain
     written = {register for step in links for register in step.writes}
     return any(
         access.step in links and access.step.loads and access.stride == Uneven.IRREGULAR

@@ -1,10 +1,7 @@
 """Advice on loads that miss the cache. The predictor knows nothing of those, but samples do."""
 
-from collections.abc import Iterator
-
 from llearn.blocks.anatomy.dataflow import Access, Uneven
 from llearn.blocks.anatomy.footprint import footprint
-from llearn.blocks.anatomy.steps import Step
 from llearn.workflows.studies.advice.evidence import Advice, Evidence
 
 _CORES_CACHE_BYTES = 2 << 20
@@ -29,8 +26,7 @@ def cache_misses(evidence: Evidence) -> Advice | None:
             far[access] = size
 
     def wait(*accesses: Access) -> float:
-        addresses = {step.address for a in accesses for step in _waiting(a.step, evidence.steps)}
-        return sum(map(loop.function.heat_at, addresses)) / loop.own_share
+        return evidence.time_waiting_for(access.step for access in accesses) / loop.own_share
 
     if wait(*far) >= _LEAST_WAIT:
         worst, part = max(far, key=wait), wait(*far)
@@ -58,12 +54,6 @@ def _jumps_about(access: Access) -> bool:
     """Whether a load follows no pattern that a prefetcher keeps up with."""
     is_near = isinstance(access.stride, int) and abs(access.stride) < _LONG_STRIDE
     return access.step.loads and not is_near and not access.is_on_stack
-
-
-def _waiting(load: Step, path: list[Step]) -> Iterator[Step]:
-    """Where the samples land while a load is outstanding: on it, or on the next step."""
-    yield load
-    yield path[(path.index(load) + 1) % len(path)]
 
 
 def streaming_note(evidence: Evidence) -> str | None:

@@ -22,7 +22,6 @@ RULES = (
     memory.spills,
     arithmetic.division,
     arithmetic.chain,
-    calls.not_inlined,
     flags.better_flags,
 )
 """The rules that rest on predicted cycles. Each takes a loop's `Evidence`, and yields `Advice`."""
@@ -122,7 +121,7 @@ def _diagnosis(evidence: Evidence) -> Diagnosis:
         return Diagnosis(_of_the_scalar_version(evidence), [memory.unknown_check(evidence)], [])
     if flags.is_unoptimised(evidence):
         return Diagnosis(evidence, [flags.unoptimised(evidence)], [])
-    advice, forecasts = list(calls.library_calls(evidence)), list(_forecasts(evidence))
+    advice, forecasts = list(calls.advise_on_calls(evidence)), list(_forecasts(evidence))
     if evidence.samples and evidence.loop.share * evidence.samples < _FEWEST_SAMPLES:
         return Diagnosis(evidence, [], forecasts)
     # While a loop waits for memory, it gains little from better instructions.

@@ -58,7 +58,7 @@ class Advice:
     remarks: tuple[Remark, ...] = ()
     """What LLVM says in support."""
     certainty: float = 1
-    """Below 1 for a gain that rests on more than the loop's own instructions."""
+    """Its weight. That is below 1 for a gain that rests on more than the loop's instructions."""
     stack: InlineStack = ()
     """The line to look at, if that is not the loop's first."""
     is_for_the_whole_build: bool = False
@@ -160,6 +160,12 @@ class Evidence:
         heat = loop.function.heat.items()
         around = sum(share for address, share in heat if code.loop_at(address) is loop.loop.outer)
         return around > 0.25 * loop.own_share
+
+    def time_waiting_for(self, loads: Iterable[Step]) -> float:
+        """The share of the run that is on some steps or the next ones, where a wait shows."""
+        numbers = [self.steps.index(load) + offset for load in loads for offset in (0, 1)]
+        addresses = {self.steps[number % len(self.steps)].address for number in numbers}
+        return sum(map(self.loop.function.heat_at, addresses))
 
     def after_edit(self, condition: str, steps: Iterable[Step]) -> Forecast | None:
         """Predict an edited hot path, and say so if that is clearly faster."""

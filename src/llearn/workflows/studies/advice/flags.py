@@ -40,37 +40,41 @@ def unoptimised(evidence: Evidence) -> Advice:
 
 def better_flags(evidence: Evidence) -> Iterator[Advice]:
     """Flags with which the compiler makes a clearly faster loop."""
+    if (recipe := evidence.recipe) is None:
+        return
+    model = evidence.predictor.model
     if forecast := _clear_gain(evidence, Trial.NO_ERRNO):
+        flags = [flag for flag in Trial.NO_ERRNO.flags(recipe, model) if flag != recipe.level]
         yield Advice(
             "errno",
             "A square root has to set `errno`",
             "So each one is checked, and the loop stays scalar.",
-            "If nothing reads `errno` after it, build with `-fno-math-errno`.",
+            f"If nothing reads `errno` after it, build with `{' '.join(flags)}`.",
             evidence.path_share * forecast.saving,
             forecast,
             evidence.remarks_named("CantVectorizeLibcall"),
             certainty=0.6,
         )
     if forecast := _clear_gain(evidence, Trial.LEVEL_3):
-        is_vector = evidence.outcomes[Trial.LEVEL_3].is_vector
+        verb = "vectorises" if evidence.outcomes[Trial.LEVEL_3].is_vector else "improves"
         yield Advice(
             "level",
-            f"GCC {'vectorises' if is_vector else 'improves'} the loop at `-O3`",
-            "At `-O2` it hardly vectorises or unrolls.",
+            f"{recipe.compiler} {verb} the loop at `-O3`",
+            f"It does not at `{recipe.level}`.",
             "Build this file with `-O3`.",
             evidence.path_share * forecast.saving,
             forecast,
             evidence.remarks_named("Vectorized"),
-            certainty=0.5,
+            # Below -O2, what looks like the source's fault is often the compiler's choice.
+            certainty=0.5 if recipe.level == "-O2" else 1.5,
         )
     if forecast := _clear_gain(evidence, Trial.HOST):
-        cpu = evidence.predictor.model.llvm_cpu
         yield Advice(
             "cpu",
-            f"The loop does not use all that {cpu} has",
+            f"The loop does not use all that {model.llvm_cpu} has",
             "It is built for an older CPU.",
-            f"Build this file with `-march={cpu}`, if it need not run on older ones. Fused "
-            "multiply-adds may change rounding.",
+            f"Build this file with `-march={model.llvm_cpu}`, if it need not run on older ones. "
+            "Fused multiply-adds may change rounding.",
             evidence.path_share * forecast.saving,
             forecast,
             certainty=0.4,
@@ -78,5 +82,11 @@ def better_flags(evidence: Evidence) -> Iterator[Advice]:
 
 
 def _clear_gain(evidence: Evidence, trial: Trial) -> Forecast | None:
+    """The flag must also beat a build without it, which may differ from the program's."""
     forecast = evidence.after_trial(trial)
-    return forecast if forecast and forecast.speedup >= _LEAST_SPEEDUP else None
+    is_gcc = evidence.recipe and evidence.recipe.module.own
+    plain = evidence.outcomes.get(Trial.PLAIN if is_gcc else Trial.REMARKS)
+    if not (forecast and plain):
+        return None
+    gain = min(forecast.before, plain.cycles) / forecast.after
+    return forecast if gain >= _LEAST_SPEEDUP else None

@@ -7,7 +7,13 @@ from iced_x86 import Register
 from llearn.blocks.anatomy.dataflow import Access
 from llearn.blocks.anatomy.edits import in_registers
 from llearn.blocks.anatomy.steps import is_vector_register
-from llearn.workflows.studies.advice.evidence import LEAST_SPEEDUP, Advice, Evidence, if_faster
+from llearn.workflows.studies.advice.evidence import (
+    LEAST_SPEEDUP,
+    Advice,
+    Evidence,
+    Forecast,
+    if_faster,
+)
 from llearn.workflows.studies.advice.remarks import OVERLAP_CHECK, RELOADS
 from llearn.workflows.studies.advice.trials import Trial
 
@@ -71,9 +77,15 @@ def _repeated_accesses(evidence: Evidence) -> Advice | None:
     restricted = if_faster(evidence.after_trial(Trial.NO_ALIASING, _WITH_RESTRICT))
     options = [(direct, 1.0), (restricted, 0.65)]
     forecasts = [(forecast, certainty) for forecast, certainty in options if forecast]
-    if not forecasts:
-        return None
-    forecast, certainty = max(forecasts, key=lambda each: each[0].saving * each[1])
+    forecast: Forecast | None = None
+    if forecasts:
+        forecast, certainty = max(forecasts, key=lambda each: each[0].saving * each[1])
+        saving = evidence.path_share * forecast.saving
+    else:
+        # The predictor takes a store to reach the next load at once, which a branch can prevent.
+        saving, certainty = _time_in_round_trips(fixed, evidence), 0.5
+        if saving < 0.5 * evidence.path_share:
+            return None
     count = len({access.address for access in fixed})
     what = "the same place" if count == 1 else f"the same {count} places"
     verb = "goes to" if any(step.stores for step in steps) else "loads from"
@@ -84,7 +96,7 @@ def _repeated_accesses(evidence: Evidence) -> Advice | None:
         "compiler cannot tell that the loop's other pointers point elsewhere.",
         f"Keep those values in local variables for the length of the loop. {_RESTRICT}."
         + _about_gcc(evidence),
-        evidence.path_share * forecast.saving,
+        saving,
         forecast,
         evidence.remarks_at(steps, *RELOADS),
         certainty,
@@ -100,8 +112,16 @@ def _is_fixed_variable(access: Access, evidence: Evidence) -> bool:
     is_reported = bool(evidence.remarks_at([step], *RELOADS))
     if step.instruction.is_ip_rel_memory_operand and not step.stores:
         return is_reported and not any(map(is_vector_register, step.writes | step.reads))
-    # If LLVM has no complaint, the variable may be volatile or atomic.
-    return is_reported or bool(evidence.remarks_named(*RELOADS)) or not evidence.remarks
+    # If LLVM has no complaint, the variable may be volatile or atomic. GCC's line may be another.
+    is_special = any(remark.name.startswith("NonSimple") for remark in evidence.remarks)
+    return is_reported or (bool(evidence.remarks_named(*RELOADS)) and not is_special)
+
+
+def _time_in_round_trips(fixed: list[Access], evidence: Evidence) -> float:
+    """The share of the run that waits for values which the last iteration stored."""
+    stored = {access.address for access in fixed if access.step.stores}
+    loads = [access.step for access in fixed if access.step.loads and access.address in stored]
+    return evidence.time_waiting_for(loads)
 
 
 def _not_vectorised(evidence: Evidence) -> Advice | None:

@@ -66,13 +66,17 @@ class Rebuilder:
 
     toolchain: Toolchain
     scratch: Path
-    _with_remarks: dict[Module, Rebuilt | None] = field(default_factory=dict)
+    _unchanged: dict[tuple[Module, bool], Rebuilt | None] = field(default_factory=dict)
+    """The builds that several steps need, by their module and by whether they are GCC's."""
 
     def at_level(self, module: Module, level: str) -> Rebuilt | None:
         """Compile with no other change. clang's remarks will be wanted too, and come cheaply."""
-        if module.own:
-            return self.with_flags(module, (level,))
-        return self.with_remarks(module.at_level(level))
+        module = module.at_level(level)
+        if module.own is None:
+            return self.with_remarks(module)
+        if (module, True) not in self._unchanged:
+            self._unchanged[module, True] = self.with_flags(module, (level,))
+        return self._unchanged[module, True]
 
     def with_flags(self, module: Module, flags: tuple[str, ...]) -> Rebuilt | None:
         """Compile with the GCC that `built_like` gave the module, or else with clang."""
@@ -90,12 +94,12 @@ class Rebuilder:
 
     def with_remarks(self, module: Module) -> Rebuilt | None:
         """Compile with clang. Its blocks keep their names, which say what the vectoriser added."""
-        if module not in self._with_remarks:
+        if (module, False) not in self._unchanged:
             remarks = self._new_folder() / "remarks"
             names = Action(_STAGE, ("-fno-discard-value-names",), writable=(remarks.parent,))
             rebuilt = self.by_clang(module, remarking_to(remarks, *_PASSES) + names)
-            self._with_remarks[module] = replace(rebuilt, remarks=remarks) if rebuilt else None
-        return self._with_remarks[module]
+            self._unchanged[module, False] = replace(rebuilt, remarks=remarks) if rebuilt else None
+        return self._unchanged[module, False]
 
     def without_aliasing(self, module: Module) -> Rebuilt | None:
         """Compile with clang, as if every pointer parameter were `restrict`."""

@@ -9,6 +9,7 @@ from llearn.blocks import Model, Predictor
 from llearn.blocks.anatomy.function import HotPath
 from llearn.blocks.anatomy.steps import Step, cycles_of
 from llearn.blocks.model.catalog import host_cpu
+from llearn.blocks.predict.explanation import MAX_INSTRUCTIONS
 from llearn.core import Toolchain
 from llearn.workflows.studies.advice.rebuilds import Rebuilder, Rebuilt
 from llearn.workflows.studies.advice.twins import Recipe
@@ -24,6 +25,8 @@ class Trial(Enum):
 
     REMARKS = auto()
     """By clang, as it is."""
+    PLAIN = auto()
+    """By GCC, as it is."""
     NO_ALIASING = auto()
     HOST = auto()
     LEVEL_3 = auto()
@@ -46,6 +49,8 @@ class Trial(Enum):
             return rebuilder.with_remarks(recipe.module)
         if self == Trial.NO_ALIASING:
             return rebuilder.without_aliasing(recipe.module)
+        if self == Trial.PLAIN:
+            return rebuilder.at_level(recipe.module, recipe.level)
         return rebuilder.with_flags(recipe.module, self.flags(recipe, model))
 
 
@@ -64,7 +69,8 @@ def is_worth_trials(loop: HotLoop) -> bool:
     """Whether other flags could make a loop much faster. A call in it would stop most remedies."""
     if loop.share < _LEAST_SHARE or loop.path is None or not loop.loop.is_innermost:
         return False
-    return not any(step.is_call for step in loop.path.steps)
+    steps = loop.path.steps
+    return len(steps) <= MAX_INSTRUCTIONS and not any(step.is_call for step in steps)
 
 
 def trials_for(loop: HotLoop, recipe: Recipe) -> Iterator[Trial]:
@@ -73,14 +79,17 @@ def trials_for(loop: HotLoop, recipe: Recipe) -> Iterator[Trial]:
     if loop.path is None or not is_worth_trials(loop) or recipe.level == "-O0":
         return
     steps = loop.path.steps
-    if any(step.mnemonic.startswith("sqrts") for step in steps):
+    if recipe.module.own:
+        yield Trial.PLAIN
+    # The call is what sets errno, for a negative argument.
+    if any(step.callee in ("sqrt", "sqrtf") for step in loop.steps):
         yield Trial.NO_ERRNO
     yield Trial.HOST
     if any(step.stores for step in steps):
         yield Trial.NO_ALIASING
     if any(step.is_vector for step in steps):
         return
-    if recipe.module.own and recipe.level != "-O3":
+    if recipe.level not in ("-O3", "-Ofast") and (recipe.module.own or recipe.level != "-O2"):
         yield Trial.LEVEL_3
     if any(step.mnemonic.endswith(("ss", "sd")) and not step.is_move for step in steps):
         yield Trial.FAST_MATH
@@ -122,7 +131,7 @@ def _counterparts(loop: HotLoop, rebuilt: Rebuilt, toolchain: Toolchain) -> list
                     step.address: _likeness(step, _line_of(function, step.address) in hot_lines)
                     for step in code.steps(other.nodes)
                 }
-                paths.append(code.hot_path(other, likeness.__getitem__))
+                paths.append(code.hot_path(other, likeness.__getitem__, alone=True))
     return list(filter(None, paths))[:_MOST_VERSIONS]
 
 

@@ -14,7 +14,7 @@ from llearn.core.project.module import DEFAULT_LEVEL
 from llearn.workflows.studies.advice.rebuilds import Rebuilder, built_like
 from llearn.workflows.studies.heat.functions import HotFunction, all_sites, look_up_places
 
-_LEVELS = (DEFAULT_LEVEL, "-O3", "-O0")
+_LEVELS = (DEFAULT_LEVEL, "-O3", "-Os", "-O1", "-O0")
 # A linker changes a few instructions, as when it turns a load from the GOT into a `lea`.
 _LEAST_SIMILARITY = 0.9
 
@@ -34,7 +34,8 @@ class Recipe:
 
 def plain_recipe(module: Module) -> Recipe:
     """The recipe for a module that is only compiled for clang's remarks."""
-    return Recipe(replace(module.with_default_level(), own=None), module.level or DEFAULT_LEVEL)
+    level = module.level or DEFAULT_LEVEL
+    return Recipe(replace(module.at_level(level), own=None), level)
 
 
 def find_recipe(module: Module, functions: list[HotFunction], rebuilder: Rebuilder) -> Recipe:
@@ -42,7 +43,7 @@ def find_recipe(module: Module, functions: list[HotFunction], rebuilder: Rebuild
     module = built_like(module, functions[0].gcc_version)
     level = module.level or DEFAULT_LEVEL
     if module.level and all(function.lines_file for function in functions):
-        return Recipe(module, level)
+        return Recipe(module.at_level(level), level)
     best, twins = 0.0, []
     for candidate in (module.level,) if module.level else _LEVELS:
         rebuilt = rebuilder.at_level(module, candidate)

@@ -10,18 +10,26 @@ from llearn.blocks.extract.functions import LINE_BYTES, Binary
 from llearn.blocks.extract.linking import imported_names
 from llearn.blocks.extract.routine import Routine
 from llearn.blocks.loops.graph import CALLS
-from llearn.core import UserError
+from llearn.core import Toolchain, UserError
 from llearn.core.sampling.images import Image, ImageFunction
 from llearn.core.sampling.recording import KERNEL, Frame, Recording
-from llearn.workflows.studies.heat.functions import Heat, HotFunction, Site, first_own
+from llearn.workflows.studies.heat.functions import (
+    Heat,
+    HotFunction,
+    Site,
+    first_own,
+    look_up_places,
+)
+from llearn.workflows.studies.heat.stitching import stitched
 
 _SYSTEM_LIBRARY = re.compile(
     r"(/usr)?/lib(32|64)?/.*\.so[.\d]*|.*/lib(c|m|stdc\+\+|gcc_s)\.so[.\d]*"
 )
+_RESERVED_NAME = re.compile(r"_[_a-z]|_IO_|(m|c|re)alloc$|c?free$")
 _LARGEST_FUNCTION_BYTES = 1 << 20
 
 
-def measured_heat(recording: Recording) -> Heat:
+def measured_heat(recording: Recording, toolchain: Toolchain) -> Heat:
     """Group samples by function. Raise `UserError` if most are in code that has no symbols."""
     programs = {path: _Program(path, image) for path, image in recording.images.items()}
     unreadable: dict[str, HotFunction] = {}
@@ -41,6 +49,10 @@ def measured_heat(recording: Recording) -> Heat:
         first_caller = 2 if frames[0].image == KERNEL else 1
         stack = tuple(site(frame, depth >= first_caller) for depth, frame in enumerate(frames))
         stacks[stack] = stacks.get(stack, 0) + share
+    for program in programs.values():
+        program.mark_linked_libraries(toolchain)
+    stacks = stitched(stacks)
+    for stack, share in stacks.items():
         leaf = stack[0].function
         leaf.heat[stack[0].address] += share
         if leaf.is_library and (own := first_own(stack)):
@@ -91,6 +103,23 @@ class _Program:
             )
             function.is_named = found.is_named
         return self._functions[found.start]
+
+    def mark_linked_libraries(self, toolchain: Toolchain) -> None:
+        """In a static program, the C library has reserved names, or lacks the others' lines."""
+        if (
+            self._is_library
+            or self._image.file.section_named(".interp")
+            or ".so" in self._image.name
+        ):
+            return
+        functions = [function for function in self._functions.values() if function.is_named]
+        look_up_places((Site(function, function.start) for function in functions), toolchain)
+        has_lines = any(function.places.get(function.start) for function in functions)
+        for function in functions:
+            if has_lines:
+                function.is_library = not function.places[function.start]
+            elif _RESERVED_NAME.match(function.symbol):
+                function.is_library = True
 
     def _is_opaque(self, function: ImageFunction) -> bool:
         """Whether a function is better known by its callers: a stub, or stripped library code."""

@@ -14,7 +14,9 @@ def notes_on(heat: Heat, sources: Sources) -> Iterator[str]:
     own = [function for function in heat.functions if not function.is_library]
     if not any(function.module for function in own):
         yield "None of the project's functions ran. Check that this is the project's program."
-    if sum(share for stack, share in heat.stacks.items() if len(stack) > 1) < _NOTABLE_SHARE:
+    if undecoded := _notable([function for function in own if not function.read_routine]):
+        yield f"Loops, callers and advice need x86-64 code, and that of {undecoded[0]} is not."
+    elif sum(share for stack, share in heat.stacks.items() if len(stack) > 1) < _NOTABLE_SHARE:
         yield "The samples have no callers. `perf record --call-graph dwarf` gives more advice."
     for program in _notable([function for function in heat.functions if not function.is_named]):
         yield f"{program} is stripped. To name its functions, install or build its symbols."

@@ -24,8 +24,9 @@ from llearn.workflows.studies.timing import Timing
 
 _MOST_POINTS = 1500
 # A page gets passed around, and the command that it shows may have a password in it.
+_SECRET_NAME = r"(?:token|secret|passw(?:or)?d|key|authorization)[\w-]*"
 _SECRET = re.compile(
-    r"""(?i)((?:token|secret|passw(?:or)?d|key)[\w-]*=|--[\w-]*(?:token|secret|password|key) )"""
+    rf"(?i)({_SECRET_NAME}(?:=|:\s*(?:bearer\s+)?)|(?<!\S)-[\w-]*{_SECRET_NAME}\s+)"
     r"""(?:'[^']*'|"[^"]*"|\S)+"""
 )
 
