@@ -85,7 +85,7 @@ def test_a_target_without_elf_gets_its_stack_frames(tree, studying, section):
 def test_an_override_has_its_own_row_and_uninitialised_data_takes_no_flash(tree, studying):
     weak = '__attribute__((weak)) void hook(void) {} __attribute__((section(".noinit"))) char kept[1000];'
     summary = studying(
-        tree({"a.c": weak, "b.c": "\nvoid hook(void) { volatile char b[200]; b[0] = 1; }"}),
+        tree({"a.c": weak, "b.c": "\nint i; void hook(void) { volatile char b[200]; b[i] = 1; }"}),
         ["--target=thumbv7m-none-eabi"],
     )
     rows = pq.read_table(summary.folder / "functions.parquet").to_pylist()
@@ -93,4 +93,4 @@ def test_an_override_has_its_own_row_and_uninitialised_data_takes_no_flash(tree,
         ("a.c", 1, 0),
         ("b.c", 2, 200),
     ]
-    assert (summary.flash < 100, summary.ram) == (True, 1000)
+    assert (summary.flash < 100, summary.ram) == (True, 1004)
