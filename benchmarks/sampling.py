@@ -27,7 +27,7 @@ from llearn.core.sampling.recording import KERNEL
 from llearn.core.sampling.sampler import sample_command
 from llearn.workflows.studies.heat.measured import measured_heat
 
-ROUNDS, PAIRS = 5, 41
+ROUNDS, PAIRS = 5, 31
 REFUSE_PERF_EVENTS = Path(__file__).parents[1] / "tests/core/sampling/programs/refuse.c"
 LARGE, SMALL = "/usr/bin/gdb", "/usr/bin/perl"
 

@@ -17,6 +17,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -26,7 +28,7 @@
 enum { SHORTEST_INTERVAL_NS = 400000 };
 enum { INTERVAL_NS = 2000000, LONGEST_INTERVAL_NS = 6000000, MAPPINGS_INTERVAL_NS = 30000000 };
 // Once a short run would have enough samples, we spend at most one part in so many on each thread.
-enum { FIRST_INTERRUPTS = 300, TIME_PER_COST = 22 };
+enum { FIRST_INTERRUPTS = 250, TIME_PER_COST = 22 };
 // Looking at a thread takes some microseconds, so with very many the interval grows. One that was
 // asleep in several rounds is looked at only once in that many.
 enum { NS_PER_THREAD = 50000, SLEEPY_ROUNDS = 8 };
@@ -278,7 +280,7 @@ static int cpu_of(Thread *thread) {
 // What a sample costs differs severalfold between machines, so the interval follows it.
 static uint64_t affordable_interval(void) {
   if (interrupts < FIRST_INTERRUPTS)
-    return INTERVAL_NS;
+    return INTERVAL_NS / 2;
   uint64_t interval = clock() * (1000000000 / CLOCKS_PER_SEC) / interrupts * TIME_PER_COST;
   if (interval > LONGEST_INTERVAL_NS)
     return LONGEST_INTERVAL_NS;
@@ -367,8 +369,23 @@ bool attach_tracer(pid_t shell) {
   return ptrace(PTRACE_SEIZE, shell, 0, options) == 0;
 }
 
+// From Linux 6.12, a thread that asks for short time slices gets a busy CPU without waiting.
+static void ask_for_short_slices(void) {
+  enum { SLICE_NS = 100000 };
+  struct {
+    uint32_t size, policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+    uint64_t runtime, deadline, period;
+  } wanted = {sizeof wanted, SCHED_OTHER, .runtime = SLICE_NS};
+  wanted.nice = getpriority(PRIO_PROCESS, 0);
+  syscall(SYS_sched_setattr, 0, &wanted, 0);
+}
+
 int sample_by_tracing(pid_t shell, int signals) {
   struct pollfd watched = {signals, POLLIN};
+  ask_for_short_slices();
   cpu_set_t usable;
   usable_cpus = sched_getaffinity(0, sizeof usable, &usable) ? CPU_SETSIZE : CPU_COUNT(&usable);
   int status;
