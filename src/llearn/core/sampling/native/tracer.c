@@ -4,9 +4,10 @@
 // its stack, and lets it go on. A sample weighs as much as the CPU time that the thread has used
 // since its last one, so a thread that had to share a core does not count for more.
 //
-// The sampler sleeps on that thread's CPU, so that its own timer stops the thread. A request from
-// another CPU takes microseconds to arrive, and a thread that makes a system call meanwhile stops
-// there. That would give the kernel the time of all code that runs between frequent calls.
+// A request from another CPU takes microseconds to arrive, and a thread that makes a system call
+// meanwhile stops there. That would give the kernel the time of all code between frequent calls.
+// So once a program is seen to make many, the sampler sleeps on the thread's own CPU, where its
+// timer stops the thread at once. That costs several times as much.
 
 #include "tracer.h"
 #include <inttypes.h>
@@ -35,6 +36,7 @@ enum { NS_PER_THREAD = 50000, SLEEPY_ROUNDS = 8 };
 // How long after taking a thread's core we may first read the clock.
 enum { WAKING_NS = 30000 };
 enum { LATE_NS = 150000, MOST_RETRIES = 8, SHORTEST_RUN_NS = 100000 };
+enum { FEWEST_STOPS_IN_CALLS = 8, STOPS_FOR_EACH_IN_A_CALL = 30 };
 enum { SYSCALL_STOP = SIGTRAP | 0x80 };
 
 // The scheduler's totals for a thread. They are 0 on a kernel that keeps none.
@@ -56,7 +58,8 @@ typedef struct Thread {
 } Thread;
 
 static Thread *threads;
-static uint64_t interrupts, usable_cpus;
+static uint64_t interrupts, stops_in_calls, usable_cpus;
+static bool shares_cpus;
 
 // The text that follows a label in /proc's `status`. It is empty if the thread has gone.
 static const char *status_field(pid_t tid, const char *label) {
@@ -169,6 +172,8 @@ static void sample_and_resume(Thread *thread, const Registers *registers) {
   Times times = times_of(thread);
   if (!is_fair_stop(thread, times))
     return resume(thread, 0);
+  if (is_in_system_call(registers) && ++stops_in_calls >= FEWEST_STOPS_IN_CALLS)
+    shares_cpus |= stops_in_calls * STOPS_FOR_EACH_IN_A_CALL > interrupts;
   Sample sample = new_sample(thread, was_in_kernel(thread->tid, registers));
   copy_state(&sample, thread->tid, registers);
   Mappings *mappings = &thread_for(thread->pid)->mappings;
@@ -291,7 +296,7 @@ static bool is_skipped(const Thread *thread) {
   return thread->rounds_asleep >= SLEEPY_ROUNDS && lrand48() % SLEEPY_ROUNDS;
 }
 
-// Moves to the CPU of a running thread, chosen at random, and says when to interrupt that.
+// Says when the next round is. To share a CPU, it moves to that of a random running thread.
 static uint64_t plan_round(void) {
   uint64_t looked_at = 0, running = 0;
   int chosen = -1;
@@ -304,20 +309,21 @@ static uint64_t plan_round(void) {
     if (cpu >= 0 && lrand48() % ++running == 0)
       chosen = cpu;
   }
-  if (chosen >= 0) {
+  if (shares_cpus && chosen >= 0) {
     cpu_set_t only;
     CPU_ZERO(&only);
     CPU_SET(chosen, &only);
     sched_setaffinity(0, sizeof only, &only);
   }
   uint64_t busy_cpus = running < usable_cpus ? running : usable_cpus;
-  uint64_t interval = affordable_interval() / (busy_cpus ? busy_cpus : 1);
+  uint64_t interval = affordable_interval() / (shares_cpus && busy_cpus ? busy_cpus : 1);
   uint64_t least = SHORTEST_INTERVAL_NS + looked_at * NS_PER_THREAD;
   return now() + (interval > least ? interval : least) * (0.5 + drand48());
 }
 
-// Interrupts the threads from which we have just taken this CPU. One that has woken since the round
-// was planned is interrupted anywhere, or one that works in short bursts would never be seen.
+// Interrupts the running threads or, when sharing a CPU, those from which we have just taken it.
+// One that has woken since the round was planned is interrupted anywhere, or one that works in
+// short bursts would never be seen.
 static void interrupt_threads(void) {
   uint64_t start = now();
   int here = sched_getcpu();
@@ -325,7 +331,7 @@ static void interrupt_threads(void) {
     if (thread->is_interrupted || thread->transfer.stage != NO_TRANSFER || is_skipped(thread))
       continue;
     int cpu = cpu_of(thread);
-    if (cpu < 0 || (cpu != here && !thread->rounds_asleep))
+    if (cpu < 0 || (shares_cpus && cpu != here && !thread->rounds_asleep))
       continue;
     interrupts++;
     thread->rounds_asleep = 0;
