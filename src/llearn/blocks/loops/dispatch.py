@@ -4,9 +4,8 @@ Jump tables are not read. An indirect jump is taken to lead to any node that no 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
 
-from llearn.blocks.loops.graph import Node
+from llearn.blocks.loops.graph import Node, reachable
 
 # With this many, each case ends in its own jump, and none need lead back to the first.
 _THREADED_JUMPS = 4
@@ -22,20 +21,10 @@ def dispatch_nodes(nodes: list[Node]) -> frozenset[int]:
         for successor in node.successors:
             predecessors[successor].append(index)
     cases = [index for index in range(1, len(nodes)) if index not in predecessors]
-    after_a_case = _reached(cases, lambda index: nodes[index].successors)
-    after_the_entry = _reached([0], lambda index: nodes[index].successors)
+    after_a_case = reachable(cases, lambda index: nodes[index].successors)
+    after_the_entry = reachable([0], lambda index: nodes[index].successors)
     again = jumps & after_a_case
     # One switch after another is no loop.
     if again.isdisjoint(after_the_entry) and len(again) < _THREADED_JUMPS:
         return frozenset()
-    return frozenset(after_a_case & _reached(again, predecessors.__getitem__))
-
-
-def _reached(starts: Iterable[int], neighbours: Callable[[int], list[int]]) -> set[int]:
-    reached = set(starts)
-    pending = list(reached)
-    while pending:
-        new = set(neighbours(pending.pop())) - reached
-        reached |= new
-        pending += new
-    return reached
+    return frozenset(after_a_case & reachable(again, predecessors.__getitem__))

@@ -1,6 +1,7 @@
 """The control-flow graph of machine code."""
 
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import iced_x86 as iced
@@ -100,6 +101,17 @@ def build_graph(routine: Routine, start: int, end: int) -> list[Node]:
         if node.last is not None and (target := jump_target(node.last)) is not None:
             node.taken = indices.get(target)
     return nodes
+
+
+def reachable(starts: Iterable[int], neighbours: Callable[[int], list[int]]) -> set[int]:
+    """Some nodes, and all that their neighbours lead to."""
+    reached = set(starts)
+    pending = list(reached)
+    while pending:
+        new = set(neighbours(pending.pop())) - reached
+        reached |= new
+        pending += new
+    return reached
 
 
 def _falls_through(node: Node, routine: Routine) -> bool:

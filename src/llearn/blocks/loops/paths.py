@@ -10,7 +10,7 @@ from iced_x86 import FlowControl
 from llearn.blocks.extract.routine import Routine
 from llearn.blocks.loops.encoding import EncodingError, TripEncoder
 from llearn.blocks.loops.flows import Edge, edge_flows
-from llearn.blocks.loops.graph import CALLS, JUMPS, Node, build_graph, jump_target
+from llearn.blocks.loops.graph import CALLS, JUMPS, Node, build_graph, jump_target, reachable
 from llearn.blocks.loops.nesting import GraphLoop, find_graph_loops
 from llearn.blocks.loops.options import PathOptions
 from llearn.blocks.loops.trips import Trip, Trips, edges_of
@@ -100,17 +100,13 @@ class LoopFinder:
             return []
         entered = {successor for node in self.nodes for successor in node.successors}
         starts = self.routine.functions
-        pending = [
+        cases = [
             i
             for i, node in enumerate(self.nodes)
             if i and i not in entered
             if node.start not in starts
         ]
-        reached = set(pending)
-        while pending:
-            new = set(self.nodes[pending.pop()].successors) - reached
-            reached |= new
-            pending += new
+        reached = reachable(cases, lambda index: self.nodes[index].successors)
         return [self.nodes[i].start for i in sorted(reached) if self.nodes[i].jumps_indirectly]
 
     def loops(self, options: PathOptions, region: str = "") -> Iterator[Loop]:

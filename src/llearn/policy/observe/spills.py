@@ -10,7 +10,7 @@ from pathlib import Path
 from llearn.core.llvm.remarks import Remark, read_remarks
 
 SPILL_PASS = "regalloc"
-SPILL_REMARKS = rb"(Spills|Reloads):"
+_SPILL_REMARKS = rb"(Spills|Reloads):"
 """A pattern for the remarks that report spills. Most of the allocator's only report copies."""
 
 
@@ -31,7 +31,7 @@ class Spills:
 
 def read_spills(path: Path) -> list[Spills]:
     """Read the spills from a file that has the remarks of `SPILL_PASS`."""
-    return [spills_of(remark) for remark in read_remarks(path, SPILL_REMARKS)]
+    return [spills_of(remark) for remark in read_remarks(path, _SPILL_REMARKS)]
 
 
 def spills_of(remark: Remark) -> Spills:
