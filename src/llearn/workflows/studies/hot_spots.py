@@ -38,7 +38,6 @@ class Run:
     @classmethod
     def of(cls, recording: Recording) -> Run:
         user, kernel = recording.user_seconds, recording.kernel_seconds
-        is_left_out = user and kernel is not None and not recording.has_kernel
         return cls(
             recording.command,
             recording.method,
@@ -48,7 +47,7 @@ class Run:
             recording.threads,
             recording.processes,
             recording.seconds,
-            kernel / (user + kernel) if is_left_out and user and kernel else None,
+            kernel / (user + kernel) if user and kernel and not recording.has_kernel else None,
         )
 
 

@@ -182,8 +182,8 @@ def _parts(loop: HotLoop, describer: Describer) -> list[Part]:
     ]
     calls: dict[tuple[str, str], float] = defaultdict(float)
     for step in loop.steps:
-        where = describer.where(loop.function.places.get(step.address, ()), loop.function)
         if call := loop.calls.get(step.address):
+            where = describer.where(loop.function.places.get(step.address, ()), loop.function)
             for callee, share in call.callees.items():
                 calls[step.callee or callee.symbol, where] += share / total
     hottest = sorted(calls.items(), key=lambda item: -item[1])[:_MOST_ROWS]
