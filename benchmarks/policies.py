@@ -20,7 +20,6 @@ from pathlib import Path
 from programs import LINKED, PROGRAMS, Checkout
 from timing import LLEARN, median_cost, run
 
-from llearn.blocks import Predictor, find_model
 from llearn.core import Project, find_toolchain
 from llearn.policy import Budget, drive, evaluate_policy, policy_flags, tune_policy
 from llearn.policy.evaluate.comparison import Comparison, means_of
@@ -152,7 +151,7 @@ def profile(projects: Path, scratch: Path) -> None:
         flags = f"-O2 -fprofile-use={record_profile(checkout)}"
         objectives = {"score": None}
         if name != "leveldb":
-            objectives["cycles"] = Cycles(Predictor(find_model()), TOOLCHAIN)
+            objectives["cycles"] = Cycles(TOOLCHAIN)
         for label, objective in objectives.items():
             print(label, end=": ")
             policy, _ = tune(checkout, flags, "speed", objective=objective)

@@ -80,6 +80,31 @@ REWRITES = tuple(
 )
 """These, and `REORDER_BLOCKS`, take a seed. plugin/cpp/rewrites.h describes them."""
 
+OFFSETS = tuple(f"offset {size}" for size in (0, 16, 32, 48))
+"""How many bytes into a cache line a function starts."""
+LAYOUTS = (
+    *("set enable-ext-tsp-block-placement=true", "set force-precise-rotation-cost=true"),
+    *("set tail-dup-placement=false", "set tail-dup-placement-aggressive-threshold=12"),
+    *("set align-all-nofallthru-blocks=4", "set align-all-nofallthru-blocks=5"),
+    *("set greedy-reverse-local-assignment=true", "set split-spill-mode=size"),
+    *("set regalloc-csr-first-time-cost=20000", "skip block-placement"),
+)
+"""The choices for speed that come too late to change how even -ffast-math rounds."""
+_FOR_SPEED = (
+    *("skip Loop Strength Reduction", "skip machine-scheduler", "skip early-machinelicm"),
+    *("skip machine-sink", "set lsr-insns-cost=false", "set lsr-drop-solution=true"),
+    *("set pre-RA-sched=list-ilp", "set misched-prera-direction=topdown", "run sink"),
+    *("set tail-dup-size=8", "set tail-dup-pred-size=1000", "set switch-peel-threshold=30"),
+    *("attribute no-jump-tables=true", "run separate-const-offset-from-gep", "run slsr"),
+)
+KEEP_SELECTS = "set x86-cmov-converter=false"
+_FOR_SPEED_ON_X86 = (
+    *(KEEP_SELECTS, "set x86-cmov-converter-force-all=true"),
+    *("set x86-br-merging-base-cost=-1", "set x86-br-merging-base-cost=8"),
+    *("attribute tune-cpu=znver3", "attribute tune-cpu=icelake-server"),
+    "set x86-experimental-pref-innermost-loop-alignment=6",
+)
+
 OMISSIONS = ("licm", "indvars", "reassociate")
 """The optimiser's passes that a function may do without. None of them removes dead code."""
 
@@ -95,6 +120,8 @@ _FOR_A_FAMILYS_MODULE: frozendict[str, tuple[str, ...]] = frozendict(
     x86=(OUTLINE_BY_BYTES, "set jump-is-expensive=true"),
     other=(),
 )
+DEFER_LOOPS = "defer loops"
+"""Under full LTO, has the compiles leave vectorisation and unrolling to the link."""
 DEFER = "defer optimisation"
 """Under LTO, has the compiles leave their modules unoptimised, so that the link decides more."""
 SIMPLIFY_FIRST = "run-first thinlto-pre-link<Oz>,function(lower-constant-intrinsics)"
@@ -116,6 +143,11 @@ def function_choices(family: Family) -> tuple[str, ...]:
     - `share saves`: call shared code to save and restore registers, as -msave-restore does.
     """
     return _FOR_ANY_FUNCTION + _FOR_A_FAMILYS_FUNCTION[family]
+
+
+def speed_choices(family: Family) -> tuple[str, ...]:
+    """What a recipe may choose for a hot function, in the words of `function_choices`."""
+    return LAYOUTS + _FOR_SPEED + (_FOR_SPEED_ON_X86 if family == "x86" else ())
 
 
 def module_options(family: Family, *, is_full_link: bool) -> tuple[str, ...]:
@@ -145,15 +177,12 @@ def subject_of(choice: str) -> str:
 _KNOWN = frozenset(
     choice
     for family in get_args(Family)
-    for choice in function_choices(family) + module_options(family, is_full_link=True)
+    for choices in (function_choices(family), module_options(family, is_full_link=True))
+    for choice in (*choices, *speed_choices(family), *OFFSETS, DEFER, DEFER_LOOPS)
 )
 
 
 def is_known(choice: str) -> bool:
     """Whether a plan may make a choice, for a function or for a module."""
     kind, _, seed = choice.rpartition(" ")
-    return (
-        choice in _KNOWN
-        or choice == DEFER
-        or (kind in (REORDER_BLOCKS, *REWRITES) and seed.isdecimal())
-    )
+    return choice in _KNOWN or (kind in (REORDER_BLOCKS, *REWRITES) and seed.isdecimal())

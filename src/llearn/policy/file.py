@@ -25,6 +25,7 @@ from llearn.policy.choices import OMISSIONS, is_known
 from llearn.policy.plan import Plan
 from llearn.policy.plugin.report import ModuleContents
 from llearn.policy.plugin.schema import FEATURES
+from llearn.policy.speed.steps import is_known_step
 
 Goal = Literal["size", "speed"]
 
@@ -76,7 +77,8 @@ class Policy(msgspec.Struct, frozen=True):
                 raise UserError(f"{path} needs the feature {min(unknown)}.", "Upgrade llearn.")
         for plan in policy.plans:
             omitted = {name for names in plan.omit.values() for name in names} - set(OMISSIONS)
-            for choice in (*omitted, *itertools.filterfalse(is_known, plan.choices())):
+            steps = itertools.filterfalse(is_known_step, plan.steps())
+            for choice in (*omitted, *steps, *itertools.filterfalse(is_known, plan.choices())):
                 raise UserError(f"{path} makes the unknown choice {choice!r}.", "Upgrade llearn.")
         return policy
 

@@ -9,6 +9,7 @@ from llearn.core import Toolchain
 from llearn.core.report import ACCENT, Plot, write_page
 from llearn.policy.evaluate.comparison import CAPTIONS, Comparison, FunctionChange
 from llearn.policy.learn.training import TrainSummary
+from llearn.policy.speed.verdict import SpeedResult
 
 _MOST_FUNCTIONS = 200
 
@@ -23,6 +24,12 @@ def write_comparisons(
     names = toolchain.demangle(symbols)
     values = {"parts": parts, "names": names, "captions": CAPTIONS}
     write_page(path, "llearn.policy", "comparison.html", plot=curve_plot(curve, "round"), **values)
+
+
+def write_speed(project: str, result: SpeedResult, path: Path, curve: Sequence[float]) -> None:
+    """Write a page with what tuning against the clock found."""
+    plot = curve_plot(curve, "round")
+    write_page(path, "llearn.policy", "speed.html", project=project, speed=result, plot=plot)
 
 
 def write_training(summary: TrainSummary, path: Path) -> None:

@@ -31,6 +31,19 @@ class _Stored(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
     pass
 
 
+class Rework(_Stored, frozen=True):
+    """How to optimise a hot function from the vectoriser on. Its sites go by number."""
+
+    inline: tuple[str, ...] = ()
+    """The functions whose calls to inline first, in order."""
+    shape: str = ""
+    """A hash of the function after that. With another, the sites' numbers no longer hold."""
+    weights: dict[str, tuple[Annotated[int, msgspec.Meta(gt=0, lt=1 << 31)], ...]] = {}
+    """For a branch or a select, how often it goes each way."""
+    steps: tuple[str, ...] = ()
+    """What to do at single loops and branches, and passes to add or omit, from `speed.steps`."""
+
+
 class Recipe(_Stored, frozen=True):
     """How to generate one function's code. plugin/cpp/schema.def has the models' features."""
 
@@ -55,6 +68,7 @@ class Recipe(_Stored, frozen=True):
     """1 to select instructions as at -Os in a build at -Oz, which shortens unwind tables."""
     choices: tuple[str, ...] = ()
     """Passes to add or skip, and settings of the code generator, from `llearn.policy.choices`."""
+    rework: Rework | None = None
 
 
 LLVMS_OWN = Recipe()
@@ -120,6 +134,11 @@ class Plan(_Stored, frozen=True):
         for recipe in (*self.allocate.values(), *(option.recipe for option in self.choose_recipe)):
             yield from recipe.choices
 
+    def steps(self) -> Iterator[str]:
+        """Every step of the plan's reworks."""
+        for recipe in self.allocate.values():
+            yield from recipe.rework.steps if recipe.rework else ()
+
 
 class Experiment(Plan, frozen=True):
     """A plan for one compile of a search, with what the search wants to know. It is not stored."""
@@ -132,6 +151,16 @@ class Experiment(Plan, frozen=True):
     """Whether to make no code, once the module has been identified."""
     report_features: bool = False
     report_outlinable: bool = False
+    export_locals: bool = False
+    """Whether to let other objects take the place of the functions in `allocate`."""
+    isolate: str = ""
+    """The symbol of the only function to keep, in a module whose locals have been exported."""
+    strip: bool = False
+    """Whether to leave debug information out of the object."""
+    report_sites: bool = False
+    """Whether to describe a reworked function's sites, and give its blocks' numbers as lines."""
+    first_counter: int | None = None
+    """To count how often a reworked function's sites run, the number of the first's counter."""
 
 
 def _is_sound(tree: Tree, depth: int) -> bool:

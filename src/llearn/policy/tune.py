@@ -1,5 +1,6 @@
 """`llearn policy tune`: search for the best decisions for one project."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from llearn.policy.compile.recorded_links import choose_link
 from llearn.policy.compile.units import prepare_units
 from llearn.policy.evaluate.baselines import stock_baselines
 from llearn.policy.evaluate.comparison import Comparison
+from llearn.policy.evaluate.workload import check_command
 from llearn.policy.file import Goal
 from llearn.policy.plugin import load_plugin
 from llearn.policy.search.budget import Budget, Spending
@@ -20,8 +22,14 @@ from llearn.policy.search.objectives.rescoring import Objective
 from llearn.policy.search.size_tuning import tune_link_for_size, tune_modules_for_size
 from llearn.policy.search.speed import tune_for_speed
 from llearn.policy.search.tuning import Tuning
+from llearn.policy.speed.programs import Programs
+from llearn.policy.speed.ranking import TriedMove
+from llearn.policy.speed.tuning import TimedTuning
+from llearn.policy.speed.verdict import SpeedResult
 
-_DEFAULT_BUDGETS = frozendict(size=Budget(builds=100), speed=Budget(builds=7))
+_DEFAULT_BUDGETS = frozendict(
+    size=Budget(builds=100), speed=Budget(builds=7), clock=Budget(minutes=5)
+)
 
 
 @dataclass
@@ -39,6 +47,10 @@ class TuneSummary:
     notes: tuple[str, ...] = ()
     is_complete: bool = False
     """Whether the policy is for most of the project's files or, with a link, for all of them."""
+    speed: SpeedResult | None = None
+    """With a command to run, what was measured. The comparison is then empty."""
+    tried: list[TriedMove] = field(default_factory=list)
+    """With a command to run, the first trial of each move, from which to train their model."""
 
 
 def tune_policy(
@@ -52,28 +64,37 @@ def tune_policy(
     link: str | None = None,
     program: str | None = None,
     objective: Objective | None = None,
+    runs: Sequence[str] = (),
+    held_out: str | None = None,
+    predictor: Objective | None = None,
     seed: int = 0,
 ) -> TuneSummary:
     """Write a policy that keeps LLVM's decisions but where others are better.
 
-    For size, `link` is the command that links the program. Without it, a link that `llearn-cc`
-    recorded is used, and `program` says which. An interrupted search carries on from its last
-    round.
+    `link` is the command that links the program. Without it, a link that `llearn-cc` recorded is
+    used, and `program` says which. For speed, `runs` are shell commands to time, with `{program}`
+    for the program, and `held_out` is one for the final figure alone. `predictor` may then rule out
+    trials before they are run. An interrupted search carries on from its last round.
     """
-    if ((link or program) and goal != "size") or (objective and goal != "speed"):
-        raise UserError(
-            "--link and --program are for size, and --objective for speed.",
-            "Drop one, or change --goal.",
-        )
+    _check_options(goal, bool(link or program), bool(objective), runs, held_out)
     inputs_of_the_build, linker = list(project.files()), None
-    if goal == "size":
+    if goal == "size" or runs:
         project, linker = choose_link(project, link, program, toolchain)
+    if runs and not linker:
+        raise UserError(
+            "--run needs a program, and no link of these sources is recorded.",
+            "Add --link with the command that links it, as in 'cc {objects} -lm -o {output}'.",
+        )
     summary = TuneSummary(Path(output), Comparison(project.name, goal))
     builder = Builder(toolchain, load_plugin(toolchain))
-    spending = Spending(budget or _DEFAULT_BUDGETS[goal])
+    spending = Spending(budget or _DEFAULT_BUDGETS["clock" if runs else goal])
     check_outputs(inputs_of_the_build, summary.policy)
     with search_folder(summary.policy) as folder:
-        prepared = prepare_units(project, goal, builder, folder, jobs, linker)
+        programs = Programs(builder, linker, jobs, folder) if runs and linker else None
+        if programs:
+            prepared = programs.prepare(project)
+        else:
+            prepared = prepare_units(project, goal, builder, folder, jobs, linker)
         units, summary.failures, summary.notes = prepared.units, prepared.failures, prepared.notes
         # Without most of its files, a link is of another program, if it works at all.
         if not units or (linker and len(summary.failures) > len(units)):
@@ -85,6 +106,7 @@ def tune_policy(
             objective is None,
             seed,
             [unit.fingerprint for unit in units],
+            *runs,
         )
         checkpoint = Checkpoint(folder, inputs)
         with jobs.in_rounds() as workers:
@@ -99,7 +121,11 @@ def tune_policy(
                 summary.comparison,
             )
             try:
-                if goal == "speed":
+                if programs:
+                    timed = TimedTuning(tuning, programs, predictor)
+                    plans = timed.run(runs, held_out)
+                    summary.speed, summary.tried = timed.result, timed.tried
+                elif goal == "speed":
                     plans = tune_for_speed(tuning, objective)
                 elif prepared.link:
                     plans = tune_link_for_size(tuning, prepared.link)
@@ -123,3 +149,23 @@ def tune_policy(
     summary.notes += tuple(tuning.notes)
     summary.is_complete = len(summary.failures) <= (0 if linker else len(units))
     return summary
+
+
+def _check_options(
+    goal: Goal, has_link: bool, has_objective: bool, runs: Sequence[str], held_out: str | None
+) -> None:
+    if isinstance(runs, str):
+        raise TypeError("`runs` is a list of commands")
+    for command in (*runs, *([] if held_out is None else [held_out])):
+        check_command(command)
+    if goal == "size" and (runs or held_out or has_objective):
+        raise UserError("--run, --held-out and --objective are for speed.", "Change --goal.")
+    if goal == "speed" and not runs and (has_link or held_out):
+        raise UserError(
+            "For speed, --link, --program and --held-out go with a command to tune on.",
+            "Add one, as in --run '{program} input.txt'.",
+        )
+    if runs and has_objective:
+        raise UserError("With --run, the objective is run time.", "Drop --objective, or --run.")
+    if held_out in runs:
+        raise UserError("--held-out is the same as a --run.", "Give it other input.")

@@ -1,9 +1,13 @@
 """Show comparisons of builds on the screen, and as JSON."""
 
+import shlex
+from pathlib import Path
+
 from llearn.cli import output as out
 lazy from llearn.policy.evaluate.comparison import CAPTIONS, Comparison, Mean, Pair
 lazy from llearn.policy.evaluate.coverage import CheckSummary
 lazy from llearn.policy.evaluate.running import Runs
+lazy from llearn.policy.speed.verdict import SpeedResult
 
 _MODULES_SHOWN, _NAMES_SHOWN = 12, 8
 _OUTPUTS = {
@@ -90,16 +94,35 @@ def say_means(means: dict[str, Mean]) -> None:
 def say_runs(runs: Runs) -> None:
     """Print how two programs differ in output, time and counted work."""
     out.say(_OUTPUTS[runs.same_output])
+    if not (runs.seconds and runs.saving):
+        return
     verdict = "That is within noise." if runs.within_noise else ""
     low, high = runs.saving
-    times = f"{runs.seconds.before:.3g} s to {runs.seconds.after:.3g} s"
-    out.say(f"Run time: {times}, a change of {-high:+.1%} to {-low:+.1%}. {verdict}")
+    times = f"{runs.seconds.before:#.4g} s to {runs.seconds.after:#.4g} s"
+    change = f"{-runs.seconds.saving:+z.1%} ({-high:+z.1%} to {-low:+z.1%})"
+    out.say(f"Run time: {times}, a change of {change}. {verdict}")
     for name, pair in {
         "Instructions": runs.instructions,
         "Data references": runs.data_references,
     }.items():
         change = f"{-pair.saving:+z.2%}" if pair else f"not counted. {runs.why_not_counted}"
         out.say(f"{name}: {change}")
+
+
+def say_speed(result: SpeedResult, policy: Path) -> None:
+    """Print what tuning against the clock measured, and what gave the gain."""
+    if result.decisions:
+        rows = [(d.function, d.text, f"{d.gain:.1%}") for d in result.decisions]
+        out.say_table([("function", "decision", "time saved"), *rows], "<<>")
+        out.say()
+    if timed := result.timed_builds():
+        heading = ("build", "before", "after", "faster by", "95% interval", "command")
+        out.say_table([heading, *timed], "<>>>><")
+        out.say()
+    for sentence in result.sentences():
+        out.say(sentence)
+    if result.is_faster:
+        out.say(f"Build with LLEARN_POLICY={shlex.quote(str(policy.resolve()))} and llearn-cc.")
 
 
 def say_check(summary: CheckSummary) -> None:

@@ -24,7 +24,6 @@ from llearn.cli.options import (
 from llearn.cli.policy import printing
 from llearn.core import UserError, find_toolchain
 from llearn.core.project.languages import CXX, LLVM_IR, C
-lazy from llearn.blocks import Predictor, find_model
 lazy from llearn.policy import (
     Budget,
     check_policy,
@@ -35,6 +34,7 @@ lazy from llearn.policy import (
     write_training,
 )
 lazy from llearn.policy.compile.launch import policy_flags, policy_link_flags, quietly
+lazy from llearn.policy.pages import write_speed
 lazy from llearn.workflows.cycles import Cycles
 
 LANGUAGES = (C, CXX, LLVM_IR)
@@ -48,6 +48,8 @@ Program = Annotated[
     str | None, Parameter(help="Which of the links that llearn-cc recorded, by its output's name.")
 ]
 
+Commands = Annotated[list[str] | None, Parameter(negative=())]
+
 
 @Parameter(name="*", group="Budget")
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Limit:
     builds: float | None = None
     """Stop after the processor time of so many plain builds. For tune: 100, or 7 for speed."""
     minutes: float | None = None
-    """Stop after so long. For train: 30, or 10 for speed."""
+    """Stop after so long. For tune with --run: 5. For train: 30, or 10 for speed."""
     compiles: int | None = None
     """Stop after compiling so many modules. With this, a seed always gives the same policy."""
 
@@ -77,7 +79,9 @@ def tune(
     output: Output,
     link: Link = None,
     program: Program = None,
-    objective: Literal["score", "cycles"] = "score",
+    run: Commands = None,
+    held_out: str | None = None,
+    objective: Literal["score", "cycles"] | None = None,
     cpu: Cpu = None,
     html: Page = None,
     limit: Limit = _NO_LIMIT,
@@ -94,14 +98,18 @@ def tune(
         A compile_commands.json, a folder or a source file.
     output
         The policy to write.
+    run
+        For speed, a shell command to time, as in '{program} input.txt'. Repeat it for several.
+    held_out
+        A command with other input, which is only timed for the final figure.
     objective
-        For speed: LLVM's score, the default, or the block predictor's cycles for --cpu.
+        For speed without --run: LLVM's score, the default, or the predictor's cycles for --cpu.
     """
 
     project, toolchain = compiling.project(path, languages=LANGUAGES), compiling.toolchain()
-    judge = None
-    if objective == "cycles":
-        judge = Cycles(Predictor(find_model(cpu, toolchain)), toolchain)
+    if run and objective:
+        raise UserError("With --run, the objective is run time.", "Drop --objective, or --run.")
+    cycles = Cycles(toolchain, cpu)
     with jobs_with_progress(compiling.jobs, cluster) as jobs:
         summary = tune_policy(
             project,
@@ -112,7 +120,10 @@ def tune(
             budget=limit.budget(),
             link=link,
             program=program,
-            objective=judge,
+            objective=cycles.checked() if objective == "cycles" else None,
+            runs=run or (),
+            held_out=held_out,
+            predictor=cycles,
             seed=seed,
         )
     out.note(*summary.notes)
@@ -120,8 +131,13 @@ def tune(
     found = summary.comparison
     if found.has_results and html:
         write_comparisons([found], html, toolchain, summary.curve)
+    if summary.speed and html:
+        write_speed(found.project, summary.speed, html, summary.curve)
     if as_json:
-        out.say_json(vars(summary) | {"comparison": printing.described(found)})
+        fields = {key: value for key, value in vars(summary).items() if key != "tried"}
+        out.say_json(fields | {"comparison": printing.described(found)})
+    elif summary.speed:
+        printing.say_speed(summary.speed, output)
     elif found.has_results:
         printing.say_comparison(found)
         spent = f"{summary.compiles:,} compiles, as long as {summary.builds:.1f} builds"

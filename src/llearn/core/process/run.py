@@ -115,20 +115,24 @@ def run(
         return Finished(process.returncode, stdout, stderr)
 
 
-def run_as_user(command: Sequence[Argument]) -> Finished:
+def run_as_user(command: Sequence[Argument], access: Access | None = None) -> Finished:
     """Run a command with the user's environment and no limits, and keep the tail of its errors.
 
     If this is interrupted, the command gets SIGTERM and some time to end what it has started.
     """
-    with (
-        _file_in_memory() as output,
-        subprocess.Popen(
+
+    def start() -> subprocess.Popen[bytes]:
+        return subprocess.Popen(
             command,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.PIPE,
             start_new_session=True,
-        ) as process,
+        )
+
+    with (
+        _file_in_memory() as output,
+        start_confined(access, start) if access else start() as process,
     ):
         assert process.stderr
         try:

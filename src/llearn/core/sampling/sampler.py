@@ -1,40 +1,80 @@
 """Run a user's command under the sampler, which is built from `native/`, and read its samples.
 
-The sampler writes a perf.data file, and prints a `_Summary` as JSON.
+The sampler writes a perf.data file, and prints a `Usage` as JSON.
 """
 
 import hashlib
 import platform
 import signal
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 
 from llearn.core.errors import UserError
 from llearn.core.llvm.toolchain import Toolchain
+from llearn.core.process.confine import Access
 from llearn.core.process.run import Finished, run_as_user, scratch_folder
-from llearn.core.sampling.perf_data import read_samples
 from llearn.core.sampling.recording import FEWEST_SAMPLES, Recording
 from llearn.core.store.cache import cache_home, cached
 from llearn.core.text import harmless
+lazy from llearn.core.sampling.perf_data import read_samples
 
 _SOURCES = Path(__file__).with_name("native")
-_REFUSED = 3
+_REFUSED, _TIMED_OUT = 3, 4
 _CANNOT_EXECUTE, _NOT_FOUND, _SIGNALLED = 126, 127, 128
 _ERROR_LINES = 10
 
 
-class _Summary(msgspec.Struct):
+class Usage(msgspec.Struct):
+    """How a command ended, and what it used."""
+
     method: str
+    """How it was sampled, or nothing if it was only timed."""
     status: int
     """The shell's exit status, or minus the signal that ended it."""
     seconds: float
     user_seconds: float
     kernel_seconds: float
+    peak_bytes: int
     left_running: int
     """How many processes had to be killed because they outlived the shell."""
+
+
+@dataclass(frozen=True)
+class Watch:
+    """How to run and sample a command."""
+
+    period_ns: int | None = None
+    """The time between samples, if not the sampler's own. With 0, the command is only timed."""
+    has_stacks: bool = True
+    """Without them a sample is cheap, and is only taken if the system allows perf events."""
+    printed: Path | None = None
+    """A file for the command's standard output."""
+    seconds: float | None = None
+    cpu: int | None = None
+    access: Access | None = None
+
+    def options(self) -> list[str]:
+        values = {"-p": self.period_ns, "-o": self.printed, "-t": self.seconds, "-c": self.cpu}
+        options = [f"{option}{value}" for option, value in values.items() if value is not None]
+        return options if self.has_stacks else [*options, "-f"]
+
+
+@dataclass(frozen=True)
+class Watched:
+    """A command that has run."""
+
+    usage: Usage | None
+    """None if it ran out of time."""
+    errors: str
+    """The end of its standard error."""
+    samples_file: Path
+
+    def recording(self) -> Recording:
+        """Read its samples, however few."""
+        return read_samples(self.samples_file, time.time_ns() - time.monotonic_ns())
 
 
 def build_sampler(toolchain: Toolchain) -> Path:
@@ -47,17 +87,26 @@ def build_sampler(toolchain: Toolchain) -> Path:
     return cached(path, lambda new: toolchain.ask("clang", *flags, *sources, "-o", new))
 
 
+def watch_command(command: str, sampler: Path, folder: Path, watch: Watch) -> Watched:
+    """Run a shell command under the sampler, which keeps its samples in a folder."""
+    file = folder / "perf.data"
+    finished = run_as_user([sampler, *watch.options(), file, command], watch.access)
+    usage = None if finished.status == _TIMED_OUT else _read_usage(finished)
+    return Watched(usage, finished.stderr, file)
+
+
 def sample_command(command: str, toolchain: Toolchain) -> Recording:
     """Run a shell command to its end, and sample every thread and process that it starts."""
     if not command.strip():
         raise UserError("The command to run is empty.", "Give one, such as './program input'.")
     sampler = build_sampler(toolchain)
     with scratch_folder() as folder:
-        finished = run_as_user([sampler, folder / "perf.data", command])
-        summary = _read_summary(finished)
+        watched = watch_command(command, sampler, folder, Watch())
+        summary = watched.usage
+        assert summary
         if summary.status:
-            raise _failed(command, summary.status, finished.stderr)
-        recording = read_samples(folder / "perf.data", time.time_ns() - time.monotonic_ns())
+            raise command_failed(command, summary.status, watched.errors)
+        recording = watched.recording()
     if recording.samples < FEWEST_SAMPLES:
         raise _too_short(command, summary, recording.samples)
     return replace(
@@ -71,9 +120,9 @@ def sample_command(command: str, toolchain: Toolchain) -> Recording:
     )
 
 
-def _read_summary(finished: Finished) -> _Summary:
+def _read_usage(finished: Finished) -> Usage:
     if finished.ok:
-        return msgspec.json.decode(finished.stdout, type=_Summary)
+        return msgspec.json.decode(finished.stdout, type=Usage)
     reason = finished.stdout.decode(errors="replace").strip() or f"status {finished.status}"
     if finished.status == _REFUSED:
         raise UserError(
@@ -87,7 +136,7 @@ def _read_summary(finished: Finished) -> _Summary:
     )
 
 
-def _notes(summary: _Summary) -> list[str]:
+def _notes(summary: Usage) -> list[str]:
     notes = []
     if summary.method == "ptrace":
         notes.append("This system refuses perf events, so the run was sampled with ptrace.")
@@ -96,7 +145,8 @@ def _notes(summary: _Summary) -> list[str]:
     return notes
 
 
-def _failed(command: str, status: int, errors: str) -> UserError:
+def command_failed(command: str, status: int, errors: str) -> UserError:
+    """The error for a shell command that ended with a status other than 0."""
     ending = f"ended with status {status}"
     remedy = "Make it succeed, or append `|| true` to it if that status is expected."
     # The shell reports a child's fatal signal as a status.
@@ -114,7 +164,7 @@ def _failed(command: str, status: int, errors: str) -> UserError:
     return UserError(f"`{command}` {ending}." + (f" It printed:\n{tail}" if tail else ""), remedy)
 
 
-def _too_short(command: str, summary: _Summary, samples: int) -> UserError:
+def _too_short(command: str, summary: Usage, samples: int) -> UserError:
     busy = summary.user_seconds + summary.kernel_seconds
     usage = f"{busy:.3f} s of CPU time"
     count = f"which gave {samples} of the {FEWEST_SAMPLES} samples that are needed"

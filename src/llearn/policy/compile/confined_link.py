@@ -64,6 +64,12 @@ class ConfinedLinker(Linker):
         inputs = (*self.inputs, LinkWord(USE_LLD, "driver"))
         return replace(self, command=f"{self.command} {USE_LLD}", inputs=inputs)
 
+    def link_with(
+        self, objects: Sequence[bytes], more: Sequence[Path], folder: Path, flags: Sequence[str]
+    ) -> Path:
+        passed = (word for path in more for word in ("-Xlinker", str(path)))
+        return self.link(objects, folder, [*flags, *passed])
+
     @property
     def _remedy(self) -> str:
         return REMEDY

@@ -117,6 +117,12 @@ class Linker:
         output.chmod(0o755)  # A confined linker cannot change a file's mode.
         return output
 
+    def link_with(
+        self, objects: Sequence[bytes], more: Sequence[Path], folder: Path, flags: Sequence[str]
+    ) -> Path:
+        """Make the program with more objects than its modules have."""
+        return self.link([*objects, *map(Path.read_bytes, more)], folder, flags)
+
     @property
     def _remedy(self) -> str:
         return _EXAMPLE

@@ -1,7 +1,7 @@
 """Get a project's modules ready for a goal: give them a level, and compile them to bitcode."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from llearn.core import Failure, Jobs, Module, Project, UserError
@@ -19,8 +19,18 @@ class PreparedProject:
     units: list[Unit]
     failures: list[Failure]
     notes: tuple[str, ...]
-    link: LinkUnit | None
+    link: LinkUnit | None = None
     """Under LTO, the link that makes the machine code."""
+
+    @classmethod
+    def of(
+        cls, project: Project, goal: Goal, outcomes: list[Unit | Failure], lto_notes: list[str]
+    ) -> PreparedProject:
+        units = [outcome for outcome in outcomes if isinstance(outcome, Unit)]
+        failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
+        dropped = dropped_flag_notes(unit.module.repairs_beside_lto for unit in units)
+        notes = (*project.notes, *project.level_notes(LEVELS[goal]), *lto_notes, *dropped)
+        return cls(units, failures, notes)
 
 
 def modules_for(project: Project, goal: Goal) -> list[Module]:
@@ -53,10 +63,8 @@ def prepare_units(
     else:
         prepare = functools.partial(builder.prepare, folder=folder, optimised=goal == "speed")
         outcomes = jobs.run(prepare, modules, "bitcode")
-    units = [outcome for outcome in outcomes if isinstance(outcome, Unit)]
-    failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
-    dropped = dropped_flag_notes(unit.module.repairs_beside_lto for unit in units)
-    notes = (*project.notes, *project.level_notes(LEVELS[goal]), *lto_notes, *dropped)
-    inputs = tuple(unit.bitcode for unit in units)
-    link = LinkUnit(builder, linker, kind, inputs) if kind and linker else None
-    return PreparedProject(units, failures, notes, link)
+    prepared = PreparedProject.of(project, goal, outcomes, lto_notes)
+    inputs = tuple(unit.bitcode for unit in prepared.units)
+    return replace(
+        prepared, link=LinkUnit(builder, linker, kind, inputs) if kind and linker else None
+    )

@@ -17,7 +17,8 @@ from llearn.policy.compile.recorded_links import choose_link
 from llearn.policy.compile.units import modules_for
 from llearn.policy.evaluate.baselines import stock_baselines
 from llearn.policy.evaluate.comparison import Comparison, Mean, Pair, means_of
-from llearn.policy.evaluate.running import Runs, check_command, compare_runs
+from llearn.policy.evaluate.running import Runs, compare_runs
+from llearn.policy.evaluate.workload import check_command
 from llearn.policy.file import LEVELS, Policy, find_policy, source_digests
 from llearn.policy.plan import LtoKind
 from llearn.policy.plugin import load_plugin
@@ -222,13 +223,7 @@ class _Evaluation:
     def _compare_runs(self, plain: bytes, tuned: bytes) -> None:
         if not self.run:
             return
-        with scratch_folder() as scratch:
-            programs = [scratch / way / "program" for way in ("plain", "tuned")]
-            for path, content in zip(programs, (plain, tuned), strict=True):
-                path.parent.mkdir()
-                path.write_bytes(content)
-                path.chmod(0o755)
-            self.summary.runs = compare_runs(self.run, *programs)
+        self.summary.runs = compare_runs(self.run, plain, tuned, self.builder.toolchain)
         if self.summary.runs.same_output is False:
             self.summary.problems.append("The program does something else under the policy.")
 

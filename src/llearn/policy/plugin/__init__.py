@@ -16,7 +16,7 @@ lazy from llearn.policy.observe.logs import read_log
 
 Advisor = Literal["priority", "eviction", "inlining"]
 _SOURCE = Path(__file__).with_name("cpp") / "plugin.cpp"
-SOURCES = tuple(sorted(_SOURCE.parent.iterdir()))
+SOURCES = tuple(sorted(_SOURCE.parent.rglob("*.*")))
 _HEADER = "include/llvm/CodeGen/RegAllocPriorityAdvisor.h"
 _STOCK_FEATURES = ("li_size", "stage", "weight")
 _USE_OWN_LLVM = "Run `llearn setup` for an LLVM that is known to work, and drop LLEARN_LLVM."

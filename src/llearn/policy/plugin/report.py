@@ -29,6 +29,8 @@ class ModuleContents(_Event, frozen=True, tag="contents"):
     family: Family = "other"
     hashes: dict[str, str] = {}
     """A hash of each function's IR."""
+    has_inexact_math: bool = False
+    """Whether flags such as -ffast-math leave its floating-point results to the optimiser."""
 
 
 class KeptBitcode(_Event, frozen=True, tag="bitcode"):
@@ -40,6 +42,8 @@ class KeptBitcode(_Event, frozen=True, tag="bitcode"):
     """With these, llc makes the code that the compile or the link did."""
     functions: list[str]
     """The functions that may be given a recipe."""
+    replaceable: dict[str, bool]
+    """The symbols of the plan's functions that can be compiled alone, and whether each is held."""
 
     @property
     def file(self) -> Path:
@@ -95,6 +99,59 @@ class OutlinableCode(_Event, frozen=True, tag="outlinable code"):
         return instruction & 0b1111
 
 
+class LoopSite(msgspec.Struct, frozen=True):
+    """A loop before it is vectorised. The counts are of its IR, with that of its inner loops."""
+
+    place: str
+    instructions: int
+    loads: int
+    stores: int
+    calls: int
+    floats: int
+    blocks: int
+    phis: int
+    is_innermost: bool
+    is_countable: bool
+    most_iterations: int
+    """A constant bound on its trip count, or 0."""
+    has_float_recurrence: bool
+
+
+class InlinableCall(msgspec.Struct, frozen=True):
+    """A function that a call may go to, and that could be inlined there."""
+
+    name: str
+    instructions: int
+    is_direct: bool
+
+
+class Site(msgspec.Struct, frozen=True):
+    """A select, or the terminator of a block, which also stands for the block and for its loop."""
+
+    kind: str
+    """`branch` for a conditional one, or else the opcode."""
+    place: str
+    """`FILE:LINE`, if that is known."""
+    block: int
+    loops: list[int]
+    """The loops that it is in, innermost first."""
+    successors: list[int] = []
+    instructions: int = 0
+    callees: list[InlinableCall] = []
+    narrow_region: int = 0
+    wide_region: int = 0
+    """How many instructions each way of predicating it would always run, or 0 if there is none."""
+    loop: LoopSite | None = None
+
+
+class FunctionSites(_Event, frozen=True, tag="sites"):
+    """The sites of a function that is reworked, in the order of their numbers."""
+
+    function: str
+    shape: str
+    sites: list[Site]
+
+
 class _Warning(_Event, frozen=True, tag="warning"):
     text: str
 
@@ -122,6 +179,7 @@ _DECODER = msgspec.json.Decoder(
     | CallSite
     | AllocationCost
     | OutlinableCode
+    | FunctionSites
     | _Warning
     | _FunctionFeatures
     | _CalleeFeatures
@@ -144,6 +202,7 @@ class Report:
     predicted_recipes: dict[str, Recipe] = field(default_factory=dict)
     scores: dict[str, AllocationCost] = field(default_factory=dict)
     outlinable: dict[str, OutlinableCode] = field(default_factory=dict)
+    sites: dict[str, FunctionSites] = field(default_factory=dict)
     trials: dict[str, dict[int, AllocationCost]] = field(default_factory=lambda: defaultdict(dict))
 
     @classmethod
@@ -165,6 +224,8 @@ class Report:
                 self.scores[event.function] = event
             case OutlinableCode():
                 self.outlinable[event.function] = event
+            case FunctionSites():
+                self.sites[event.function] = event
             case ModuleIdentity():
                 self.identity = event
             case ModuleContents():

@@ -74,6 +74,8 @@ bool open_events(pid_t shell, struct perf_event_attr *event) {
   int cpus = sysconf(_SC_NPROCESSORS_CONF);
   page_bytes = sysconf(_SC_PAGESIZE);
   if (!(rings = calloc(cpus, sizeof *rings)) || !(watched = calloc(cpus + 1, sizeof *watched)))
+    fail("make room for the rings");
+  if (!options.period_ns)
     return false;
   event->disabled = event->enable_on_exec = event->inherit = event->watermark = 1;
   event->mmap = event->mmap2 = event->comm = event->comm_exec = event->task = 1;

@@ -1,6 +1,12 @@
 // Runs a shell command and samples it: with perf events if they are allowed, else with ptrace.
 //
-//   sampler OUTPUT COMMAND
+//   sampler [OPTION...] OUTPUT COMMAND
+//
+//   -p NANOSECONDS  The time between samples. With 0, the command is only timed.
+//   -f              Take no stacks. Without perf events, take no samples either.
+//   -o FILE         Keep what the command prints there.
+//   -t SECONDS      Stop the command after so long.
+//   -c CPU          Run it on that CPU alone.
 //
 // OUTPUT becomes a perf.data file. Standard output gets a summary as JSON, which sampler.py
 // reads, or else the reason for a status that is not 0. Standard error is the command's.
@@ -9,6 +15,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,11 +23,16 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { FAILED = 1, REFUSED = 3, NOT_FOUND = 127 };
+enum { FAILED = 1, REFUSED = 3, TIMED_OUT = 4, NOT_FOUND = 127 };
+
+// This is about 2 kHz. In a virtual machine, perf's 4 kHz can slow a program by 5%.
+// A round number could keep step with a program's own timers.
+Options options = {.period_ns = 499979, .printed = "/dev/null", .cpu = -1};
 
 uint64_t now(void) {
   struct timespec time;
@@ -95,11 +107,19 @@ _Noreturn void fail(const char *action) {
   exit(FAILED);
 }
 
-// Clears the pending signals. Any but SIGCHLD is a request to stop.
+static pid_t first_parent;
+
+// Clears the pending signals. Any but SIGCHLD is a request to stop. SIGUSR1 comes when the thread
+// that started us ends, which only matters if its whole process has.
 void take_signals(int signals) {
   struct signalfd_siginfo signal;
   while (read(signals, &signal, sizeof signal) > 0)
-    if (signal.ssi_signo != SIGCHLD) {
+    if (signal.ssi_signo == SIGUSR1 && getppid() == first_parent) {
+      continue;
+    } else if (signal.ssi_signo == SIGALRM) {
+      end_descendants();
+      exit(TIMED_OUT);
+    } else if (signal.ssi_signo != SIGCHLD) {
       errno = EINTR;
       fail("go on");
     }
@@ -108,7 +128,7 @@ void take_signals(int signals) {
 static int watch_signals(void) {
   sigset_t set;
   sigemptyset(&set);
-  int numbers[] = {SIGCHLD, SIGTERM, SIGINT, SIGHUP};
+  int numbers[] = {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGALRM, SIGUSR1};
   for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
     sigaddset(&set, numbers[i]);
   signal(SIGCHLD, SIG_DFL);
@@ -135,7 +155,12 @@ static pid_t fork_shell(const char *command, int *gate) {
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, NULL);
-  dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDOUT_FILENO);
+  dup2(open(options.printed, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600), STDOUT_FILENO);
+  if (options.cpu >= 0) {
+    cpu_set_t own = {0};
+    CPU_SET(options.cpu, &own);
+    sched_setaffinity(0, sizeof own, &own);
+  }
   char byte;
   if (read(ends[0], &byte, 1) == 1)
     execl("/bin/sh", "sh", "-c", "--", command, NULL);
@@ -148,24 +173,42 @@ static void print_summary(const char *method, int status, uint64_t duration, int
   struct rusage usage;
   getrusage(RUSAGE_CHILDREN, &usage);
   printf("{\"method\": \"%s\", \"status\": %d, \"seconds\": %f, \"user_seconds\": %f, "
-         "\"kernel_seconds\": %f, \"left_running\": %d}\n",
+         "\"kernel_seconds\": %f, \"peak_bytes\": %ld, \"left_running\": %d}\n",
          method, WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), duration / 1e9,
-         in_seconds(usage.ru_utime), in_seconds(usage.ru_stime), left_running);
+         in_seconds(usage.ru_utime), in_seconds(usage.ru_stime), usage.ru_maxrss << 10,
+         left_running);
+}
+
+static void read_options(int count, char **arguments) {
+  for (int option; (option = getopt(count, arguments, "+p:fo:t:c:")) > 0;)
+    if (option == 'p')
+      options.period_ns = atoll(optarg);
+    else if (option == 'f')
+      options.is_flat = true;
+    else if (option == 'o')
+      options.printed = optarg;
+    else if (option == 't')
+      options.seconds = atof(optarg);
+    else if (option == 'c')
+      options.cpu = atoi(optarg);
 }
 
 int main(int count, char **arguments) {
-  if (count != 3)
+  read_options(count, arguments);
+  if (count != optind + 2)
     return FAILED;
   int signals = watch_signals(), gate;
-  prctl(PR_SET_PDEATHSIG, SIGTERM);
+  first_parent = getppid();
+  prctl(PR_SET_PDEATHSIG, SIGUSR1);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  pid_t shell = fork_shell(arguments[2], &gate);
+  pid_t shell = fork_shell(arguments[optind + 1], &gate);
   // If llearn has been killed, nobody reads our output, and we still have to clean up.
   signal(SIGPIPE, SIG_IGN);
 
   struct perf_event_attr event = describe_event();
   bool has_events = open_events(shell, &event);
-  if (!has_events) {
+  bool traces = !has_events && options.period_ns && !options.is_flat;
+  if (traces) {
     int refusal = errno;
     event = describe_event();
     if (!attach_tracer(shell)) {
@@ -175,15 +218,17 @@ int main(int count, char **arguments) {
       return REFUSED;
     }
   }
-  begin_output(arguments[1], &event);
+  begin_output(arguments[optind], &event);
 
+  struct timeval limit = {options.seconds, (long)(options.seconds * 1e6) % 1000000};
+  setitimer(ITIMER_REAL, &(struct itimerval){.it_value = limit}, NULL);
   uint64_t start = now();
   if (write(gate, "", 1) != 1)
     fail("start the shell");
-  int status = has_events ? sample_events(shell, signals) : sample_by_tracing(shell, signals);
+  int status = traces ? sample_by_tracing(shell, signals) : sample_events(shell, signals);
   uint64_t duration = now() - start;
   int left_running = end_descendants();
   end_output();
-  print_summary(has_events ? "perf events" : "ptrace", status, duration, left_running);
+  print_summary(has_events ? "perf events" : traces ? "ptrace" : "", status, duration, left_running);
   return 0;
 }

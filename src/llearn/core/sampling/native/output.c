@@ -15,9 +15,6 @@
 #ifndef MOST_SAMPLES
 #define MOST_SAMPLES 50000 // That makes a share of one half exact to within half a point.
 #endif
-// This is about 2 kHz. In a virtual machine, perf's 4 kHz can slow a program by 5%.
-// A round number could keep step with a program's own timers.
-enum { PERIOD_NS = 499979 };
 enum { RECORD_HEADER_ATTR = 64 };
 
 static FILE *output;
@@ -29,12 +26,14 @@ struct perf_event_attr describe_event(void) {
       .type = PERF_TYPE_SOFTWARE,
       .size = sizeof event,
       .config = PERF_COUNT_SW_CPU_CLOCK,
-      .sample_period = PERIOD_NS,
+      .sample_period = options.period_ns,
       .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD,
       .sample_id_all = 1,
       .use_clockid = 1,
       .clockid = CLOCK_MONOTONIC,
   };
+  if (options.is_flat)
+    return event;
 #ifdef __x86_64__
   event.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
   event.sample_regs_user = ((2 << PERF_REG_X86_IP) - 1) | 0xFF << PERF_REG_X86_R8;

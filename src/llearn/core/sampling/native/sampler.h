@@ -29,7 +29,17 @@ typedef struct {
   uint64_t time;
 } SampleId;
 
+// The command line's options, which main.c describes.
+typedef struct {
+  uint64_t period_ns;
+  bool is_flat;
+  const char *printed;
+  double seconds;
+  int cpu;
+} Options;
+
 // main.c
+extern Options options;
 _Noreturn void fail(const char *action);
 uint64_t now(void);
 bool read_proc(pid_t tid, const char *name, int *kept, char *text, size_t size);

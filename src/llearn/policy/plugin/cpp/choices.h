@@ -2,6 +2,7 @@
 
 #include "llvm/Analysis/BasicAliasAnalysis.h"
 #include "llvm/Analysis/LoopInfo.h"
+#include "llvm/Analysis/ProfileSummaryInfo.h"
 #include "llvm/IR/OptBisect.h"
 
 namespace {
@@ -93,6 +94,8 @@ bool shouldOptimise(StringRef Pass, Any Subject) {
   if (!F)
     return true;
   const ModuleState &State = stateOf(*F->getParent());
+  if (isPostponed(Pass, *F, State))
+    return false;
   bool IsOmitted = hasChoice(State.Plan["omit"][stableName(*F)], Pass) ||
                    is_contained(chosen(State.Plan["options"], "omit"), Pass);
   return !IsOmitted || !State.Limits.mayOmitPasses(*F) || !isInScope(*F, State.Plan);
@@ -116,6 +119,11 @@ public:
     Entry->second.run(F, ForFunctions);
     ForFunctions.clear(F, F.getName());
   }
+
+  FunctionAnalysisManager &analyses() { return ForFunctions; }
+
+  /// A function's passes only take a profile into account if its summary has been read.
+  void readProfileSummary(Module &M) { ForModules.getResult<ProfileSummaryAnalysis>(M); }
 
   static void requireParsed(Error Failure) {
     if (Failure)
@@ -158,6 +166,18 @@ void mergeTails(Function &F, unsigned Shortest, ExtraPasses &Passes) {
     }
 }
 
+/// Starts a function some bytes into a cache line, so that other code cannot shift its loops.
+void placeInLine(Function &F, unsigned Offset) {
+  constexpr unsigned LineBytes = 64, UsualAlignment = 16;
+  // Sanitisers keep data of their own before a function.
+  if (F.getAlign().valueOrOne() > UsualAlignment || F.hasPrefixData() ||
+      F.hasMetadata(LLVMContext::MD_func_sanitize) || F.hasMetadata(LLVMContext::MD_kcfi_type))
+    return;
+  F.setAlignment(Align(LineBytes));
+  if (Offset)
+    F.setPrefixData(Constant::getNullValue(ArrayType::get(Type::getInt8Ty(F.getContext()), Offset)));
+}
+
 /// Applies the choices that change a function's IR or its attributes, in their order.
 void applyChoices(Node Choices, Function &F, ExtraPasses &Passes) {
   for (size_t Index = 0; Index < Choices.size(); ++Index) {
@@ -171,6 +191,8 @@ void applyChoices(Node Choices, Function &F, ExtraPasses &Passes) {
       reorderBlocks(F, Seed);
     else if (Verb == "merge-tails")
       mergeTails(F, Seed, Passes);
+    else if (Verb == "offset")
+      placeInLine(F, Seed);
     else if (Verb == "rewrite")
       rewrite(F, Object);
     else if (Verb == "attribute")

@@ -27,11 +27,16 @@ void keepBitcode(const Module &M, const TargetMachine &Machine) {
   if (Options.EABIVersion == EABI::GNU)
     Flags.push_back("-meabi=gnu");
   json::Array Functions;
-  for (const Function &F : M)
+  json::Object Replaceable;
+  for (const Function &F : M) {
     if (!F.isDeclarationForLinker() && mayReallocate(F))
       Functions.push_back(nameOf(F));
+    if (isReplaceable(F, stateOf(M).Plan))
+      Replaceable[json::fixUTF8(F.getName())] = isHeld(F);
+  }
   report("bitcode", {{"path", json::fixUTF8(Path)},
                      {"functions", std::move(Functions)},
+                     {"replaceable", std::move(Replaceable)},
                      {"source", json::fixUTF8(M.getSourceFileName())},
                      {"llc_flags", std::move(Flags)}});
 }
@@ -73,8 +78,14 @@ public:
     ModuleState &State = stateOf(M);
     if (!State.WasOptimised)
       State.Plan = planWithoutOptimiser();
+    if (State.Plan["export_locals"])
+      exportLocals(M, State.Plan);
+    if (Function *Hot = M.getFunction(State.Plan["isolate"].text()))
+      isolate(*Hot);
     if (!KeepIn.empty())
       keepBitcode(M, Machine);
+    if (State.Plan["strip"])
+      StripDebugInfo(M);
     State.Recursive = recursiveFunctions(M);
     if (!State.Plan)
       return false;
@@ -100,6 +111,7 @@ public:
     if (!State.Plan)
       return false;
     ExtraPasses Passes(Machine);
+    Reworker(M, State.Plan, Machine, Passes).run();
     for (Function &F : M) {
       if (F.isDeclaration())
         continue;

@@ -112,7 +112,9 @@ void reportIdentity(const Module &M, const Identity &Own) {
     if (!F.isDeclaration())
       Hashes[nameOf(F)] = utohexstr(uint32_t(StructuralHash(F, /*DetailedHash=*/true)));
   report("module", {{"file", Own.File}, {"signature", Own.Signature}, {"mode", Own.Mode}});
-  report("contents", {{"family", familyOf(M.getTargetTriple())}, {"hashes", std::move(Hashes)}});
+  report("contents", {{"family", familyOf(M.getTargetTriple())},
+                      {"hashes", std::move(Hashes)},
+                      {"has_inexact_math", any_of(M, hasInexactMath)}});
 }
 
 void warnOfAnotherVersion(const Module &M, const Identity &Own) {

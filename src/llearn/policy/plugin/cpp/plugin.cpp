@@ -25,12 +25,13 @@
 #include "policy.h"
 #include "schema.h"
 #include "report.h"
-#include "plans.h"
 #include "function_features.h"
 #include "safety.h"
+#include "plans.h"
 #include "logs.h"
 #include "state.h"
 #include "deferral.h"
+#include "speed/holding.h"
 #include "inlining.h"
 #include "recipes.h"
 #include "save_restore.h"
@@ -39,6 +40,13 @@
 #include "choices.h"
 #include "outlining.h"
 #include "ordering.h"
+#include "speed/analyses.h"
+#include "speed/late_inlining.h"
+#include "speed/predication.h"
+#include "speed/steps.h"
+#include "speed/probes.h"
+#include "speed/rework.h"
+#include "speed/splitting.h"
 #include "code_generation.h"
 #include "scoring.h"
 #include "priority.h"
@@ -78,8 +86,11 @@ void begin(Module &M, ModuleState &State, OptimizationLevel Level, Phase When) {
   State.WasOptimised = true;
   State.Plan = choosePlan(M, Level, When);
   // Under LTO, the decisions are made in the link.
-  if (When == Phase::BeforeLink)
-    State.MayDefer = hasChoice(std::exchange(State.Plan, {})["options"], "defer optimisation");
+  if (When == Phase::BeforeLink) {
+    Node Options = std::exchange(State.Plan, {})["options"];
+    State.MayDefer = hasChoice(Options, "defer optimisation");
+    State.DefersLoops = hasChoice(Options, "defer loops");
+  }
   if (State.Plan)
     State.Limits = InliningLimits(M);
   // A check only wants what has been reported by now.
@@ -122,6 +133,8 @@ void extendOptimiser(PassBuilder &Builder) {
         else
           Passes.addPass(Step(keepUnoptimised));
       });
+  Builder.registerVectorizerStartEPCallback(
+      [](FunctionPassManager &Passes, OptimizationLevel) { Passes.addPass(HoldBack()); });
   Builder.registerOptimizerLastEPCallback(
       [=](ModulePassManager &Passes, OptimizationLevel, ThinOrFullLTOPhase Stage) {
         Passes.addPass(Step(restoreUnoptimised));

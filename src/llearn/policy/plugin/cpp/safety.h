@@ -33,7 +33,7 @@ bool lacksAConstant(const CallBase &Call, const InlineAsm &Assembly) {
 /// Whether inline assembly is empty, or one instruction that is known to use only its operands.
 bool usesOnlyItsOperands(const InlineAsm &Assembly) {
   static const Regex Known("^[ \t\n]*((nop|pause|yield|wf[ie]|sev|[lms]?fence(\\.i)?|[di][sm]b|cpsi[de]|"
-                           "mrs|msr|csr[rwsc]+i?|rev(16|sh)?|rbit|clz|[us]sat)([ \t][^\n;]*)?)?[ \t\n]*$",
+                           "\\.p2align|mrs|msr|csr[rwsc]+i?|rev(16|sh)?|rbit|clz|[us]sat)([ \t][^\n;]*)?)?[ \t\n]*$",
                            Regex::IgnoreCase);
   static const Regex Register("[[:<:]][rxwast][0-9]+[[:>:]]", Regex::IgnoreCase);
   return Known.match(Assembly.getAsmString()) && !Register.match(Assembly.getAsmString());
@@ -68,8 +68,10 @@ bool hasLoopPragma(const Instruction &I) {
            auto *Hint = dyn_cast<MDTuple>(Operand);
            auto *Name = Hint && Hint->getNumOperands() ? dyn_cast<MDString>(Hint->getOperand(0))
                                                        : nullptr;
-           return Name && Name->getString() != "llvm.loop.mustprogress" &&
-                  !Name->getString().ends_with(".disable");
+           return Name && !Name->getString().ends_with(".disable") &&
+                  !is_contained({"llvm.loop.mustprogress", "llvm.loop.isvectorized",
+                                 "llvm.loop.peeled.count", "llvm.loop.estimated_trip_count"},
+                                Name->getString());
          });
 }
 
@@ -126,6 +128,17 @@ bool mayRecompile(const Function &F) {
          !F.hasFnAttribute(Attribute::FnRetThunkExtern) && !F.hasFnAttribute(Attribute::StrictFP) &&
          F.getCallingConv() != CallingConv::X86_INTR && mayReallocate(F) && !dependsOnInlining(F);
 }
+
+/// Whether a function lets LLVM choose among floating-point results, as -ffast-math does.
+bool hasInexactMath(const Function &F) {
+  return any_of(instructions(F), [](const Instruction &I) {
+    return isa<FPMathOperator>(I) &&
+           (I.hasAllowReassoc() || I.hasAllowContract() || I.hasAllowReciprocal() || I.hasApproxFunc());
+  });
+}
+
+/// Whether a function may be optimised in another way, and is sure to give the same results.
+bool mayRework(const Function &F) { return mayRecompile(F) && !hasInexactMath(F); }
 
 /// Whether the register of the frame pointer is free to be one.
 bool mayKeepFramePointer(const Function &F) {

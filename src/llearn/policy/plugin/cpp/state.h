@@ -14,6 +14,8 @@ struct ModuleState {
   /// In a compile for LTO, whether its plan leaves the work to the link, and the module for that.
   bool MayDefer = false;
   std::unique_ptr<Module> Unoptimised;
+  /// Whether it leaves at least the vectorisation and the unrolling to the link.
+  bool DefersLoops = false;
   /// How many calls of each caller and callee have been decided, and each callee's predicted rule.
   StringMap<size_t> Ordinals;
   StringMap<char> PredictedRules;

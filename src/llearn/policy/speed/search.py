@@ -1,0 +1,330 @@
+"""Race moves against the best program so far, and keep those that fresh runs confirm.
+
+A round compiles the most promising moves, links them into a few programs, and times those. Samples
+give each function's own time, so one program can hold a trial for every hot function. A move that
+seems to gain is timed again in later rounds, until it is kept or is no better than noise.
+"""
+
+import itertools
+import math
+import statistics
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+from llearn.core import Jobs
+from llearn.policy.evaluate.lane import Lane, Timing
+from llearn.policy.plan import Recipe
+from llearn.policy.search.budget import Spending
+from llearn.policy.speed.moves import Move
+from llearn.policy.speed.ranking import TriedMove
+from llearn.policy.speed.target import Target
+from llearn.policy.speed.variants import Variant, Variants
+from llearn.policy.speed.weeding import Weeder
+
+UNCHANGED = "made no new code"
+HOPELESS = "were predicted to be much slower"
+_DEEP_FRAME = "needed too much stack"
+
+_LEAST_NOISE, _LEAST_GAIN = 0.002, 0.001
+_SECONDS_OF_A_ROUND, _MOST_HEATS = 1.5, 3
+_RIVALS = 2
+# A function gets no trials while another's are expected to gain this many times as much a second.
+_LARGEST_LEAD = 12
+# In standard errors: what a trial's mean gain needs to stay in the race, and to be kept.
+_TO_STAY, _TO_STAY_PER_RUN, _TO_KEEP = 0.8, 0.15, 2.3
+
+
+class Change(NamedTuple):
+    """A move of one function, compiled."""
+
+    target: Target
+    move: Move
+    recipe: Recipe
+    variant: Variant
+
+
+@dataclass(eq=False)
+class Trial:
+    """Changes that are kept or dropped together."""
+
+    changes: list[Change]
+    is_alone: bool = False
+    """Whether it needs a program to itself, and is judged by that program's whole time."""
+    is_first_try: bool = False
+    gains: list[float] = field(default_factory=list)
+    variances: list[float] = field(default_factory=list)
+
+    @property
+    def target(self) -> Target:
+        return self.changes[0].target
+
+    @property
+    def gain(self) -> float:
+        return statistics.fmean(self.gains)
+
+    @property
+    def score(self) -> float:
+        """Its mean gain, in standard errors."""
+        return sum(self.gains) / math.sqrt(sum(self.variances))
+
+    @property
+    def is_confirmed(self) -> bool:
+        """Whether it gains without its first run, which was why it was timed again."""
+        if len(fresh := self.gains[1:]) < 2:
+            return False
+        variance = max(statistics.fmean(self.variances[1:]), statistics.variance(fresh))
+        least = max(_TO_KEEP * math.sqrt(variance / len(fresh)), _LEAST_GAIN)
+        return statistics.fmean(fresh) > least
+
+
+@dataclass
+class Search:
+    """Improves some hot functions by the moves that they have been offered."""
+
+    targets: list[Target]
+    variants: Variants
+    lane: Lane
+    jobs: Jobs
+    spending: Spending
+    random: Random
+    weeder: Weeder
+    timed: int = 0
+    dropped: Counter[str] = field(default_factory=Counter)
+    """How many trials were not timed, or failed, by the reason."""
+    tried: list[TriedMove] = field(default_factory=list)
+    _racing: list[Trial] = field(default_factory=list)
+    _differences: list[float] = field(default_factory=list)
+    """Between runs of the same code, as shares of its time."""
+    _programs: dict[tuple[Path, ...], bytes | None] = field(default_factory=dict)
+
+    def best_program(self) -> bytes | None:
+        return self._link([[]])[0]
+
+    def measure_noise(self, program: bytes, runs: int) -> None:
+        """Race a program against itself."""
+        while len(self._differences) < runs:
+            timings = self.lane.race([program] * self.lane.width)
+            for fault in filter(None, (timing.fault for timing in timings)):
+                raise UnsteadyError(fault)
+            self._differences += [1 - a.cost / b.cost for a, b in itertools.pairwise(timings)]
+
+    def enter_together(self, moves: Sequence[tuple[Target, Move]]) -> None:
+        """Try moves of several functions as one trial, where each alone may be too small to see."""
+        changes = self._compile(moves)
+        for change in changes:
+            change.target.seen.discard(change.variant.object)
+        if len(changes) > 1 or any(change.move.kind == "several" for change in changes):
+            self._racing.append(Trial(changes, is_alone=True))
+
+    def step(self, *, new_moves: bool = True) -> bool:
+        """Run one round. False if there is nothing left to try."""
+        heats = max(
+            1, min(round(_SECONDS_OF_A_ROUND / (self.lane.seconds * self.lane.width)), _MOST_HEATS)
+        )
+        entries: list[list[Trial]] = [[] for _ in range(heats * (self.lane.width - 1))]
+        for trial in self._rivals():
+            # The runs of one heat share a run of the best program, so each heat has one.
+            for heat in range(heats):
+                self._seat(trial, entries[heat::heats])
+        has_tried = new_moves and self._seat_new_trials(entries)
+        best, *programs = self._link([[], *entries])
+        for heat in range(heats):
+            pairs = zip(entries[heat::heats], programs[heat::heats], strict=True)
+            self._race(best, [(entry, program) for entry, program in pairs if entry])
+        self._settle()
+        self.spending.add([])
+        return has_tried or any(entries)
+
+    def stop_racing(self) -> None:
+        self._racing.clear()
+
+    def _rivals(self) -> list[Trial]:
+        """The trials to time again: those that have yet to run, and each function's best few."""
+        timed = sorted((t for t in self._racing if t.gains), key=lambda trial: -trial.gain)
+        counts: Counter[int] = Counter()
+        best = []
+        for trial in timed:
+            counts[id(trial.target)] += 1
+            if counts[id(trial.target)] <= _RIVALS:
+                best.append(trial)
+        return [trial for trial in self._racing if not trial.gains] + best
+
+    def _may_join(self, entry: list[Trial], target: Target, *, is_alone: bool) -> bool:
+        if is_alone or not self.lane.has_samples:
+            return not entry
+        return not any(other.is_alone or other.target is target for other in entry)
+
+    def _seat(self, trial: Trial, entries: Iterable[list[Trial]]) -> bool:
+        free = [e for e in entries if self._may_join(e, trial.target, is_alone=trial.is_alone)]
+        if free:
+            min(free, key=len).append(trial)
+        return bool(free)
+
+    def _seat_new_trials(self, entries: list[list[Trial]]) -> bool:
+        """Compile moves until the programs are full. Many make no new code, so it takes a few goes."""
+        has_tried = False
+        for _ in range(3):
+            moves = self._next_moves(entries)
+            firsts = {id(move) for target, move in moves if target.begin(move)}
+            changes = self._compile(moves)
+            for change in changes:
+                trial = Trial([change], change.move.kind == "inline", id(change.move) in firsts)
+                self._racing.append(trial)
+                self._seat(trial, entries)
+            for _, move in moves:
+                if id(move) in firsts and not any(change.move is move for change in changes):
+                    self.tried.append(TriedMove(move.kind, move.features, move.share, 0, 0))
+            has_tried |= bool(moves)
+            if all(entries) or not moves:
+                break
+        return has_tried
+
+    def _next_moves(self, entries: list[list[Trial]]) -> list[tuple[Target, Move]]:
+        """The best moves for the seats that are free, by their expected gain for a second's work."""
+        offers = []
+        for target in self.targets:
+            ranked = target.ranked_moves()[: len(entries)]
+            if not ranked and target.moves and target.moves[0][0].kind != "inline":
+                drawn = (target.combination(self.random) for _ in entries)
+                ranked = [(_LEAST_GAIN / 100, move) for move in drawn if move]
+            seconds = target.variant.seconds / self.jobs.count + self.lane.seconds / 2
+            offers += [(expected / seconds, target, move) for expected, move in ranked]
+        offers.sort(key=lambda offer: -offer[0])
+        seats = [list(entry) for entry in entries]
+        chosen: list[tuple[Target, Move]] = []
+        for worth, target, move in offers:
+            if worth * _LARGEST_LEAD < offers[0][0] and all(seats):
+                break
+            stand_in = Trial(
+                [Change(target, move, target.recipe, target.variant)], move.kind == "inline"
+            )
+            if self._seat(stand_in, seats):
+                chosen.append((target, move))
+        return chosen
+
+    def _compile(self, moves: Sequence[tuple[Target, Move]]) -> list[Change]:
+        """Compile some moves, and give those that are worth timing."""
+        recipes = [(target, move, move.change(target.recipe)) for target, move in moves]
+        recipes = [each for each in recipes if each[2] != each[0].recipe]
+        built = self.jobs.run(self.variants.compile, [(t.function, r) for t, _, r in recipes])
+        self.spending.add([variant.seconds for variant in built])
+        changes = []
+        for (target, move, recipe), variant in zip(recipes, built, strict=True):
+            change = Change(target, move, recipe, variant)
+            if reason := self._reason_to_drop(change):
+                self.dropped[reason] += 1
+            else:
+                changes.append(change)
+            target.seen.add(variant.object)
+        return changes
+
+    def _reason_to_drop(self, change: Change) -> str | None:
+        if change.variant.fault:
+            return change.variant.fault
+        if change.variant.object in (change.target.variant.object, *change.target.seen):
+            return UNCHANGED
+        if not change.target.fits_the_stack(change.recipe, change.variant):
+            return _DEEP_FRAME
+        is_hopeless = self.weeder.is_hopeless(change.target, change.move, change.recipe)
+        return HOPELESS if is_hopeless else None
+
+    def _link(self, entries: Sequence[list[Trial]]) -> list[bytes | None]:
+        """The best program with each entry's changes."""
+        keys = []
+        for entry in entries:
+            changed = {id(c.target): c.variant for trial in entry for c in trial.changes}
+            chosen = (changed.get(id(target), target.variant) for target in self.targets)
+            keys.append(tuple(variant.object for variant in chosen if variant.object))
+        new = [key for key in dict.fromkeys(keys) if key not in self._programs]
+        known = self._programs | dict(zip(new, self.jobs.run(self.variants.link, new), strict=True))
+        self._programs = {key: known[key] for key in keys}
+        return [known[key] for key in keys]
+
+    def _race(self, best: bytes | None, entries: list[tuple[list[Trial], bytes | None]]) -> None:
+        linked = [(entry, program) for entry, program in entries if program]
+        for entry, program in entries:
+            if not program:
+                self._fail(entry, "did not link")
+        if not (best and linked):
+            return
+        by_function = any(len(entry) > 1 for entry, _ in linked)
+        before, *timings = self.lane.race([best, *(p for _, p in linked)], samples=by_function)
+        for (entry, _), after in zip(linked, timings, strict=True):
+            if after.fault:
+                self._fail(entry, after.fault)
+            elif not before.fault:
+                for trial in entry:
+                    self._record(trial, before, after, by_function=len(entry) > 1)
+        if before.fault:
+            raise UnsteadyError(before.fault)
+
+    def _fail(self, entry: list[Trial], fault: str) -> None:
+        """Drop a trial that fails. Of several in a program, each is first tried alone."""
+        for trial in entry:
+            if len(entry) > 1:
+                trial.is_alone = True
+            elif trial in self._racing:
+                self._racing.remove(trial)
+                self.dropped[fault] += 1
+                for change in trial.changes:
+                    change.target.withdraw(change.move)
+
+    def _record(self, trial: Trial, before: Timing, after: Timing, *, by_function: bool) -> None:
+        # The median of their sizes is 0.675 of a normal distribution's deviation.
+        noise = max(statistics.median(map(abs, self._differences)) / 0.675, _LEAST_NOISE)
+        gain, variance = 1 - after.cost / before.cost, noise**2
+        if by_function:
+            symbol = trial.target.function.symbol
+            share = before.parts[symbol] / before.cost
+            gain = share - after.parts[symbol] / before.cost
+            share = min(max(share, trial.target.share / 2), 1)
+            variance = (share * noise) ** 2 + 2 * share * (1 - share) / max(before.samples, 1)
+        elif len(trial.gains) > 1:
+            self._differences.append((gain - trial.gains[-1]) / math.sqrt(2))
+        if not trial.gains:
+            self.timed += 1
+        if not trial.gains and trial.is_first_try:
+            move = trial.changes[0].move
+            self.tried.append(TriedMove(move.kind, move.features, move.share, gain, variance**0.5))
+        trial.gains.append(gain)
+        trial.variances.append(variance)
+
+    def _settle(self) -> None:
+        """Drop the trials that are no better than noise, and keep each function's best if it is sure."""
+        timed = sorted((t for t in self._racing if t.gains), key=lambda trial: -trial.gain)
+        for trial in timed:
+            if len(trial.changes) == 1 and abs(trial.score) > 1.5:
+                trial.target.note_gain(trial.changes[0].move, trial.gain)
+            if (
+                trial.score < _TO_STAY + _TO_STAY_PER_RUN * len(trial.gains)
+                or trial.gain < _LEAST_GAIN
+            ):
+                self._racing.remove(trial)
+        for trial in timed:
+            rivals = [
+                other for other in self._racing if other.gains and other.target is trial.target
+            ]
+            if (
+                trial in self._racing
+                and trial.is_confirmed
+                and trial.gain * 2 > max(r.gain for r in rivals)
+            ):
+                self._keep(trial)
+
+    def _keep(self, trial: Trial) -> None:
+        gain = statistics.fmean(trial.gains[1:])
+        total = sum(change.target.share for change in trial.changes)
+        for target, move, recipe, variant in trial.changes:
+            target.keep(move, recipe, variant, gain * target.share / total)
+            # Their code was made from the recipe before. Those that gained come up again at once.
+            self._racing = [
+                t for t in self._racing if all(c.target is not target for c in t.changes)
+            ]
+
+
+class UnsteadyError(Exception):
+    """The best program, which had passed, has failed a run."""
