@@ -90,11 +90,13 @@ LAYOUTS = (
     *("set regalloc-csr-first-time-cost=20000", "skip block-placement"),
 )
 """The choices for speed that come too late to change how even -ffast-math rounds."""
+THREAD_DISPATCH = ("set tail-dup-pred-size=1000", "set tail-dup-size=12")
+"""These give each case of a switch in a loop its own copy of the jump to the next."""
 _FOR_SPEED = (
     *("skip Loop Strength Reduction", "skip machine-scheduler", "skip early-machinelicm"),
     *("skip machine-sink", "set lsr-insns-cost=false", "set lsr-drop-solution=true"),
     *("set pre-RA-sched=list-ilp", "set misched-prera-direction=topdown", "run sink"),
-    *("set tail-dup-size=8", "set tail-dup-pred-size=1000", "set switch-peel-threshold=30"),
+    *("set tail-dup-size=6", *THREAD_DISPATCH, "set switch-peel-threshold=30"),
     *("attribute no-jump-tables=true", "run separate-const-offset-from-gep", "run slsr"),
 )
 KEEP_SELECTS = "set x86-cmov-converter=false"

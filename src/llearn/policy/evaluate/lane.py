@@ -22,7 +22,7 @@ from llearn.core.process.confine import Access, landlock_version
 from llearn.core.sampling.sampler import Usage, Watch
 from llearn.policy.evaluate.workload import Run, Workload, place
 
-_PERIOD_NS, _SECONDS_OF_A_PROFILE = 99_991, 0.6
+_PERIOD_NS, _SECONDS_OF_A_PROFILE = 99_991, 0.4
 _MOST_TOGETHER, _MOST_IN_TURN = 5, 3
 # The programs that run together share the last cache, and the memory.
 _BYTES_TOGETHER = 48 << 20

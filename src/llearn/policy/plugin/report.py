@@ -108,6 +108,8 @@ class LoopSite(msgspec.Struct, frozen=True):
     stores: int
     calls: int
     floats: int
+    divisions: int
+    """Those of integers by a divisor that stays the same."""
     blocks: int
     phis: int
     is_innermost: bool

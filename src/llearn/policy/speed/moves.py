@@ -13,6 +13,7 @@ from llearn.policy.choices import (
     KEEP_SELECTS,
     LAYOUTS,
     OFFSETS,
+    THREAD_DISPATCH,
     Family,
     speed_choices,
     subject_of,
@@ -30,7 +31,7 @@ WEIGH_BRANCHES = "lay out by measured branch weights"
 _LEAST_SHARE = 0.003
 _SECONDS_OF_A_MISS, _SECONDS_OF_A_CALL = 4e-9, 2e-9
 _HARD_TO_PREDICT = 0.05
-_MOST_UNROLLED, _MOST_FULLY_UNROLLED = 800, 5000
+_MOST_MASKED, _MOST_UNROLLED, _MOST_FULLY_UNROLLED = 160, 800, 5000
 _MOST_TRIPS_TO_PEEL = 12
 _ALLOCATION_SEEDS = 4
 
@@ -92,7 +93,7 @@ class MoveMaker:
     def others(self) -> Iterator[Move]:
         """The moves to make once inlining is settled."""
         for choice in (*OFFSETS, *(speed_choices(self.family) if self.profile else LAYOUTS)):
-            change = functools.partial(_choose, choice)
+            change = functools.partial(_choose, [choice])
             kind = "offset" if choice in OFFSETS else choice
             yield dataclasses.replace(
                 self._move(choice, kind, change, self.share), subject=subject_of(choice)
@@ -105,6 +106,10 @@ class MoveMaker:
         if not (profile := self.profile):
             return
         yield self._move(WEIGH_BRANCHES, "weights", functools.partial(_weigh, profile), self.share)
+        if self._features["switches"]:
+            text = "give each case of a switch its own jump to the next"
+            change = functools.partial(_choose, THREAD_DISPATCH)
+            yield self._move(text, "thread", change, self.share)
         for step in FOR_A_FUNCTION:
             yield self._move(step, step, functools.partial(_take, profile, [step]), self.share)
         for number, site in enumerate(profile.sites):
@@ -158,15 +163,22 @@ class MoveMaker:
         if verb == "predicate" and self.family == "x86":
             # The code generator would otherwise turn some of the new selects back into branches.
             move = dataclasses.replace(
-                move, change=lambda recipe: _choose(KEEP_SELECTS, change(recipe))
+                move, change=lambda recipe: _choose([KEEP_SELECTS], change(recipe))
             )
         return dataclasses.replace(move, subject=subject_of_step(steps[0]))
 
     def _at_loop(self, profile: SiteProfile, site: int, loop: LoopSite) -> Iterator[Move]:
         share, trips = self.share * profile.share_of_loop(site), profile.trips(site)
+        inside = (
+            n
+            for n, each in enumerate(profile.sites)
+            if site in each.loops and each.kind == "branch"
+        )
+        missed = sum(map(profile.misses, inside))
         features = {
             "size": loop.instructions,
             "trips": trips,
+            "missed": missed * _SECONDS_OF_A_MISS / (share * self.seconds),
             "pace": 1e9 * share * self.seconds / (profile.runs(site) * loop.instructions + 1),
             **{name: getattr(loop, name) for name in _LOOP_FEATURES},
         }
@@ -231,6 +243,8 @@ _LOOP_TEXTS = frozendict(
     unroll="unroll {loop} by {number}",
     repeat="unroll {loop} by {number}, keeping its tests",
     peel="peel {number} from {loop}",
+    mask="run the first {number} iterations of {loop} without branches",
+    reciprocals="divide by multiplying in {loop}",
     vectorise="vectorise {loop} at width {number}",
     interleave="interleave {loop} by {number}",
     align="align {loop} to {number} bytes",
@@ -241,10 +255,15 @@ def _numbers_for(loop: LoopSite, trips: float) -> dict[str, list[int]]:
     """For each step at a loop, the numbers that could make sense there."""
     most = min(_MOST_UNROLLED / loop.instructions, 2 * trips)
     may_vectorise = loop.is_innermost and loop.is_countable and not loop.calls
+    is_short = loop.is_innermost and trips < _MOST_TRIPS_TO_PEEL
     limits = {
         "unroll": most if loop.is_innermost else 0,
         "repeat": min(most, 4 if loop.is_innermost else 2),
         "peel": min(most, trips + 1) if trips < _MOST_TRIPS_TO_PEEL else 0,
+        "mask": min(_MOST_MASKED / loop.instructions, 3 * trips)
+        if is_short and not loop.calls
+        else 0,
+        "reciprocals": loop.divisions,
         "vectorise": trips if may_vectorise and not loop.has_float_recurrence else 0,
         "interleave": trips / 2 if may_vectorise else 0,
         "align": math.inf if loop.is_innermost else 0,
@@ -260,8 +279,9 @@ def _inline(callee: str, recipe: Recipe) -> Recipe:
     return replace(recipe, rework=Rework(inline=(*(recipe.rework or Rework()).inline, callee)))
 
 
-def _choose(choice: str, recipe: Recipe) -> Recipe:
-    return replace(recipe, choices=tuple(sorted(with_choice(recipe.choices, choice))))
+def _choose(choices: Sequence[str], recipe: Recipe) -> Recipe:
+    chosen = functools.reduce(with_choice, choices, recipe.choices)
+    return replace(recipe, choices=tuple(sorted(chosen)))
 
 
 def _reallocate(seed: int, recipe: Recipe) -> Recipe:

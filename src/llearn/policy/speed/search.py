@@ -20,6 +20,7 @@ from llearn.policy.evaluate.lane import Lane, Timing
 from llearn.policy.plan import Recipe
 from llearn.policy.search.budget import Spending
 from llearn.policy.speed.moves import Move
+from llearn.policy.speed.noise import Noise
 from llearn.policy.speed.ranking import TriedMove
 from llearn.policy.speed.target import Target
 from llearn.policy.speed.variants import Variant, Variants
@@ -29,7 +30,7 @@ UNCHANGED = "made no new code"
 HOPELESS = "were predicted to be much slower"
 _DEEP_FRAME = "needed too much stack"
 
-_LEAST_NOISE, _LEAST_GAIN = 0.002, 0.001
+_LEAST_GAIN = 0.001
 _SECONDS_OF_A_ROUND, _MOST_HEATS = 1.5, 3
 _RIVALS = 2
 # A function gets no trials while another's are expected to gain this many times as much a second.
@@ -97,8 +98,8 @@ class Search:
     """How many trials were not timed, or failed, by the reason."""
     tried: list[TriedMove] = field(default_factory=list)
     _racing: list[Trial] = field(default_factory=list)
-    _differences: list[float] = field(default_factory=list)
-    """Between runs of the same code, as shares of its time."""
+    _noise: Noise = field(default_factory=Noise)
+    _last_sampled: tuple[bytes, Timing] | None = None
     _programs: dict[tuple[Path, ...], bytes | None] = field(default_factory=dict)
 
     def best_program(self) -> bytes | None:
@@ -106,11 +107,13 @@ class Search:
 
     def measure_noise(self, program: bytes, runs: int) -> None:
         """Race a program against itself."""
-        while len(self._differences) < runs:
-            timings = self.lane.race([program] * self.lane.width)
+        while len(self._noise) < runs:
+            timings = self.lane.race([program] * self.lane.width, samples=self.lane.has_samples)
             for fault in filter(None, (timing.fault for timing in timings)):
                 raise UnsteadyError(fault)
-            self._differences += [1 - a.cost / b.cost for a, b in itertools.pairwise(timings)]
+            for first, second in itertools.pairwise(timings):
+                self._noise.add(1 - second.cost / first.cost)
+                self._noise.add_shares(first, second, (t.function.symbol for t in self.targets))
 
     def enter_together(self, moves: Sequence[tuple[Target, Move]]) -> None:
         """Try moves of several functions as one trial, where each alone may be too small to see."""
@@ -217,6 +220,7 @@ class Search:
             change = Change(target, move, recipe, variant)
             if reason := self._reason_to_drop(change):
                 self.dropped[reason] += 1
+                target.note_drop(move)
             else:
                 changes.append(change)
             target.seen.add(variant.object)
@@ -261,6 +265,11 @@ class Search:
                     self._record(trial, before, after, by_function=len(entry) > 1)
         if before.fault:
             raise UnsteadyError(before.fault)
+        if by_function:
+            if self._last_sampled and self._last_sampled[0] is best:
+                symbols = (target.function.symbol for target in self.targets)
+                self._noise.add_shares(self._last_sampled[1], before, symbols)
+            self._last_sampled = best, before
 
     def _fail(self, entry: list[Trial], fault: str) -> None:
         """Drop a trial that fails. Of several in a program, each is first tried alone."""
@@ -274,24 +283,22 @@ class Search:
                     change.target.withdraw(change.move)
 
     def _record(self, trial: Trial, before: Timing, after: Timing, *, by_function: bool) -> None:
-        # The median of their sizes is 0.675 of a normal distribution's deviation.
-        noise = max(statistics.median(map(abs, self._differences)) / 0.675, _LEAST_NOISE)
-        gain, variance = 1 - after.cost / before.cost, noise**2
+        gain, noise = 1 - after.cost / before.cost, self._noise.whole
         if by_function:
             symbol = trial.target.function.symbol
             share = before.parts[symbol] / before.cost
             gain = share - after.parts[symbol] / before.cost
-            share = min(max(share, trial.target.share / 2), 1)
-            variance = (share * noise) ** 2 + 2 * share * (1 - share) / max(before.samples, 1)
-        elif len(trial.gains) > 1:
-            self._differences.append((gain - trial.gains[-1]) / math.sqrt(2))
+            share = min(max(share, trial.target.share / 2, _LEAST_GAIN), 1)
+            noise = self._noise.of_function(symbol, share, before.samples)
+        elif len(trial.gains) > 1 and trial.variances[-1] <= 2 * noise**2:
+            self._noise.add((gain - trial.gains[-1]) / math.sqrt(2))
         if not trial.gains:
             self.timed += 1
         if not trial.gains and trial.is_first_try:
             move = trial.changes[0].move
-            self.tried.append(TriedMove(move.kind, move.features, move.share, gain, variance**0.5))
+            self.tried.append(TriedMove(move.kind, move.features, move.share, gain, noise))
         trial.gains.append(gain)
-        trial.variances.append(variance)
+        trial.variances.append(noise**2)
 
     def _settle(self) -> None:
         """Drop the trials that are no better than noise, and keep each function's best if it is sure."""

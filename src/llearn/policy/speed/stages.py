@@ -17,7 +17,7 @@ from llearn.policy.speed.target import Progress, Target
 
 _SHARE_FOR_INLINING = 0.3
 _WAVES_OF_INLINING = 3
-_RUNS_TO_MEASURE_NOISE, _SECONDS_TO_MEASURE_NOISE = 8, 3
+_RUNS_TO_MEASURE_NOISE, _SECONDS_TO_MEASURE_NOISE = 4, 3
 
 
 @dataclass

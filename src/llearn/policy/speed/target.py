@@ -104,6 +104,10 @@ class Target:
         """Note what a move's trial gains or loses, once that is more than noise."""
         self.progress.outcomes.setdefault(move.text, Outcome()).gain = gain
 
+    def note_drop(self, move: Move) -> None:
+        """A move that was not worth timing will hardly be so on a later recipe."""
+        self.progress.outcomes.setdefault(move.text, Outcome()).tries += 2
+
     def withdraw(self, move: Move) -> None:
         """Never try a move again."""
         self.moves = [pair for pair in self.moves if pair[0].text != move.text]

@@ -194,10 +194,10 @@ class TimedTuning:
 
     def _decisions(self, targets: list[Target]) -> list[Decision]:
         kept = [(t.function.name, *each) for t in targets for each in t.progress.kept.values()]
-        symbols = [word for name, text, _ in kept for word in (name, *text.split())]
+        symbols = [word for name, text, _ in kept for word in (name, *text.split()) if word.startswith("_Z")]
         names = self.tuning.builder.toolchain.demangle(symbols, short=True)
         decisions = (
-            Decision(names[name], " ".join(names[word] for word in text.split()), gain)
+            Decision(names.get(name, name), " ".join(names.get(word, word) for word in text.split()), gain)
             for name, text, gain in kept
         )
         return sorted(decisions, key=lambda decision: -decision.gain)

@@ -43,6 +43,7 @@
 #include "speed/analyses.h"
 #include "speed/late_inlining.h"
 #include "speed/predication.h"
+#include "speed/reciprocals.h"
 #include "speed/steps.h"
 #include "speed/probes.h"
 #include "speed/rework.h"

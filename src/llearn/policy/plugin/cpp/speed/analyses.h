@@ -9,7 +9,8 @@ namespace {
 /// A function's analyses. They are out of date once the function is changed.
 struct Analysed {
   Function &F;
-  FunctionAnalysisManager &Manager;
+  ExtraPasses &Passes;
+  FunctionAnalysisManager &Manager = Passes.analyses();
 
   LoopInfo &loops() const { return Manager.getResult<LoopAnalysis>(F); }
   DominatorTree &dominators() const { return Manager.getResult<DominatorTreeAnalysis>(F); }

@@ -39,7 +39,7 @@ public:
       return;
     auto *Node = Analyses.Manager.getResult<PostDominatorTreeAnalysis>(Analyses.F).getNode(&Entry);
     BasicBlock *Join = Node && Node->getIDom() ? Node->getIDom()->getBlock() : nullptr;
-    constexpr unsigned BothSides = 3, MostInstructions = 100;
+    constexpr unsigned BothSides = 3, MostInstructions = 160;
     DenseMap<BasicBlock *, unsigned> Sides;
     Sides[Entry.getTerminator()->getSuccessor(0)] |= 1;
     Sides[Entry.getTerminator()->getSuccessor(1)] |= 2;

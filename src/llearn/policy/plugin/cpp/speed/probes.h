@@ -23,12 +23,13 @@ SmallVector<Function *> inlinableAt(CallBase &Call) {
 
 json::Object describeLoop(Loop &L, const Analysed &Analyses) {
   ScalarEvolution &Evolution = Analyses.evolution();
-  int Instructions = 0, Loads = 0, Stores = 0, Calls = 0, Floats = 0;
+  int Instructions = 0, Loads = 0, Stores = 0, Calls = 0, Floats = 0, Divisions = 0;
   for (BasicBlock *Block : L.blocks())
     for (Instruction &I : *Block) {
       ++Instructions;
       Loads += isa<LoadInst>(I), Stores += isa<StoreInst>(I);
       Calls += isa<CallBase>(I) && !isa<IntrinsicInst>(I);
+      Divisions += dividesByInvariant(I, L);
       Floats += I.getType()->isFPOrFPVectorTy();
     }
   return json::Object{{"instructions", Instructions},
@@ -36,6 +37,7 @@ json::Object describeLoop(Loop &L, const Analysed &Analyses) {
                       {"stores", Stores},
                       {"calls", Calls},
                       {"floats", Floats},
+                      {"divisions", Divisions},
                       {"blocks", L.getNumBlocks()},
                       {"phis", range_size(L.getHeader()->phis())},
                       {"is_innermost", L.isInnermost()},

@@ -139,12 +139,12 @@ private:
     if (Rework["shape"].text() != shapeOf(F))
       Sites.clear();
     setWeights(Rework["weights"], Sites);
-    if (applySteps(siteSteps(Rework["steps"], Sites), F, Passes))
+    if (applySteps(siteSteps(Rework["steps"], Sites), {F, Passes}))
       Passes.run(AfterCopying, F);
     for (StringRef Pipeline : chosen(Rework["steps"], "run"))
       Passes.run(Pipeline, F);
     Passes.run("loop-simplify", F);
-    withdrawInexactHints({F, Passes.analyses()});
+    withdrawInexactHints({F, Passes});
     SmallVector<StringRef> Omitted = chosen(Rework["steps"], "omit");
     SmallVector<StringRef> Kept(make_filter_range(LastPasses, [&](StringRef Pass) {
       return none_of(Omitted, [&](StringRef Name) { return Pass.starts_with(Name); });
@@ -156,7 +156,7 @@ private:
 
   void probe(Function &F, ArrayRef<Instruction *> Sites) {
     if (Plan["report_sites"]) {
-      reportSites(Sites, {F, Passes.analyses()});
+      reportSites(Sites, {F, Passes});
       StripDebugInfo(M);
       numberLines(F, Sites);
     }

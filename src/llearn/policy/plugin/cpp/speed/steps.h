@@ -93,9 +93,27 @@ void peelIterations(Loop &L, unsigned Count, const Analysed &Analyses) {
              Analyses.dominators(), &Analyses.assumptions(), /*PreserveLCSSA=*/true, Map);
 }
 
+/// Runs the first iterations without branches. That pays if a short loop's end cannot be predicted.
+void maskIterations(Loop &L, unsigned Count, const Analysed &Analyses) {
+  BasicBlock *Preheader = L.getLoopPreheader();
+  if (!Preheader)
+    return;
+  BasicBlock *Guard = Preheader->getSinglePredecessor();
+  bool IsGuarded = Guard && conditionOf(*Guard->getTerminator());
+  WeakVH Entries[] = {Preheader, IsGuarded ? Guard : nullptr};
+  peelIterations(L, Count, Analyses);
+  Analyses.forget();
+  for (WeakVH &Entry : Entries) {
+    Analyses.Passes.run("simplifycfg<no-speculate-blocks>", Analyses.F);
+    if (Entry)
+      BranchRegion(*cast<BasicBlock>(Entry), /*IsWide=*/true, Analyses).predicate();
+    Analyses.forget();
+  }
+}
+
 /// Applies the steps, and says whether any has left code that is worth simplifying.
-bool applySteps(ArrayRef<SiteStep> Steps, Function &F, ExtraPasses &Passes) {
-  Analysed Analyses{F, Passes.analyses()};
+bool applySteps(ArrayRef<SiteStep> Steps, const Analysed &Analyses) {
+  Function &F = Analyses.F;
   for (const SiteStep &Step : Steps)
     leaveHint(Step, Analyses);
   for (const SiteStep &Step : Steps)
@@ -104,13 +122,14 @@ bool applySteps(ArrayRef<SiteStep> Steps, Function &F, ExtraPasses &Passes) {
       Analyses.forget();
     }
   static const StringMap<void (*)(Loop &, unsigned, const Analysed &)> Rewrites{
-      {"repeat", repeatBody}, {"peel", peelIterations}};
+      {"repeat", repeatBody}, {"peel", peelIterations}, {"mask", maskIterations},
+      {"reciprocals", useReciprocals}};
   bool HasCopied = false;
   for (const SiteStep &Step : Steps) {
     auto *Rewrite = Rewrites.lookup(Step.Verb);
     if (!Rewrite)
       continue;
-    Passes.run("loop-simplify,lcssa", F);
+    Analyses.Passes.run("loop-simplify,lcssa", F);
     Loop *L = Step.Block ? Analyses.loopAt(cast<BasicBlock>(Step.Block)) : nullptr;
     if (L && F.getInstructionCount() < LargestCaller)
       Rewrite(*L, Step.Number, Analyses);
