@@ -4,7 +4,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
 .PHONY: demo test lint setup pins
 .PHONY: intel-models znver3-model common-templates completion-model size-policy speed-policy \
-	clang-options
+	move-model clang-options
 
 demo: setup ## Install everything, build the example program, and study a run of it.
 	mkdir -p build/example
@@ -58,6 +58,10 @@ size-policy: setup ## Train the size policy, and the model that proposes moves t
 speed-policy: setup ## Train the speed policy on Debian's source packages.
 	$(BIN)/python benchmarks/train_speed_policy.py "$(call folder,SOURCES)" \
 		-o $(PACKAGE)/policy/shipped/speed.json
+
+move-model: setup ## Train the model that orders the moves of `tune --run`.
+	$(BIN)/python benchmarks/train_move_model.py "$(call folder,SOURCES)" build/trials \
+		-o $(PACKAGE)/policy/shipped/moves.json
 
 clang-options: .venv/.installed ## Copy clang's table of options from its header.
 	$(BIN)/python benchmarks/clang_options.py "$(OPTIONS_INC)" $(PACKAGE)/core/flags/clang_options.tsv

@@ -6,6 +6,7 @@ from typing import Literal
 
 from llearn.cli import output as out
 from llearn.cli.options import DEFAULT_COMPILING, Compiling, Cpu, Json, Output, jobs_with_progress
+from llearn.cli.policy.printing import say_speed
 from llearn.cli.policy.tuning import Link
 lazy from llearn import workflows
 lazy from llearn.blocks import find_model
@@ -23,6 +24,7 @@ def study(
     cpu: Cpu = None,
     tune: Literal["size", "speed"] | None = None,
     link: Link = None,
+    minutes: float | None = None,
     as_json: Json = False,
     compiling: Compiling = DEFAULT_COMPILING,
 ) -> int:
@@ -39,7 +41,9 @@ def study(
     profile
         A file from `perf record`, in place of --run.
     tune
-        Also search for a policy, and report what it saves.
+        Also search for a policy, and report what it saves. For speed, it is timed by --run.
+    minutes
+        How long to tune for. Against the clock, that is 2.
     """
     project, toolchain = compiling.project(path), compiling.toolchain()
     model = find_model(cpu, toolchain)
@@ -54,6 +58,7 @@ def study(
             link=link,
             run=run,
             profile=profile,
+            minutes=minutes,
         )
     out.note(*summary.notes)
     out.note_failures(summary.faults, output / "failures.parquet")
@@ -61,6 +66,9 @@ def study(
         out.say_json(summary)
     else:
         _say_hot_spots(summary)
+        if summary.tuned and summary.tuned.speed:
+            say_speed(summary.tuned.speed, summary.tuned.policy)
+            out.say()
         _say_contents(summary)
     return 0 if summary.succeeded(wanted_policy=tune is not None) else 1
 

@@ -76,9 +76,10 @@ def short_number(value: float | None) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-def write_page(path: Path, package: str, template: str, **values: object) -> None:
-    """Render `templates/TEMPLATE` of a package. All values are escaped, but for plots."""
-    loaders = [jinja2.PackageLoader(name) for name in (package, "llearn.core")]
+def write_page(path: Path, package: str | tuple[str, ...], template: str, **values: object) -> None:
+    """Render `templates/TEMPLATE` of a package, or of several. All but plots is escaped."""
+    packages = (package,) if isinstance(package, str) else package
+    loaders = [jinja2.PackageLoader(name) for name in (*packages, "llearn.core")]
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader(loaders),
         autoescape=True,

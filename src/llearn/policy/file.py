@@ -25,7 +25,7 @@ from llearn.policy.choices import OMISSIONS, is_known
 from llearn.policy.plan import Plan
 from llearn.policy.plugin.report import ModuleContents
 from llearn.policy.plugin.schema import FEATURES
-from llearn.policy.speed.steps import is_known_step
+from llearn.policy.speed.moves.steps import is_known_step
 
 Goal = Literal["size", "speed"]
 

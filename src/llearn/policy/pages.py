@@ -9,7 +9,7 @@ from llearn.core import Toolchain
 from llearn.core.report import ACCENT, Plot, write_page
 from llearn.policy.evaluate.comparison import CAPTIONS, Comparison, FunctionChange
 from llearn.policy.learn.training import TrainSummary
-from llearn.policy.speed.verdict import SpeedResult
+from llearn.policy.speed.result import SpeedResult
 
 _MOST_FUNCTIONS = 200
 

@@ -41,7 +41,7 @@ class Rework(_Stored, frozen=True):
     weights: dict[str, tuple[Annotated[int, msgspec.Meta(gt=0, lt=1 << 31)], ...]] = {}
     """For a branch or a select, how often it goes each way."""
     steps: tuple[str, ...] = ()
-    """What to do at single loops and branches, and passes to add or omit, from `speed.steps`."""
+    """What to do at single loops and branches, and passes to add or omit, from `speed.moves`."""
 
 
 class Recipe(_Stored, frozen=True):

@@ -22,10 +22,10 @@ from llearn.policy.search.objectives.rescoring import Objective
 from llearn.policy.search.size_tuning import tune_link_for_size, tune_modules_for_size
 from llearn.policy.search.speed import tune_for_speed
 from llearn.policy.search.tuning import Tuning
-from llearn.policy.speed.programs import Programs
-from llearn.policy.speed.ranking import TriedMove
+from llearn.policy.speed.building.programs import Programs
+from llearn.policy.speed.moves.ranking import TriedMove
+from llearn.policy.speed.result import SpeedResult
 from llearn.policy.speed.tuning import TimedTuning
-from llearn.policy.speed.verdict import SpeedResult
 
 _DEFAULT_BUDGETS = frozendict(
     size=Budget(builds=100), speed=Budget(builds=7), clock=Budget(minutes=5)

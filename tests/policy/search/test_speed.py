@@ -4,7 +4,6 @@ import pytest
 
 from llearn.core import Jobs, Project
 from llearn.policy import Budget, Policy, evaluate_policy, train_policy, tune_policy
-from llearn.policy.evaluate.running import compare_runs, saving_interval
 from llearn.policy.plan import Plan
 
 VERIFY = "-O2 -mllvm -verify-machineinstrs"
@@ -81,17 +80,3 @@ def test_a_policy_that_changes_nothing_saves_nothing(llearn, tangled, tmp_path):
     assert found["runs"]["same_output"]
     nothing = {"saving": 0, "low": 0, "high": 0, "wins": 0, "losses": 0}
     assert found["means"]["score"] == nothing | {"count": 6}
-
-
-def test_a_program_that_waits_a_quarter_as_long_is_not_taken_for_noise(shell, tmp_path):
-    (tmp_path / "wait.c").write_text("#include <unistd.h>\nint main() { usleep(MS * 1000); }")
-    shell("cc -DMS=200 wait.c -o slow && cc -DMS=50 wait.c -o quick", tmp_path)
-    runs = compare_runs("{program}", tmp_path / "slow", tmp_path / "quick")
-    assert not runs.within_noise
-    assert runs.saving == pytest.approx((0.75, 0.75), abs=0.15)
-
-
-def test_times_that_only_vary_are_within_noise():
-    equal_on_average = [(1.0, 1.1), (1.1, 1.0), (1.0, 0.9), (0.9, 1.0), (1.0, 1.0)]
-    # The log ratios have a mean of 0 and a deviation of 0.1005, and t for 4 degrees is 2.776.
-    assert saving_interval(equal_on_average) == pytest.approx((-0.1329, 0.1173), abs=1e-3)

@@ -7,7 +7,7 @@ from llearn.cli import output as out
 lazy from llearn.policy.evaluate.comparison import CAPTIONS, Comparison, Mean, Pair
 lazy from llearn.policy.evaluate.coverage import CheckSummary
 lazy from llearn.policy.evaluate.running import Runs
-lazy from llearn.policy.speed.verdict import SpeedResult
+lazy from llearn.policy.speed.result import SpeedResult
 
 _MODULES_SHOWN, _NAMES_SHOWN = 12, 8
 _OUTPUTS = {

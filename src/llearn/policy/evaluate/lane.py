@@ -54,7 +54,7 @@ class Lane:
     def __init__(
         self, workloads: Sequence[Workload], plain: bytes, folder: Path, slowdown: float = 4
     ) -> None:
-        """A run is taken to hang once it has taken `slowdown` times as long as the plain program."""
+        """A run counts as hung once it takes `slowdown` times as long as the plain program's."""
         self._slowdown = slowdown
         self.workloads, self.folder = list(workloads), folder
         self._random = random.Random(0)

@@ -1,7 +1,6 @@
 """Run two builds of a program, and say whether they differ by more than noise."""
 
 import re
-import shlex
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +11,7 @@ from llearn.core.sampling.sampler import Watch, build_sampler
 from llearn.policy.evaluate.comparison import Pair
 from llearn.policy.evaluate.lane import Lane
 from llearn.policy.evaluate.match import Match
-from llearn.policy.evaluate.workload import PROGRAM, Workload
+from llearn.policy.evaluate.workload import Workload
 
 _SECONDS = 10
 _LINES_OF_A_REASON = 6
@@ -61,7 +60,7 @@ class _NotCountedError(Exception):
 
 
 def _counts(workload: Workload, program: bytes, folder: Path) -> list[int]:
-    """A program's instructions and its data references, with those of its children."""
+    """A program's instructions and its data references, with those of the rest of its command."""
     if not shutil.which("valgrind"):
         raise _NotCountedError("That needs valgrind.")
     logs = folder / "valgrind"
@@ -69,8 +68,7 @@ def _counts(workload: Workload, program: bytes, folder: Path) -> list[int]:
     logs.mkdir()
     words = ["valgrind", "--tool=cachegrind", "--cache-sim=yes", "--trace-children=yes"]
     words += [f"--cachegrind-out-file={logs}/counts", f"--log-file={logs}/%p.log"]
-    counted = workload.command.replace(PROGRAM, f"{shlex.join(words)} {PROGRAM}")
-    run = replace(workload, command=counted).run(program, folder / "0", Watch(period_ns=0))
+    run = replace(workload, launcher=tuple(words)).run(program, folder / "0", Watch(period_ns=0))
     told = "".join(log.read_text(errors="replace") for log in sorted(logs.glob("*.log")))
     found = (re.findall(rf"== {kind} +refs: +([\d,]+)", told) for kind in "ID")
     counts = [sum(int(count.replace(",", "")) for count in own) for own in found]

@@ -64,6 +64,8 @@ class Workload:
     """The files that each of those wrote."""
     expected: dict[str, str] = field(default_factory=dict)
     """The outputs that were the same in all of them."""
+    launcher: tuple[str, ...] = ()
+    """A program and its arguments, such as valgrind's, that is to start the shell."""
 
     @classmethod
     def learn(cls, command: str, program: bytes, sampler: Path, folder: Path) -> Self:
@@ -120,6 +122,8 @@ class Workload:
         folder, printed = path.parent, path.with_name("printed")
         stamps = [_stamp(file) for file in self.files]
         command = self.command.replace(PROGRAM, shlex.quote(str(path)))
+        if self.launcher:
+            command = shlex.join([*self.launcher, "sh", "-c", command])
         watched = watch_command(command, self.sampler, folder, replace(watch, printed=printed))
         streams = {_PRINTED: printed.read_bytes(), _ERRORS: watched.errors.encode()}
         # A program may print its own name.

@@ -9,12 +9,12 @@ from llearn.core import Jobs, Limits
 from llearn.policy.choices import OFFSETS
 from llearn.policy.compile.objects import Elf, stable_name
 from llearn.policy.plan import Recipe, Rework
-from llearn.policy.speed.programs import SplitProgram
-from llearn.policy.speed.target import Progress, Target
-from llearn.policy.speed.variants import HotFunction, Variants
+from llearn.policy.speed.building.programs import SplitProgram
+from llearn.policy.speed.building.variants import HotFunction, Variants
+from llearn.policy.speed.racing.target import Progress, Target
 
-LEAST_SHARE = 0.01
-_MOST_FUNCTIONS = 20
+LEAST_SHARE = 0.005
+_MOST_FUNCTIONS = 32
 _LINE_BYTES = 64
 
 

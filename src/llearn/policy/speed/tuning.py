@@ -15,17 +15,18 @@ from llearn.policy.evaluate.workload import Workload
 from llearn.policy.plan import Plan, Recipe
 from llearn.policy.search.objectives.rescoring import Objective
 from llearn.policy.search.tuning import Tuning
+from llearn.policy.speed.building.probes import Prober
+from llearn.policy.speed.building.programs import Programs
+from llearn.policy.speed.building.stock import StockBuilds
+from llearn.policy.speed.building.variants import Variants
 from llearn.policy.speed.hot import LEAST_SHARE, Hot
-from llearn.policy.speed.probes import Prober
-from llearn.policy.speed.programs import Programs
-from llearn.policy.speed.ranking import TriedMove
-from llearn.policy.speed.search import Search, UnsteadyError
-from llearn.policy.speed.stages import Stages
-from llearn.policy.speed.stock import StockBuilds
-from llearn.policy.speed.target import Target
-from llearn.policy.speed.variants import Variants
-from llearn.policy.speed.verdict import Decision, Judge, SpeedResult
-from llearn.policy.speed.weeding import Weeder
+from llearn.policy.speed.moves.ranking import TriedMove
+from llearn.policy.speed.moves.weeding import Weeder
+from llearn.policy.speed.racing.search import Search, UnsteadyError
+from llearn.policy.speed.racing.stages import Stages
+from llearn.policy.speed.racing.target import Target
+from llearn.policy.speed.result import SpeedResult, decisions_of
+from llearn.policy.speed.verdict import Judge
 
 _SHORTEST_RUN_SECONDS = 0.01
 # Shares of the budget.
@@ -71,7 +72,7 @@ class TimedTuning:
         tuning.spending.add([])
         result.seconds = tuning.spending.elapsed
         if result.is_faster:
-            result.decisions = self._decisions(targets)
+            result.decisions = decisions_of(targets, tuning.builder.toolchain)
             return plans
         return self._plans([])[0]
 
@@ -91,7 +92,7 @@ class TimedTuning:
                 raise UserError(
                     f"{command} prints something else, or ends otherwise, each time that it runs."
                     " So it cannot show that a build is right.",
-                    "Give it a fixed seed, or filter out times and dates, as with `| grep -v time`.",
+                    "Give it a fixed seed, or filter out times, as with `| grep -v seconds`.",
                 )
             if workload.seconds < _SHORTEST_RUN_SECONDS:
                 cause = f"{command} takes {1000 * workload.seconds:.0f} ms, too little to time."
@@ -122,7 +123,7 @@ class TimedTuning:
     def _search(self, hot: Hot, lane: Lane, seconds_to_judge: float) -> list[Target]:
         tuning, programs, spending = self.tuning, self.programs, self.tuning.spending
         if not hot.shares:
-            raise _NoGainError(f"No function of the program has {LEAST_SHARE:.0%} of the time.")
+            raise _NoGainError(f"No function of the program has {LEAST_SHARE:.1%} of the time.")
         units = [] if programs.kind else list(programs.units_with(list(hot.shares)))
         seconds_to_build = programs.seconds_to_build(units)
         reserve = (seconds_to_judge + seconds_to_build) / self._seconds
@@ -174,7 +175,7 @@ class TimedTuning:
         inlined = {name for t in targets if t.recipe.rework for name in t.recipe.rework.inline}
 
         def recipe_of(target: Target) -> Recipe:
-            """A function without a gain only keeps its place, unless others inline it as it was held."""
+            """A function without a gain only keeps its place, unless another inlines it."""
             is_needed = target.progress.kept or target.function.name in inlined
             return target.recipe if is_needed else replace(target.recipe, rework=None)
 
@@ -191,13 +192,3 @@ class TimedTuning:
             own = {t.function.name: recipe_of(t) for t in targets if t.function.unit == number}
             plans[number] = Plan(allocate={name: recipes[name] for name in names} | own)
         return tuning.named(plans), list(changed)
-
-    def _decisions(self, targets: list[Target]) -> list[Decision]:
-        kept = [(t.function.name, *each) for t in targets for each in t.progress.kept.values()]
-        symbols = [word for name, text, _ in kept for word in (name, *text.split()) if word.startswith("_Z")]
-        names = self.tuning.builder.toolchain.demangle(symbols, short=True)
-        decisions = (
-            Decision(names.get(name, name), " ".join(names.get(word, word) for word in text.split()), gain)
-            for name, text, gain in kept
-        )
-        return sorted(decisions, key=lambda decision: -decision.gain)

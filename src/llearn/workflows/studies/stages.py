@@ -1,6 +1,7 @@
 """The main job: a codebase in, and its pairs, blocks, traces and report out."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,8 +10,9 @@ import pyarrow as pa
 from llearn.blocks import Model, Predictor, find_model
 from llearn.blocks.io.tables import write_table
 from llearn.blocks.predict.tables import with_predictions
-from llearn.core import Failure, Jobs, Module, Project, Toolchain, UserError
+from llearn.core import Jobs, Module, Project, Toolchain, UserError
 from llearn.core.jobs import ALL_CORES
+from llearn.core.process.run import scratch_folder
 from llearn.core.project.languages import CXX, LLVM_IR, C
 from llearn.core.store.failures import write_failures
 from llearn.core.store.files import FolderKind
@@ -18,11 +20,8 @@ from llearn.core.store.ledger import Ledger
 from llearn.core.store.outputs import check_outputs
 from llearn.corpus import Corpus
 from llearn.corpus.build import update_corpus
-from llearn.policy.compile.units import modules_for
 from llearn.policy.file import Goal
 from llearn.policy.plugin import load_plugin
-from llearn.policy.search.budget import Budget
-from llearn.policy.tune import TuneSummary, tune_policy
 from llearn.workflows.studies.findings import Findings
 from llearn.workflows.studies.function_table import FunctionTable
 from llearn.workflows.studies.heat.functions import stem_of
@@ -32,11 +31,9 @@ from llearn.workflows.studies.shares import BlockShares
 from llearn.workflows.studies.sources import Sources
 from llearn.workflows.studies.summary import StudySummary, Tuned
 from llearn.workflows.studies.timing import Measurement, TimingStage, measure
+from llearn.workflows.studies.tuning import NOT_TIMED, TuningStage
 
 STUDY_FOLDER = FolderKind("study", 1)
-
-# A study shows what there is to gain. `policy tune` searches four times as long for size.
-_BUDGETS = frozendict(size=Budget(builds=25))
 
 
 def study(
@@ -50,12 +47,13 @@ def study(
     link: str | None = None,
     run: str | None = None,
     profile: str | Path | None = None,
+    minutes: float | None = None,
 ) -> StudySummary:
     """Write `corpus/`, `traces/`, the tables of blocks, functions and failures, and `report.html`.
 
     `run` is a shell command to sample, and `profile` a file from `perf record`. With `tune`,
-    `policy.json` is searched for too, as by `tune_policy`. In a folder that an earlier study wrote,
-    only what has changed is compiled again.
+    `policy.json` is searched for too, as by `tune_policy`: for speed, by the time that `run` takes.
+    In a folder that an earlier study wrote, only what has changed is compiled again.
     """
     folder, model = Path(output), model or find_model()
     recording = Path(profile) if profile else None
@@ -63,12 +61,17 @@ def study(
     STUDY_FOLDER.check(folder)
     if run is not None and recording:
         raise UserError("--run and --profile both say what to measure.", "Drop one of them.")
-    _check_tuning(project, tune, link)
+    tuning = TuningStage(project, tune, link, run, minutes, toolchain, jobs)
+    tuning.check()
     plugin = load_plugin(toolchain)
-    # The run comes first, to have the machine to itself, and so that a bad one costs nothing.
-    measurement = measure(run, recording, toolchain, jobs)
-    with STUDY_FOLDER.claim(folder):
-        page = folder / "report.html"
+    with ExitStack() as stack:
+        # The run comes first, to have the machine to itself, and so that a bad one costs nothing.
+        command = tuning.command_to_sample(stack.enter_context(scratch_folder()))
+        measurement = measure(command, recording, toolchain, jobs, shown=run)
+        timed = tuning.command_to_time(measurement.recording if measurement else None)
+        stack.enter_context(STUDY_FOLDER.claim(folder))
+        page, policy = folder / "report.html", folder / "policy.json"
+        tuned = tuning.search(policy, timed) if timed else None
         # The report is written last, so that a folder that has one is whole.
         page.unlink(missing_ok=True)
         (folder / "traces").mkdir(exist_ok=True)
@@ -91,11 +94,17 @@ def study(
             functions.add_run(measurement.heat, sources)
         functions.write(folder / "functions.parquet", toolchain)
         failures = [*Corpus(corpus.folder).failures(), *findings.failures]
-        tuned = _tune(project, tune, link, folder, toolchain, jobs, failures) if tune else None
+        if tune and not tuned:
+            tuned = tuning.search(policy)
+        known = {failure.path for failure in failures}
+        failures += [each for each in (tuned.failures if tuned else ()) if each.path not in known]
+        tuned = tuned if tuned and (tuned.speed or tuned.comparison.has_results) else None
         write_failures(failures, folder / "failures.parquet")
         used_model = model if findings.blocks else None
         notes = (*timing.notes, *corpus.notes, *project.level_notes())
         notes += tuple(used_model.notes()) if used_model else ()
+        if tuned and tune == "speed" and run is not None:
+            notes = tuple(dict.fromkeys(notes + (tuned.notes if timed else (NOT_TIMED,))))
         Report(
             project, corpus, findings, function_count, timing, tuned, failures, notes, used_model
         ).write(page, toolchain)
@@ -121,37 +130,11 @@ def study(
     )
 
 
-def _check_tuning(project: Project, tune: Goal | None, link: str | None) -> None:
-    if link and tune != "size":
-        raise UserError("--link is for --tune size.", "Add that, or drop --link.")
-    if tune and not project.llvm_modules():
-        raise UserError("--tune is for C and C++, and there is none.", "Drop it.")
-    if tune:
-        modules_for(project, tune)  # This refuses -O0, before any time is spent.
-
-
 def _new_findings(modules: list[Module], measurement: Measurement | None) -> Findings:
     if measurement:
         ran = (function for function in measurement.heat.functions if function.share)
         return Findings("measured", {stem_of(function.symbol) for function in ran})
     return Findings("profile" if any(module.has_profile for module in modules) else "guess")
-
-
-def _tune(
-    project: Project,
-    goal: Goal,
-    link: str | None,
-    folder: Path,
-    toolchain: Toolchain,
-    jobs: Jobs,
-    failures: list[Failure],
-) -> TuneSummary | None:
-    """Search for a policy, and add to `failures` any files that fail only here."""
-    policy, budget = folder / "policy.json", _BUDGETS.get(goal)
-    tuning = tune_policy(project, goal, policy, toolchain, jobs, budget=budget, link=link)
-    known = {failure.path for failure in failures}
-    failures += [failure for failure in tuning.failures if failure.path not in known]
-    return tuning if tuning.comparison.has_results else None
 
 
 def _modules_that_compile(project: Project, corpus: Corpus) -> list[Module]:

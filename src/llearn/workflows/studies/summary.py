@@ -6,6 +6,7 @@ from pathlib import Path
 from llearn.blocks.extract.extraction import NOT_X86
 from llearn.core import Failure
 from llearn.policy.evaluate.comparison import Mean, ModuleChange
+from llearn.policy.speed.result import SpeedResult
 from llearn.policy.tune import TuneSummary
 from llearn.workflows.studies.findings import Ranking
 from llearn.workflows.studies.hot_spots import HotSpots, Run
@@ -20,15 +21,22 @@ class Tuned:
     means: dict[str, Mean]
     is_complete: bool
     """The same as `TuneSummary.is_complete`."""
+    speed: SpeedResult | None
+    """What was measured, if the policy was tuned against the clock."""
 
     @classmethod
     def of(cls, tuning: TuneSummary) -> Tuned:
         comparison = tuning.comparison
-        return cls(tuning.policy, comparison.total, comparison.means(), tuning.is_complete)
+        return cls(
+            tuning.policy, comparison.total, comparison.means(), tuning.is_complete, tuning.speed
+        )
 
     @property
     def main_saving(self) -> tuple[float, str]:
         """The share that the policy saves of what its goal measures, and that measure's name."""
+        if speed := self.speed:
+            gain = speed.gain if speed.is_faster else None
+            return 1 - gain.after / gain.before if gain else 0, "run time"
         if spill_cost := self.means.get("spill_cost"):
             return spill_cost.saving, "spill and copy cost"
         return self.total.allocated.saving, "bytes"

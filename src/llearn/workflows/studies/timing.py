@@ -1,6 +1,6 @@
 """The stage of a study that says where the time goes, and why."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from llearn.blocks import Predictor
@@ -44,12 +44,12 @@ class Timing:
 
 
 def measure(
-    run: str | None, profile: Path | None, toolchain: Toolchain, jobs: Jobs
+    run: str | None, profile: Path | None, toolchain: Toolchain, jobs: Jobs, shown: str | None
 ) -> Measurement | None:
-    """Sample a command, or read perf's recording, if either is given."""
+    """Sample a command, which the user knows as `shown`, or read perf's recording, if given one."""
     if run is not None:
         jobs.progress("run", 0, 1)
-        recording = sample_command(run, toolchain)
+        recording = replace(sample_command(run, toolchain), command=shown or run)
         jobs.progress("run", 1, 1)
     elif profile:
         recording = read_perf_data(profile)

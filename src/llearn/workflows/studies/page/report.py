@@ -55,9 +55,14 @@ class Report:
         symbols |= {block.function for block in findings.costliest_blocks} | findings.size.symbols
         tuned_modules = modules_for(project, tuned.comparison.goal) if tuned else []
         redact = Redactor(Path("/"), toolchain.prefix)
+        speed = tuned.speed if tuned else None
+
+        def safe(text: str) -> str:
+            return redact(_SECRET.sub(r"\1…", text))
+
         write_page(
             path,
-            "llearn.workflows",
+            ("llearn.workflows", "llearn.policy"),
             "study.html",
             name=project.name,
             modules=len(project.modules),
@@ -65,10 +70,13 @@ class Report:
             levels=sorted({module.with_default_level().level or "" for module in project.modules}),
             llvm=toolchain.version,
             cpu=self.model and self.model.cpu,
-            notes=[redact(note) for note in self.notes],
-            command=redact(_SECRET.sub(r"\1…", self.timing.run.command)) if self.timing.run else "",
+            notes=[safe(note) for note in self.notes],
+            command=safe(self.timing.run.command) if self.timing.run else "",
             timing=self.timing,
             tuned=tuned and tuned.comparison,
+            speed=speed,
+            timed_builds=[tuple(map(safe, row)) for row in speed.timed_builds()] if speed else [],
+            sentences=list(map(safe, speed.sentences())) if speed else [],
             tuned_levels=sorted({module.level or "" for module in tuned_modules}),
             captions=CAPTIONS,
             tuning_plot=curve_plot(tuned.curve if tuned else [], "round of the search"),

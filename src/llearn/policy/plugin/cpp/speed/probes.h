@@ -99,7 +99,7 @@ void reportSites(ArrayRef<Instruction *> Sites, const Analysed &Analyses) {
                    {"sites", std::move(Described)}});
 }
 
-/// Has each site tell policy/speed/counters.c which way it goes.
+/// Has each site tell policy/speed/building/counters.c which way it goes.
 void countSites(ArrayRef<Instruction *> Sites, unsigned FirstCounter) {
   for (auto [Number, Site] : enumerate(Sites)) {
     // Nothing may come between such a call and its return.

@@ -1,4 +1,4 @@
-// Apply the steps that a rework takes at single sites. policy/speed/steps.py lists and explains them.
+// Apply the steps that a rework takes at single sites. policy/speed/moves/steps.py lists and explains them.
 
 #include "llvm/Analysis/OptimizationRemarkEmitter.h"
 #include "llvm/Transforms/Utils/LoopPeel.h"

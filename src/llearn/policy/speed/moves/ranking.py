@@ -9,7 +9,7 @@ import numpy as np
 
 from llearn.core.statistics.boosting import Tree, fit_trees, predict
 from llearn.policy.file import SHIPPED
-from llearn.policy.speed.moves import Move
+from llearn.policy.speed.moves.making import Move
 
 MODEL_FILE = SHIPPED / "moves.json"
 # Every move keeps some chance, since a program may be unlike those that the model has seen.

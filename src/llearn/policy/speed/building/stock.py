@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +11,7 @@ from llearn.core.llvm.compiler import Action, compile_module
 from llearn.core.process.run import scratch_folder
 from llearn.core.sampling.sampler import Watch
 from llearn.policy.evaluate.workload import Workload
-from llearn.policy.speed.programs import Programs
+from llearn.policy.speed.building.programs import Programs
 
 _PROFILE = "-fprofile-use"
 # Instrumented, a build takes longer, and with LTO over half of it is a link on one core.
@@ -78,9 +77,9 @@ class StockBuilds:
         with scratch_folder() as scratch:
             flags = ("-fno-lto", "-fprofile-generate")
             program = self.programs.linker.with_lld().link(objects, scratch, flags).read_bytes()
-            setting = f"export LLVM_PROFILE_FILE={shlex.quote(str(scratch))}/%m.profraw"
+            launcher = ("env", f"LLVM_PROFILE_FILE={scratch}/%m.profraw")
             for workload in self.workloads:
-                counting = replace(workload, command=f"{setting}\n{workload.command}")
+                counting = replace(workload, launcher=launcher)
                 watch = Watch(period_ns=0, seconds=_MOST_SLOWDOWN * workload.seconds + 1)
                 counting.run(program, scratch / "run", watch)
             merged = self.folder / "stock.profdata"

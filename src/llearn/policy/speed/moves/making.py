@@ -22,8 +22,8 @@ from llearn.policy.choices import (
 from llearn.policy.plan import Recipe, Rework
 from llearn.policy.plugin.report import LoopSite
 from llearn.policy.search.knobs.recipes import mutated
-from llearn.policy.speed.probes import SiteProfile
-from llearn.policy.speed.steps import AT_LOOPS, FOR_A_FUNCTION, subject_of_step, with_step
+from llearn.policy.speed.building.probes import SiteProfile
+from llearn.policy.speed.moves.steps import AT_LOOPS, FOR_A_FUNCTION, subject_of_step, with_step
 
 type Change = Callable[[Recipe], Recipe]
 

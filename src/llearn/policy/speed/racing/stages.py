@@ -8,12 +8,12 @@ import msgspec
 
 from llearn.policy.plan import Recipe, Rework
 from llearn.policy.search.tuning import Tuning
+from llearn.policy.speed.building.probes import Prober, SiteProfile
 from llearn.policy.speed.hot import LEAST_SHARE, Hot
-from llearn.policy.speed.moves import WEIGH_BRANCHES, MoveMaker, together
-from llearn.policy.speed.probes import Prober, SiteProfile
-from llearn.policy.speed.ranking import shipped_model
-from llearn.policy.speed.search import Search, UnsteadyError
-from llearn.policy.speed.target import Progress, Target
+from llearn.policy.speed.moves.making import WEIGH_BRANCHES, MoveMaker, together
+from llearn.policy.speed.moves.ranking import shipped_model
+from llearn.policy.speed.racing.search import Search, UnsteadyError
+from llearn.policy.speed.racing.target import Progress, Target
 
 _SHARE_FOR_INLINING = 0.3
 _WAVES_OF_INLINING = 3
@@ -46,7 +46,7 @@ class Stages:
             self._inline(spending.share + _SHARE_FOR_INLINING * (end - spending.share))
             self._is_inlining = False
         for target in search.targets:
-            is_hot = target.share > LEAST_SHARE / 2
+            is_hot = target.share > LEAST_SHARE
             target.offer(self._moves_of(target).others() if is_hot else (), shipped_model())
         weights = [
             (t, move) for t in search.targets for move, _ in t.moves if move.text == WEIGH_BRANCHES
@@ -55,7 +55,7 @@ class Stages:
         self._rounds(end)
 
     def saving(self) -> float:
-        kept = (gain for t in self.search.targets for _, gain in t.progress.kept.values())
+        kept = (each.gain for t in self.search.targets for each in t.progress.kept.values())
         return 1 - math.prod(1 - gain for gain in kept)
 
     def state(self) -> dict[str, Any]:
@@ -101,7 +101,7 @@ class Stages:
                 return
 
     def _rounds(self, end: float) -> None:
-        """Search until a share of the budget is gone. The last rounds only settle what is racing."""
+        """Search until a share of the budget is gone. The last rounds start no new trials."""
         search, spending, cost = self.search, self.tuning.spending, 0.0
         while (start := spending.share) + cost < end:
             if not search.step(new_moves=start + 3 * cost < end):

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from llearn.core import Module, UserError
 from llearn.policy.plan import Experiment, Recipe
 from llearn.policy.search.objectives.rescoring import Objective
-from llearn.policy.speed.moves import Move
-from llearn.policy.speed.target import Target
-from llearn.policy.speed.variants import Variants
+from llearn.policy.speed.building.variants import Variants
+from llearn.policy.speed.moves.making import Move
+from llearn.policy.speed.racing.target import Target
 
 _HOPELESS_FACTOR = 1.25
 # A prediction takes another compile, and about this long besides.
@@ -27,7 +27,7 @@ class Weeder:
     seconds_of_a_run: float
 
     def is_hopeless(self, target: Target, move: Move, recipe: Recipe) -> bool:
-        """Whether a move is not worth a run. It is only asked where a run costs more than asking."""
+        """Whether a move is not worth a run. The predictor is asked if a run costs more."""
         has_frequencies = self.module.has_profile or bool(recipe.rework and recipe.rework.weights)
         pays = (
             self.seconds_of_a_run * target.share > target.variant.seconds + _SECONDS_OF_A_PREDICTION

@@ -15,7 +15,7 @@ from llearn.policy.compile.link import Linker, LinkError
 from llearn.policy.compile.objects import stable_name
 from llearn.policy.plan import Experiment, Recipe
 from llearn.policy.plugin.report import KeptBitcode, Report
-from llearn.policy.speed.programs import KEEP_SYMBOLS, SplitProgram
+from llearn.policy.speed.building.programs import KEEP_SYMBOLS, SplitProgram
 
 _SLOWDOWN_OF_A_HANG, _SECONDS_OF_GRACE = 10, 5
 

@@ -9,9 +9,9 @@ import msgspec
 
 from llearn.policy.plan import Recipe
 from llearn.policy.plugin.report import AllocationCost
-from llearn.policy.speed.moves import Move, together
-from llearn.policy.speed.ranking import MoveModel
-from llearn.policy.speed.variants import HotFunction, Variant
+from llearn.policy.speed.building.variants import HotFunction, Variant
+from llearn.policy.speed.moves.making import Move, together
+from llearn.policy.speed.moves.ranking import MoveModel
 
 _PROMISE_AFTER_A_TRY, _PROMISE_AFTER_A_LOSS, _TRUST_IN_A_GAIN = 0.3, 0.4, 0.6
 _COMBINATIONS = 60
@@ -29,14 +29,24 @@ class Outcome(msgspec.Struct):
     """At that try, as a share of the program's time. Within the noise, it is 0."""
 
 
+class Kept(msgspec.Struct):
+    """A move that is part of a recipe."""
+
+    text: str
+    gain: float
+    """As a share of the program's time."""
+    group: int | None = None
+    """If it was only timed with moves of other functions, a number that they all have."""
+
+
 class Progress(msgspec.Struct):
     """All that a search has learnt of a function, which a checkpoint keeps."""
 
     recipe: Recipe
     version: int = 0
     outcomes: dict[str, Outcome] = {}
-    kept: dict[str, tuple[str, float]] = {}
-    """By subject, the moves that made the recipe, and what each gained."""
+    kept: dict[str, Kept] = {}
+    """By subject, the moves that made the recipe."""
     combinations: int = 0
     """How many moves of several changes have been tried since the last gain."""
 
@@ -112,16 +122,19 @@ class Target:
         """Never try a move again."""
         self.moves = [pair for pair in self.moves if pair[0].text != move.text]
 
-    def keep(self, move: Move, recipe: Recipe, variant: Variant, gain: float) -> None:
+    def keep(
+        self, move: Move, recipe: Recipe, variant: Variant, gain: float, group: int | None
+    ) -> None:
         """Make a trial's recipe the best."""
         progress = self.progress
-        progress.kept[move.subject] = move.text, gain + progress.kept.get(move.subject, ("", 0))[1]
+        replaced = progress.kept.get(move.subject, Kept("", 0))
+        progress.kept[move.subject] = Kept(move.text, gain + replaced.gain, group)
         progress.recipe, progress.version, progress.combinations = recipe, progress.version + 1, 0
         progress.outcomes[move.text] = Outcome(1, progress.version)
         self.variant, self.seen, self.cycles = variant, set(), None
 
     def fits_the_stack(self, recipe: Recipe, variant: Variant) -> bool:
-        """Whether a variant's frame is little larger than the plain one. A recursion multiplies it."""
+        """Whether a variant's frame is not too much larger than the plain one."""
         frame = variant.report.scores[self.function.name].frame
         if not self.plain.is_recursive:
             return frame <= _FRAME_FACTOR * self.plain.frame + _FRAME_BYTES

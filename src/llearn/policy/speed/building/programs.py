@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from llearn.core import Failure, Jobs, Module, Project
+from llearn.core import Failure, Jobs, Module, Project, Toolchain, UserError
 from llearn.core.llvm.compiler import Action
 from llearn.core.process.run import scratch_folder
 from llearn.policy.choices import DEFER_LOOPS
@@ -17,6 +17,7 @@ from llearn.policy.compile.lto import LinkUnit, lto_kind
 from llearn.policy.compile.objects import Elf, stable_name
 from llearn.policy.compile.units import PreparedProject, modules_for
 from llearn.policy.plan import Experiment, LtoKind, Plan, Recipe, Rework
+from llearn.policy.plugin import load_plugin
 from llearn.policy.plugin.report import AllocationCost, KeptBitcode
 
 # Lines say where a decision was made. They change no code.
@@ -46,6 +47,7 @@ class Programs:
     linker: Linker
     jobs: Jobs
     folder: Path
+    has_debug_information: bool = False
     kind: LtoKind | None = None
     units: list[Unit] = field(default_factory=list)
     options: tuple[str, ...] = ()
@@ -73,7 +75,7 @@ class Programs:
         return program
 
     def under(self, policy: Path, changed: Sequence[int]) -> bytes:
-        """The program under a policy, which without LTO changes only the units with some numbers."""
+        """The program under a policy. Without LTO, only the `changed` units are compiled."""
         if self.kind:
             return self._link(self._link_inputs, policy)
         modules = [self.units[number].module for number in changed]
@@ -135,7 +137,14 @@ class Programs:
         self, modules: Sequence[Module], stage: str, policy: Plan | Path | None
     ) -> list[Unit | Failure]:
         work = functools.partial(_compile, self.builder, self._subfolder(stage), policy)
-        return self.jobs.run(work, [(module, self.lto_of(module)) for module in modules], "build")
+        return self.jobs.run(work, [(module, self._action(module)) for module in modules], "build")
+
+    def _action(self, module: Module) -> Action:
+        kind = self.lto_of(module)
+        lto = Action("policy", (f"-flto={kind}",) if kind else ())
+        if self.has_debug_information:
+            return lto + Action("policy", ("-g",))
+        return lto + (_WITH_LINES if kind else Action("policy", ("-g0",)))
 
     def _require(self, modules: Sequence[Module], stage: str, policy: Plan | Path) -> list[Unit]:
         units = []
@@ -146,7 +155,7 @@ class Programs:
         return units
 
     def _link(self, units: Sequence[Unit], policy: Path | None) -> bytes:
-        flags = list(KEEP_SYMBOLS)
+        flags = [] if self.has_debug_information else list(KEEP_SYMBOLS)
         if policy:
             flags += linker_flags(self.builder.plugin, f"-llearn-policy={policy}")
         with scratch_folder() as scratch:
@@ -163,14 +172,27 @@ class Programs:
         return path
 
 
+def program_to_sample(project: Project, linker: Linker, toolchain: Toolchain, jobs: Jobs) -> bytes:
+    """Build a project's program without a policy, and with debug information."""
+    with scratch_folder() as scratch:
+        programs = Programs(
+            Builder(toolchain, load_plugin(toolchain)),
+            linker,
+            jobs,
+            scratch,
+            has_debug_information=True,
+        )
+        for failure in programs.prepare(project).failures:
+            raise UserError(
+                f"{failure.path} does not compile: {failure.headline}.", "Leave it out."
+            )
+        return programs.link_plain()
+
+
 def _compile(
-    builder: Builder, folder: Path, policy: Plan | Path | None, task: tuple[Module, LtoKind | None]
+    builder: Builder, folder: Path, policy: Plan | Path | None, task: tuple[Module, Action]
 ) -> Unit | Failure:
-    module, kind = task
-    action = (
-        _WITH_LINES + Action("policy", (f"-flto={kind}",)) if kind else Action("policy", ("-g0",))
-    )
-    return builder.keep_output(module, folder, action, policy)
+    return builder.keep_output(task[0], folder, task[1], policy)
 
 
 def _compile_split(builder: Builder, folder: Path, task: tuple[Module, list[str]]) -> Build:

@@ -13,73 +13,26 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
-from typing import NamedTuple
 
 from llearn.core import Jobs
 from llearn.policy.evaluate.lane import Lane, Timing
-from llearn.policy.plan import Recipe
 from llearn.policy.search.budget import Spending
-from llearn.policy.speed.moves import Move
-from llearn.policy.speed.noise import Noise
-from llearn.policy.speed.ranking import TriedMove
-from llearn.policy.speed.target import Target
-from llearn.policy.speed.variants import Variant, Variants
-from llearn.policy.speed.weeding import Weeder
+from llearn.policy.speed.building.variants import Variants
+from llearn.policy.speed.moves.making import Move
+from llearn.policy.speed.moves.ranking import TriedMove
+from llearn.policy.speed.moves.weeding import Weeder
+from llearn.policy.speed.racing.noise import Noise
+from llearn.policy.speed.racing.target import Target
+from llearn.policy.speed.racing.trials import LEAST_GAIN, Change, Trial
 
 UNCHANGED = "made no new code"
 HOPELESS = "were predicted to be much slower"
 _DEEP_FRAME = "needed too much stack"
 
-_LEAST_GAIN = 0.001
 _SECONDS_OF_A_ROUND, _MOST_HEATS = 1.5, 3
 _RIVALS = 2
 # A function gets no trials while another's are expected to gain this many times as much a second.
 _LARGEST_LEAD = 12
-# In standard errors: what a trial's mean gain needs to stay in the race, and to be kept.
-_TO_STAY, _TO_STAY_PER_RUN, _TO_KEEP = 0.8, 0.15, 2.3
-
-
-class Change(NamedTuple):
-    """A move of one function, compiled."""
-
-    target: Target
-    move: Move
-    recipe: Recipe
-    variant: Variant
-
-
-@dataclass(eq=False)
-class Trial:
-    """Changes that are kept or dropped together."""
-
-    changes: list[Change]
-    is_alone: bool = False
-    """Whether it needs a program to itself, and is judged by that program's whole time."""
-    is_first_try: bool = False
-    gains: list[float] = field(default_factory=list)
-    variances: list[float] = field(default_factory=list)
-
-    @property
-    def target(self) -> Target:
-        return self.changes[0].target
-
-    @property
-    def gain(self) -> float:
-        return statistics.fmean(self.gains)
-
-    @property
-    def score(self) -> float:
-        """Its mean gain, in standard errors."""
-        return sum(self.gains) / math.sqrt(sum(self.variances))
-
-    @property
-    def is_confirmed(self) -> bool:
-        """Whether it gains without its first run, which was why it was timed again."""
-        if len(fresh := self.gains[1:]) < 2:
-            return False
-        variance = max(statistics.fmean(self.variances[1:]), statistics.variance(fresh))
-        least = max(_TO_KEEP * math.sqrt(variance / len(fresh)), _LEAST_GAIN)
-        return statistics.fmean(fresh) > least
 
 
 @dataclass
@@ -130,7 +83,7 @@ class Search:
         )
         entries: list[list[Trial]] = [[] for _ in range(heats * (self.lane.width - 1))]
         for trial in self._rivals():
-            # The runs of one heat share a run of the best program, so each heat has one.
+            # Two runs in one heat would share the best program's noise.
             for heat in range(heats):
                 self._seat(trial, entries[heat::heats])
         has_tried = new_moves and self._seat_new_trials(entries)
@@ -156,19 +109,20 @@ class Search:
                 best.append(trial)
         return [trial for trial in self._racing if not trial.gains] + best
 
-    def _may_join(self, entry: list[Trial], target: Target, *, is_alone: bool) -> bool:
-        if is_alone or not self.lane.has_samples:
-            return not entry
-        return not any(other.is_alone or other.target is target for other in entry)
-
     def _seat(self, trial: Trial, entries: Iterable[list[Trial]]) -> bool:
-        free = [e for e in entries if self._may_join(e, trial.target, is_alone=trial.is_alone)]
-        if free:
+        """Add a trial to the emptiest program in which its gain could be told from the others'."""
+
+        def has_room(entry: list[Trial]) -> bool:
+            if trial.is_alone or not self.lane.has_samples:
+                return not entry
+            return not any(other.is_alone or other.target is trial.target for other in entry)
+
+        if free := list(filter(has_room, entries)):
             min(free, key=len).append(trial)
         return bool(free)
 
     def _seat_new_trials(self, entries: list[list[Trial]]) -> bool:
-        """Compile moves until the programs are full. Many make no new code, so it takes a few goes."""
+        """Compile moves until no program is empty. Many make no new code."""
         has_tried = False
         for _ in range(3):
             moves = self._next_moves(entries)
@@ -187,13 +141,13 @@ class Search:
         return has_tried
 
     def _next_moves(self, entries: list[list[Trial]]) -> list[tuple[Target, Move]]:
-        """The best moves for the seats that are free, by their expected gain for a second's work."""
+        """The best moves for the free seats, by their expected gain for a second's work."""
         offers = []
         for target in self.targets:
             ranked = target.ranked_moves()[: len(entries)]
             if not ranked and target.moves and target.moves[0][0].kind != "inline":
                 drawn = (target.combination(self.random) for _ in entries)
-                ranked = [(_LEAST_GAIN / 100, move) for move in drawn if move]
+                ranked = [(LEAST_GAIN / 100, move) for move in drawn if move]
             seconds = target.variant.seconds / self.jobs.count + self.lane.seconds / 2
             offers += [(expected / seconds, target, move) for expected, move in ranked]
         offers.sort(key=lambda offer: -offer[0])
@@ -288,7 +242,7 @@ class Search:
             symbol = trial.target.function.symbol
             share = before.parts[symbol] / before.cost
             gain = share - after.parts[symbol] / before.cost
-            share = min(max(share, trial.target.share / 2, _LEAST_GAIN), 1)
+            share = min(max(share, trial.target.share / 2, LEAST_GAIN), 1)
             noise = self._noise.of_function(symbol, share, before.samples)
         elif len(trial.gains) > 1 and trial.variances[-1] <= 2 * noise**2:
             self._noise.add((gain - trial.gains[-1]) / math.sqrt(2))
@@ -301,15 +255,12 @@ class Search:
         trial.variances.append(noise**2)
 
     def _settle(self) -> None:
-        """Drop the trials that are no better than noise, and keep each function's best if it is sure."""
+        """Drop the trials that gain no more than noise, and keep those that are confirmed."""
         timed = sorted((t for t in self._racing if t.gains), key=lambda trial: -trial.gain)
         for trial in timed:
             if len(trial.changes) == 1 and abs(trial.score) > 1.5:
                 trial.target.note_gain(trial.changes[0].move, trial.gain)
-            if (
-                trial.score < _TO_STAY + _TO_STAY_PER_RUN * len(trial.gains)
-                or trial.gain < _LEAST_GAIN
-            ):
+            if not trial.is_promising:
                 self._racing.remove(trial)
         for trial in timed:
             rivals = [
@@ -324,9 +275,9 @@ class Search:
 
     def _keep(self, trial: Trial) -> None:
         gain = statistics.fmean(trial.gains[1:])
-        total = sum(change.target.share for change in trial.changes)
+        group = self.timed if len(trial.changes) > 1 else None
         for target, move, recipe, variant in trial.changes:
-            target.keep(move, recipe, variant, gain * target.share / total)
+            target.keep(move, recipe, variant, gain / len(trial.changes), group)
             # Their code was made from the recipe before. Those that gained come up again at once.
             self._racing = [
                 t for t in self._racing if all(c.target is not target for c in t.changes)

@@ -21,7 +21,7 @@ from llearn.policy.compile.objects import Elf
 from llearn.policy.evaluate.lane import Lane
 from llearn.policy.plan import Experiment, Recipe
 from llearn.policy.plugin.report import Site
-from llearn.policy.speed.variants import HotFunction, Variants
+from llearn.policy.speed.building.variants import HotFunction, Variants
 
 _COUNTERS_SOURCE = Path(__file__).with_name("counters.c")
 _COUNTER_BYTES = 24

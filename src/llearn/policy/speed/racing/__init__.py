@@ -1,0 +1,1 @@
+"""Time trials against the best build so far, and keep those that gain."""

@@ -1,0 +1,63 @@
+"""A trial: some compiled moves, with the gains that its runs have shown so far."""
+
+import math
+import statistics
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from llearn.policy.plan import Recipe
+from llearn.policy.speed.building.variants import Variant
+from llearn.policy.speed.moves.making import Move
+from llearn.policy.speed.racing.target import Target
+
+LEAST_GAIN = 0.001
+# In standard errors: what a trial's mean gain needs to stay in the race, and to be kept.
+_TO_STAY, _TO_STAY_PER_RUN, _TO_KEEP = 0.8, 0.15, 2.3
+
+
+class Change(NamedTuple):
+    """A move of one function, compiled."""
+
+    target: Target
+    move: Move
+    recipe: Recipe
+    variant: Variant
+
+
+@dataclass(eq=False)
+class Trial:
+    """Changes that are kept or dropped together."""
+
+    changes: list[Change]
+    is_alone: bool = False
+    """Whether it needs a program to itself, and is judged by that program's whole time."""
+    is_first_try: bool = False
+    gains: list[float] = field(default_factory=list)
+    variances: list[float] = field(default_factory=list)
+
+    @property
+    def target(self) -> Target:
+        return self.changes[0].target
+
+    @property
+    def gain(self) -> float:
+        return statistics.fmean(self.gains)
+
+    @property
+    def score(self) -> float:
+        """Its mean gain, in standard errors."""
+        return sum(self.gains) / math.sqrt(sum(self.variances))
+
+    @property
+    def is_promising(self) -> bool:
+        """Whether it is worth another run."""
+        return self.gain > LEAST_GAIN and self.score > _TO_STAY + _TO_STAY_PER_RUN * len(self.gains)
+
+    @property
+    def is_confirmed(self) -> bool:
+        """Whether it gains without its first run, which was why it was timed again."""
+        if len(fresh := self.gains[1:]) < 2:
+            return False
+        variance = max(statistics.fmean(self.variances[1:]), statistics.variance(fresh))
+        least = max(_TO_KEEP * math.sqrt(variance / len(fresh)), LEAST_GAIN)
+        return statistics.fmean(fresh) > least

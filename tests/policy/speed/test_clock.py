@@ -1,0 +1,159 @@
+"""`tune --run`, on a program with a branch that no predictor can guess."""
+
+import json
+import re
+
+import pytest
+
+from llearn.core import Jobs, Project
+from llearn.policy import Budget, Policy, tune_policy
+
+KEEP = """
+int keep(const unsigned *from, int n, unsigned *to) {
+  int kept = 0;
+  for (int i = 0; i < n; i++)
+    if (from[i] >> 31) to[kept++] = from[i];
+  return kept;
+}
+"""
+MAIN = """
+#include <stdio.h>
+#include <stdlib.h>
+int keep(const unsigned *, int, unsigned *);
+static unsigned from[100000], to[100000];
+int main(int count, char **words) {
+  unsigned seed = atoi(words[1]), sum = 0;
+  for (int i = 0; i < 100000; i++) from[i] = seed = seed * 1664525 + 1013904223;
+  for (int round = 0; round < 60; round++) sum += to[keep(from, 100000 - round, to) / 2] + round;
+  printf("%u\\n", sum);
+}
+"""
+SPEED = ("--goal=speed", "--flags=-O3", "--link=llearn-cc")
+
+
+@pytest.fixture
+def filtering(tree, monkeypatch):
+    root = tree({"keep.c": KEEP, "main.c": MAIN})
+    monkeypatch.chdir(root)
+    return root
+
+
+def steps_of(policy):
+    return [step for plan in Policy.load(policy).plans for step in plan.steps()]
+
+
+def test_the_gain_is_found_explained_and_built_again(filtering, llearn, shell):
+    runs = ("--run={program} 1", "--run={program} 2", "--held-out={program} 3")
+    options = ("--compiles=12", "-o", "p.json", "--html", "p.html")
+    told = llearn("policy", "tune", filtering, *SPEED, *runs, *options).stdout
+    assert re.search(r"keep +if-convert branch \d+ \(keep.c:5\)", told)
+    before, after, gain, low, high = map(
+        float, re.findall(r"-?[\d.]+", re.search(r"tuned (.*)\{program\} 3 \(held out", told)[1])
+    )
+    assert 30 < low <= gain <= high
+    assert 100 * (before / after - 1) == pytest.approx(gain, abs=0.5)
+    assert f"{gain}% faster on the held-out command" in told
+    assert "-flto -fprofile-use" in told
+    assert "if-convert" in (filtering / "p.html").read_text()
+
+    policy = str(filtering / "p.json")
+    for name in ("one", "two"):
+        assert not shell(f"llearn-cc -O3 *.c -o {name}", filtering, LLEARN_POLICY=policy).stderr
+    assert (filtering / "one").read_bytes() == (filtering / "two").read_bytes()
+    shell("llearn-cc -O3 *.c -o plain", filtering)
+    assert shell("./one 4", filtering).stdout == shell("./plain 4", filtering).stdout
+    assert "cmov" in shell("objdump --disassemble=keep one", filtering).stdout
+
+
+@pytest.mark.parametrize("lto", ["-flto", "-flto=thin"])
+def test_a_recorded_build_with_lto_a_profile_and_an_archive(
+    filtering, llearn, shell, toolchain, lto
+):
+    shell("llearn-cc -O3 -fprofile-generate *.c && LLVM_PROFILE_FILE=raw ./a.out 1", filtering)
+    shell(f"{toolchain.tool('llvm-profdata')} merge raw -o p.profdata", filtering)
+    cc = f"llearn-cc -O3 {lto} -fprofile-use=p.profdata"
+    build = (
+        f"{cc} -c *.c && {toolchain.tool('llvm-ar')} rcs k.a keep.o && {cc} -s main.o k.a -o app"
+    )
+    shell(build, filtering, LLEARN_RECORD=str(filtering / "db.json"))
+    plain, printed = (filtering / "app").read_bytes(), shell("./app 5", filtering).stdout
+    options = ("--goal=speed", "--run={program} 1", "--compiles=12", "-o", "p.json", "--json")
+    speed = json.loads(llearn("policy", "tune", "db.json", *options).stdout)["speed"]
+    assert speed["is_faster"]
+    assert speed["gain"]["low"] > 0.3
+    assert not speed["stock"]
+    assert not shell(build, filtering, LLEARN_POLICY=str(filtering / "p.json")).stderr
+    assert shell("objdump -d app", filtering).stdout.count("cmov")
+    assert (filtering / "app").read_bytes() != plain
+    assert shell("./app 5", filtering).stdout == printed
+
+
+def test_an_interrupted_search_carries_on(filtering, toolchain):
+    def interrupt(stage, *_):
+        if re.match(r"tune: [1-9]\d", stage):
+            raise KeyboardInterrupt
+
+    arguments = (Project.open(filtering, flags=["-O3"]), "speed", "p.json", toolchain)
+    options = {"budget": Budget(compiles=25), "link": "cc", "runs": ["{program} 1"]}
+    with pytest.raises(KeyboardInterrupt):
+        tune_policy(*arguments, Jobs(2, interrupt), **options)
+    summary = tune_policy(*arguments, **options)
+    assert any(note.startswith("Carried on") for note in summary.notes)
+    assert summary.curve == sorted(summary.curve)
+    assert any(step.startswith("predicate") for step in steps_of("p.json"))
+
+
+def test_trials_with_other_output_are_dropped_and_counted(filtering, llearn):
+    run = "--run={program} 1; objdump --disassemble=keep {program} | grep -c cmov || true"
+    options = (run, "--compiles=8", "-o", "p.json", "--json")
+    speed = json.loads(llearn("policy", "tune", filtering, *SPEED, *options).stdout)["speed"]
+    assert speed["dropped"]["gave other output"] >= 1
+    assert not any(step.startswith("predicate") for step in steps_of("p.json"))
+
+
+def test_stock_flags_are_named_if_they_gain_as_much(tree, llearn):
+    main = """#include <stdio.h>\nint step(int);
+      int main(void) { int s = 0; for (int i = 0; i < 15000000; i++) s += step(i); printf("%d", s); }"""
+    root = tree({"main.c": main, "step.c": "int step(int i) { return i & 1; }"})
+    options = ("--run={program}", "--compiles=4", "-o", root / "p.json")
+    assert "Without llearn, -flto gains" in llearn("policy", "tune", root, *SPEED, *options).stdout
+
+
+def test_a_program_that_only_waits_gets_a_policy_that_changes_nothing(tree, llearn, shell):
+    root = tree({"main.c": "#include <unistd.h>\nint main(void) { usleep(15000); }"})
+    options = ("--run={program}", "--minutes=0.2", "-o", root / "p.json")
+    assert "keeps LLVM's own" in llearn("policy", "tune", root, *SPEED, *options).stdout
+    shell("llearn-cc -O3 main.c -o plain", root)
+    shell("llearn-cc -O3 main.c -o tuned", root, LLEARN_POLICY=str(root / "p.json"))
+    assert (root / "plain").read_bytes() == (root / "tuned").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--link=cc", "--run=./a.out 1"], "where the program goes"),
+        (["--run={program} 1"], "no link"),
+        (["--link=cc"], "go with a command"),
+        (["--link=cc", "--run={program} 1", "--held-out={program} 1"], "the same as"),
+        (["--link=cc", "--run={program} 1", "--objective=score"], "objective is run time"),
+        (["--link=cc", "--run={program}"], "SIGSEGV"),
+        (["--link=cc", "--run={program} 1; date +%N"], "each time"),
+    ],
+)
+def test_a_mistake_is_named(filtering, llearn, options, cause):
+    done = llearn("policy", "tune", filtering, "--goal=speed", *options, "-o", "p.json", status=2)
+    assert cause in done.stderr
+    assert not (filtering / "p.json").exists()
+
+
+@pytest.mark.parametrize("program", ["./app", "{program}"])
+def test_a_study_shows_the_gain(filtering, llearn, shell, program):
+    shell("llearn-cc -O2 -g *.c -o app", filtering)
+    run = f"--run=TOKEN=hush; for i in 1 2 3 4 5 6 7 8; do {program} $i; done"
+    options = ("--tune=speed", "--link=llearn-cc", run, "--minutes=0.5", "-o", "../out", "--json")
+    found = json.loads(llearn("study", filtering, *options).stdout)
+    assert found["hot_spots"]["functions"][0]["name"] == "keep"
+    assert found["tuned"]["speed"]["is_faster"]
+    page = (filtering.parent / "out/report.html").read_text()
+    assert "if-convert branch" in page
+    assert "hush" not in page
