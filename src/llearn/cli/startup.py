@@ -21,7 +21,8 @@ def start_lean(words: Sequence[str]) -> None:
     """Block optional imports that a command does not need, and collect garbage less often."""
     # pyarrow imports pandas, and numba SciPy, wherever they are installed: 0.2 s each.
     unwanted = {"pandas"}
-    if words[:1] in (["study"], ["backend"]) or words[:2] == ["blocks", "predict"]:
+    is_plain_study = words[:1] == ["study"] and not any(w.startswith("--tune") for w in words)
+    if is_plain_study or words[:1] == ["backend"] or words[:2] == ["blocks", "predict"]:
         unwanted.add("scipy")
     if words[:2] != ["backend", "train"]:  # PyTorch looks for pandas, and fails if that raises.
         sys.meta_path.insert(0, _ImportBlocker(unwanted))

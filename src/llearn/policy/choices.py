@@ -96,8 +96,8 @@ _FOR_SPEED = (
     *("skip Loop Strength Reduction", "skip machine-scheduler", "skip early-machinelicm"),
     *("skip machine-sink", "set lsr-insns-cost=false", "set lsr-drop-solution=true"),
     *("set pre-RA-sched=list-ilp", "set misched-prera-direction=topdown", "run sink"),
-    *("set tail-dup-size=6", *THREAD_DISPATCH, "set switch-peel-threshold=30"),
-    *("attribute no-jump-tables=true", "run separate-const-offset-from-gep", "run slsr"),
+    *("set tail-dup-size=6", "set switch-peel-threshold=30"),
+    *("attribute no-jump-tables=true", "run separate-const-offset-from-gep"),
 )
 KEEP_SELECTS = "set x86-cmov-converter=false"
 _FOR_SPEED_ON_X86 = (
@@ -180,7 +180,7 @@ _KNOWN = frozenset(
     choice
     for family in get_args(Family)
     for choices in (function_choices(family), module_options(family, is_full_link=True))
-    for choice in (*choices, *speed_choices(family), *OFFSETS, DEFER, DEFER_LOOPS)
+    for choice in (*choices, *speed_choices(family), *THREAD_DISPATCH, *OFFSETS, DEFER, DEFER_LOOPS)
 )
 
 

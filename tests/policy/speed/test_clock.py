@@ -146,14 +146,18 @@ def test_a_mistake_is_named(filtering, llearn, options, cause):
     assert not (filtering / "p.json").exists()
 
 
-@pytest.mark.parametrize("program", ["./app", "{program}"])
-def test_a_study_shows_the_gain(filtering, llearn, shell, program):
+def test_a_study_shows_the_gain(filtering, llearn, shell):
     shell("llearn-cc -O2 -g *.c -o app", filtering)
-    run = f"--run=TOKEN=hush; for i in 1 2 3 4 5 6 7 8; do {program} $i; done"
+    run = "--run=TOKEN=hush; for i in 1 2 3 4 5; do ./app $i; done"
     options = ("--tune=speed", "--link=llearn-cc", run, "--minutes=0.5", "-o", "../out", "--json")
     found = json.loads(llearn("study", filtering, *options).stdout)
-    assert found["hot_spots"]["functions"][0]["name"] == "keep"
     assert found["tuned"]["speed"]["is_faster"]
     page = (filtering.parent / "out/report.html").read_text()
     assert "if-convert branch" in page
     assert "hush" not in page
+
+
+def test_a_study_builds_the_program_for_a_command_with_a_place_for_it(filtering, llearn):
+    run = "--run=for i in 1 2 3 4 5 6 7 8; do {program} $i; done"
+    told = llearn("study", filtering, "--link=cc", run, "-o", "../out").stdout
+    assert re.match(r" *\d+.\d%  keep +keep.c:", told)

@@ -29,7 +29,7 @@ STATEMENTS = [
     "sum = a[i] & 4 ? sum : x[i];",
     "s += helper(a[i] & 255, i);",
     "if (zero) s += *null;",
-    "if (a[i] == (uint32_t)d) *fixed = s;",
+    "if (zero > a[i]) *fixed = s;",
     "if (a[i] & 3) s += t / (a[i] & 3);",
     "if (zero) s += t % zero;",
     "s += a[i] / (uint32_t)d + (int32_t)a[i] % (int32_t)d + (int16_t)a[i] / (int16_t)d;",

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from llearn.policy.evaluate.gain import Gain, gain_of
 from llearn.policy.evaluate.lane import Lane, Timing
 
-FEWEST_PAIRS, _MOST_PAIRS = 6, 60
+FEWEST_PAIRS, _PAIRS_TO_STOP_EARLY, _MOST_PAIRS = 6, 12, 60
+_PRECISE_WIDTH, _PRECISE_SHARE_OF_A_GAIN = 0.005, 0.15
 # Runs are not quite independent, so a gain has to pass a stricter test than its interval's.
 _CONFIDENCE_OF_A_CLAIM = 0.99
 # Two files with the same code can differ by nearly so much.
@@ -47,10 +48,21 @@ class Match:
             heats.append(lane.race(programs))
             if all(timing.fault for timing in heats[-1][1:]):
                 break
+            if len(heats) >= _PAIRS_TO_STOP_EARLY and cls(lane, heats).is_precise:
+                break
             next_end = (time.monotonic() - start) * (len(heats) + 1) / len(heats)
             if len(heats) >= FEWEST_PAIRS and next_end > seconds:
                 break
         return cls(lane, heats)
+
+    @property
+    def is_precise(self) -> bool:
+        """Whether the intervals are so narrow that more runs would tell a user nothing."""
+        gains = (self.gain(n) for n in range(1, len(self.heats[0])) if not self.fault(n))
+        return all(
+            g.high - g.low < _PRECISE_WIDTH + _PRECISE_SHARE_OF_A_GAIN * abs(g.speedup)
+            for g in gains
+        )
 
     def fault(self, build: int) -> str | None:
         """What went wrong in any run of a build, or of the plain program."""

@@ -31,7 +31,7 @@ WEIGH_BRANCHES = "lay out by measured branch weights"
 _LEAST_SHARE = 0.003
 _SECONDS_OF_A_MISS, _SECONDS_OF_A_CALL = 4e-9, 2e-9
 _HARD_TO_PREDICT = 0.05
-_MOST_MASKED, _MOST_UNROLLED, _MOST_FULLY_UNROLLED = 160, 800, 5000
+_MOST_UNROLLED, _MOST_FULLY_UNROLLED = 800, 5000
 _MOST_TRIPS_TO_PEEL = 12
 _ALLOCATION_SEEDS = 4
 
@@ -243,7 +243,6 @@ _LOOP_TEXTS = frozendict(
     unroll="unroll {loop} by {number}",
     repeat="unroll {loop} by {number}, keeping its tests",
     peel="peel {number} from {loop}",
-    mask="run the first {number} iterations of {loop} without branches",
     reciprocals="divide by multiplying in {loop}",
     vectorise="vectorise {loop} at width {number}",
     interleave="interleave {loop} by {number}",
@@ -255,14 +254,10 @@ def _numbers_for(loop: LoopSite, trips: float) -> dict[str, list[int]]:
     """For each step at a loop, the numbers that could make sense there."""
     most = min(_MOST_UNROLLED / loop.instructions, 2 * trips)
     may_vectorise = loop.is_innermost and loop.is_countable and not loop.calls
-    is_short = loop.is_innermost and trips < _MOST_TRIPS_TO_PEEL
     limits = {
         "unroll": most if loop.is_innermost else 0,
         "repeat": min(most, 4 if loop.is_innermost else 2),
         "peel": min(most, trips + 1) if trips < _MOST_TRIPS_TO_PEEL else 0,
-        "mask": min(_MOST_MASKED / loop.instructions, 3 * trips)
-        if is_short and not loop.calls
-        else 0,
         "reciprocals": loop.divisions,
         "vectorise": trips if may_vectorise and not loop.has_float_recurrence else 0,
         "interleave": trips / 2 if may_vectorise else 0,

@@ -11,7 +11,6 @@ AT_LOOPS = frozendict(
     unroll=(1, 2, 4, 8, 16),  # With a remainder loop. 1 forbids unrolling.
     repeat=tuple(range(2, 129)),  # With every test of the exit kept. It may unroll fully.
     peel=(1, 2, 4),
-    mask=(2, 4, 8),  # Peel, and predicate what is peeled.
     reciprocals=(1,),  # Multiply, in place of dividing integers by a divisor that stays the same.
     vectorise=(1, 2, 4, 8, 16, 32),  # The width. 1 forbids vectorising.
     interleave=(1, 2, 4, 8),
@@ -23,9 +22,7 @@ AT_BRANCHES = frozendict(
 )
 FOR_A_FUNCTION = (
     *("omit slp-vectorizer", "omit loop-vectorize", "omit loop-unroll", "omit loop-mssa"),
-    *("run function-simplification<O3>", "run irce", "run dfa-jump-threading", "run gvn-hoist"),
-    *("run loop(loop-interchange)", "run loop(loop-flatten)", "run nary-reassociate"),
-    "run loop(loop-versioning-licm),loop-mssa(licm<allowspeculation>)",
+    "run function-simplification<O3>",
 )
 _AT_A_SITE = re.compile(r"(\w+) (\d{1,3}) at (\d{1,9})", re.ASCII)
 

@@ -103,8 +103,10 @@ class Stages:
     def _rounds(self, end: float) -> None:
         """Search until a share of the budget is gone. The last rounds start no new trials."""
         search, spending, cost = self.search, self.tuning.spending, 0.0
-        while (start := spending.share) + cost < end:
-            if not search.step(new_moves=start + 3 * cost < end):
+        is_timed = bool(spending.budget.minutes)
+        # Timing a trial again takes no compile, so only a limit on minutes can cut that short.
+        while (start := spending.share) + cost < end or not is_timed:
+            if not search.step(new_moves=start + (3 * cost if is_timed else 0) < end):
                 break
             cost = max(spending.share - start, 0.7 * cost)
             self.tuning.end_round(self)

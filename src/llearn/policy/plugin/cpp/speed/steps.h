@@ -93,24 +93,6 @@ void peelIterations(Loop &L, unsigned Count, const Analysed &Analyses) {
              Analyses.dominators(), &Analyses.assumptions(), /*PreserveLCSSA=*/true, Map);
 }
 
-/// Runs the first iterations without branches. That pays if a short loop's end cannot be predicted.
-void maskIterations(Loop &L, unsigned Count, const Analysed &Analyses) {
-  BasicBlock *Preheader = L.getLoopPreheader();
-  if (!Preheader)
-    return;
-  BasicBlock *Guard = Preheader->getSinglePredecessor();
-  bool IsGuarded = Guard && conditionOf(*Guard->getTerminator());
-  WeakVH Entries[] = {Preheader, IsGuarded ? Guard : nullptr};
-  peelIterations(L, Count, Analyses);
-  Analyses.forget();
-  for (WeakVH &Entry : Entries) {
-    Analyses.Passes.run("simplifycfg<no-speculate-blocks>", Analyses.F);
-    if (Entry)
-      BranchRegion(*cast<BasicBlock>(Entry), /*IsWide=*/true, Analyses).predicate();
-    Analyses.forget();
-  }
-}
-
 /// Applies the steps, and says whether any has left code that is worth simplifying.
 bool applySteps(ArrayRef<SiteStep> Steps, const Analysed &Analyses) {
   Function &F = Analyses.F;
@@ -122,8 +104,7 @@ bool applySteps(ArrayRef<SiteStep> Steps, const Analysed &Analyses) {
       Analyses.forget();
     }
   static const StringMap<void (*)(Loop &, unsigned, const Analysed &)> Rewrites{
-      {"repeat", repeatBody}, {"peel", peelIterations}, {"mask", maskIterations},
-      {"reciprocals", useReciprocals}};
+      {"repeat", repeatBody}, {"peel", peelIterations}, {"reciprocals", useReciprocals}};
   bool HasCopied = false;
   for (const SiteStep &Step : Steps) {
     auto *Rewrite = Rewrites.lookup(Step.Verb);
