@@ -7,7 +7,7 @@ import numpy as np
 lazy from scipy.special import stdtrit
 
 # A run that something else disturbs can take twice as long, and would swamp a mean.
-_TRIMMED_SHARE = 0.2
+_TRIMMED_SHARE, _FEWEST_TO_TRIM = 0.2, 8
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,10 @@ def gain_of(pairs: Sequence[Sequence[float]], confidence: float = 0.95) -> Gain:
     """
     logs = np.log(np.array(sorted(pairs, key=lambda pair: pair[0] / pair[1])))
     ratios = logs[:, 0] - logs[:, 1]
-    count, trimmed = len(logs), int(_TRIMMED_SHARE * len(logs))
+    count, trimmed = (
+        len(logs),
+        int(_TRIMMED_SHARE * len(logs)) if len(logs) >= _FEWEST_TO_TRIM else 0,
+    )
     kept = logs[trimmed : count - trimmed]
     winsorised = np.clip(ratios, ratios[trimmed], ratios[count - trimmed - 1])
     error = np.sqrt(winsorised.var() * count / (len(kept) * (len(kept) - 1)))

@@ -19,10 +19,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from llearn.core.process.confine import Access, landlock_version
-from llearn.core.sampling.sampler import Usage, Watch
+from llearn.core.sampling.sampler import Usage, Watch, watch_command
 from llearn.policy.evaluate.workload import Run, Workload, place
 
-_PERIOD_NS, _SECONDS_OF_A_PROFILE = 99_991, 0.4
+_SHORTEST_PERIOD_NS, _SAMPLES_OF_A_RUN, _SECONDS_OF_A_PROFILE = 99_991, 4001, 0.4
 _MOST_TOGETHER, _MOST_IN_TURN = 5, 3
 # The programs that run together share the last cache, and the memory.
 _BYTES_TOGETHER = 48 << 20
@@ -60,8 +60,9 @@ class Lane:
         self._random = random.Random(0)
         self.shares_a_cpu = [self._can_share_a_cpu(each, plain) for each in workloads]
         """For each command, whether its seconds are processor time, and not the wall clock's."""
-        self.has_samples = False
-        """Whether a race can say how long each function takes. `profile` finds that out."""
+        probe = watch_command("", workloads[0].sampler, folder, Watch(has_stacks=False))
+        self.has_samples = bool(probe.usage and probe.usage.method)
+        """Whether a race can say how long each function takes, which needs perf events."""
 
     @property
     def width(self) -> int:
@@ -94,10 +95,14 @@ class Lane:
         for _ in range(math.ceil(_SECONDS_OF_A_PROFILE / self.seconds)):
             for workload in self.workloads:
                 seconds = self._slowdown * workload.seconds + _SECONDS_OF_GRACE
-                run = workload.run(program, self.folder / "0", Watch(_PERIOD_NS, seconds=seconds))
-                self._add(timing, workload, run, together=False)
-                if run.watched.usage:
-                    self.has_samples = run.watched.usage.method == "perf events"
+                # Only with stacks does the sampler fall back on ptrace.
+                watch = Watch(_period_ns(workload), not self.has_samples, seconds=seconds)
+                self._add(
+                    timing,
+                    workload,
+                    workload.run(program, self.folder / "0", watch),
+                    together=False,
+                )
         parts = {symbol: part / timing.cost for symbol, part in timing.parts.items()}
         spots = {spot: part / timing.cost for spot, part in timing.spots.items()}
         return Timing(cost=1, parts=parts, spots=spots, samples=timing.samples)
@@ -128,7 +133,10 @@ class Lane:
         folders = [self.folder / f"{number:x}" for number in range(len(programs))]
         seconds = self._slowdown * workload.seconds * (len(programs) if together else 1)
         watch = functools.partial(
-            Watch, _PERIOD_NS if samples else 0, False, seconds=seconds + _SECONDS_OF_GRACE
+            Watch,
+            _period_ns(workload) if samples else 0,
+            False,
+            seconds=seconds + _SECONDS_OF_GRACE,
         )
         if not together:
             return [workload.run(*each, watch()) for each in zip(programs, folders, strict=True)]
@@ -155,6 +163,10 @@ class Lane:
         # A program that cannot write a file might leave out the work that fills it.
         does_the_work = usage is not None and _busy_seconds(usage) > workload.seconds * 0.6
         return does_the_work and not workload.fault_of(run)
+
+
+def _period_ns(workload: Workload) -> int:
+    return max(round(1e9 * workload.seconds / _SAMPLES_OF_A_RUN), _SHORTEST_PERIOD_NS)
 
 
 def _busy_seconds(usage: Usage) -> float:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from llearn.policy.evaluate.gain import Gain, gain_of
 from llearn.policy.evaluate.lane import Lane, Timing
 
-FEWEST_PAIRS, _PAIRS_TO_STOP_EARLY, _MOST_PAIRS = 6, 12, 60
+FEWEST_PAIRS, _PAIRS_TO_STOP_EARLY, _MOST_PAIRS = 5, 12, 60
 _PRECISE_WIDTH, _PRECISE_SHARE_OF_A_GAIN = 0.005, 0.15
 # Runs are not quite independent, so a gain has to pass a stricter test than its interval's.
 _CONFIDENCE_OF_A_CLAIM = 0.99
@@ -40,7 +40,9 @@ class Match:
     """In each, the plain program comes first."""
 
     @classmethod
-    def run(cls, lane: Lane, programs: Sequence[bytes], seconds: float) -> Match:
+    def run(
+        cls, lane: Lane, programs: Sequence[bytes], seconds: float, fewest: int = FEWEST_PAIRS
+    ) -> Match:
         """Race the plain program and the others, for about so long."""
         heats: list[list[Timing]] = []
         start = time.monotonic()
@@ -51,7 +53,7 @@ class Match:
             if len(heats) >= _PAIRS_TO_STOP_EARLY and cls(lane, heats).is_precise:
                 break
             next_end = (time.monotonic() - start) * (len(heats) + 1) / len(heats)
-            if len(heats) >= FEWEST_PAIRS and next_end > seconds:
+            if len(heats) >= fewest and next_end > seconds:
                 break
         return cls(lane, heats)
 

@@ -16,7 +16,7 @@ from llearn.core.sampling.sampler import Usage, Watch, Watched, command_failed, 
 PROGRAM = "{program}"
 _EXAMPLE = "Give a command such as --run '{program} input.txt'."
 _PRINTED, _ERRORS = "standard output", "standard error"
-_REFERENCE_RUNS, _SECONDS_FOR_REFERENCE_RUNS = 3, 4
+_REFERENCE_RUNS, _SECONDS_FOR_REFERENCE_RUNS = 3, 0.5
 _MOST_FILES_WATCHED = 20_000
 _FIRST_STATUS_OF_THE_SHELL, _SECONDS_OF_A_FALSE_START = 126, 0.02
 

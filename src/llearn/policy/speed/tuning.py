@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from llearn.core import UserError
 from llearn.core.sampling.sampler import build_sampler
 from llearn.policy.evaluate.lane import Lane
-from llearn.policy.evaluate.match import FEWEST_PAIRS
 from llearn.policy.evaluate.workload import Workload
 from llearn.policy.plan import Plan, Recipe
 from llearn.policy.search.objectives.rescoring import Objective
@@ -30,8 +29,9 @@ from llearn.policy.speed.verdict import Judge
 
 _SHORTEST_RUN_SECONDS = 0.01
 # Shares of the budget.
-_FOR_STOCK_BUILDS, _FOR_THE_VERDICT = 0.4, 0.15
-_MOST_SECONDS_OF_A_VERDICT = 45
+_FOR_STOCK_BUILDS, _FOR_THE_VERDICT = 0.4, 0.12
+_MOST_SECONDS_OF_A_VERDICT = 30
+_FEW_TRIALS = 30
 
 
 class _NoGainError(Exception):
@@ -59,7 +59,7 @@ class TimedTuning:
         hot = Hot(**saved["hot"]) if saved else Hot.of(plain, lane.profile(plain).parts)
         stock = self._stock_builds(lane)
         seconds_to_judge = min(_FOR_THE_VERDICT * self._seconds, _MOST_SECONDS_OF_A_VERDICT)
-        seconds_to_judge = max(seconds_to_judge, FEWEST_PAIRS * judge.seconds_of_a_turn(len(stock)))
+        seconds_to_judge = max(seconds_to_judge, judge.least_seconds(len(stock)))
         try:
             targets = self._search(hot, lane, seconds_to_judge)
             plans, changed = self._plans(targets)
@@ -165,6 +165,8 @@ class TimedTuning:
                 dict(search.dropped.most_common()),
             )
             self.tried = search.tried
+        if search.timed < _FEW_TRIALS and spending.share + 2 * reserve > 1:
+            tuning.notes.append("Few trials fit the budget. Give shorter runs, or more --minutes.")
         if not any(target.progress.kept for target in search.targets):
             raise _NoGainError("No move made the program faster.")
         return search.targets

@@ -4,8 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from llearn.policy.evaluate.lane import Lane
-from llearn.policy.evaluate.match import LEAST_GAIN, Match
+from llearn.policy.evaluate.match import FEWEST_PAIRS, LEAST_GAIN, Match
 from llearn.policy.speed.result import SpeedResult, StockGain
+
+_FEWEST_STOCK_RUNS = 3
+_WORTH_OTHER_FLAGS = 0.02
 
 
 @dataclass(frozen=True)
@@ -17,11 +20,11 @@ class Judge:
     held_out: Lane | None
     result: SpeedResult
 
-    def seconds_of_a_turn(self, stock_builds: int) -> float:
-        """How long the policy's build and some stock ones take to race the plain one once."""
+    def least_seconds(self, stock_builds: int) -> float:
+        """How long the fewest runs take that can judge the policy's build and some stock ones."""
         held_out = self.held_out.seconds if self.held_out else 0
         stock = (1 + stock_builds) * (self.held_out or self.lane).seconds if stock_builds else 0
-        return 2 * (self.lane.seconds + held_out) + stock
+        return 2 * FEWEST_PAIRS * (self.lane.seconds + held_out) + _FEWEST_STOCK_RUNS * stock
 
     def judge_policy(self, tuned: bytes, seconds: float) -> None:
         """Decide by the commands that were tuned on. One that was held out can only veto."""
@@ -47,8 +50,10 @@ class Judge:
         if not builds:
             return
         result = self.result
-        match = Match.run(self.held_out or self.lane, [self.plain, *builds.values()], seconds)
-        least = result.gain.low if result.is_faster and result.gain else 0
+        match = Match.run(
+            self.held_out or self.lane, [self.plain, *builds.values()], seconds, _FEWEST_STOCK_RUNS
+        )
+        least = result.gain.low if result.is_faster and result.gain else _WORTH_OTHER_FLAGS
         for number, flags in enumerate(builds, 1):
             if not match.fault(number):
                 gain = match.gain(number)

@@ -25,7 +25,7 @@ from llearn.policy.speed.building.variants import HotFunction, Variants
 
 _COUNTERS_SOURCE = Path(__file__).with_name("counters.c")
 _COUNTER_BYTES = 24
-_MOST_SLOWDOWN = 12
+_MOST_SLOWDOWN = 8
 _LARGEST_WEIGHT = 4096
 
 

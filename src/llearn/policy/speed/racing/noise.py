@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from llearn.policy.evaluate.lane import Timing
 
 _REMEMBERED = 30
-_LEAST_NOISE = 0.002
+_LEAST_NOISE, _USUAL_NOISE = 0.002, 0.01
 # The mean of a normal distribution's sizes is this much of its deviation.
 _MEAN_SIZE = math.sqrt(2 / math.pi)
 _WEIGHT_OF_THE_THEORY = 2
@@ -36,7 +36,8 @@ class Noise:
 
     @property
     def whole(self) -> float:
-        return max(statistics.fmean(self._whole) / _MEAN_SIZE, _LEAST_NOISE)
+        sizes = (_USUAL_NOISE, *(size / _MEAN_SIZE for size in self._whole))
+        return max(statistics.fmean(sizes), _LEAST_NOISE)
 
     def of_function(self, symbol: str, share: float, samples: int) -> float:
         """Samples of a function that runs for long stretches vary far less than chance would."""

@@ -61,7 +61,8 @@ class Search:
     def measure_noise(self, program: bytes, runs: int) -> None:
         """Race a program against itself."""
         while len(self._noise) < runs:
-            timings = self.lane.race([program] * self.lane.width, samples=self.lane.has_samples)
+            copies = min(self.lane.width, runs + 1)
+            timings = self.lane.race([program] * copies, samples=self.lane.has_samples)
             for fault in filter(None, (timing.fault for timing in timings)):
                 raise UnsteadyError(fault)
             for first, second in itertools.pairwise(timings):
@@ -96,6 +97,10 @@ class Search:
         return has_tried or any(entries)
 
     def stop_racing(self) -> None:
+        """Give up the trials that are not settled, but for those of which there is little doubt."""
+        for trial in sorted((t for t in self._racing if t.is_clear), key=lambda t: -t.gain):
+            if trial in self._racing:
+                self._keep(trial)
         self._racing.clear()
 
     def _rivals(self) -> list[Trial]:

@@ -17,6 +17,8 @@ from llearn.policy.speed.racing.target import Progress, Target
 
 _SHARE_FOR_INLINING = 0.3
 _WAVES_OF_INLINING = 3
+# In rounds: what it takes to time only the trials that are racing.
+_COST_OF_SETTLING = 0.7
 _RUNS_TO_MEASURE_NOISE, _SECONDS_TO_MEASURE_NOISE = 4, 3
 
 
@@ -39,7 +41,7 @@ class Stages:
         search, spending = self.search, self.tuning.spending
         self.tuning.resume(self)
         runs = min(_RUNS_TO_MEASURE_NOISE, _SECONDS_TO_MEASURE_NOISE / search.lane.seconds)
-        search.measure_noise(self._best_program(), max(round(runs), 2))
+        search.measure_noise(self._best_program(), max(round(runs), 1))
         self._probe()
         end = 1 - self.reserve
         if self._is_inlining:
@@ -105,8 +107,9 @@ class Stages:
         search, spending, cost = self.search, self.tuning.spending, 0.0
         is_timed = bool(spending.budget.minutes)
         # Timing a trial again takes no compile, so only a limit on minutes can cut that short.
-        while (start := spending.share) + cost < end or not is_timed:
-            if not search.step(new_moves=start + (3 * cost if is_timed else 0) < end):
+        while (start := spending.share) + _COST_OF_SETTLING * cost < end or not is_timed:
+            needed = (1 + _COST_OF_SETTLING) * cost if is_timed else 0
+            if not search.step(new_moves=start + needed < end):
                 break
             cost = max(spending.share - start, 0.7 * cost)
             self.tuning.end_round(self)

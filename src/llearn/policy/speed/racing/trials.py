@@ -54,6 +54,11 @@ class Trial:
         return self.gain > LEAST_GAIN and self.score > _TO_STAY + _TO_STAY_PER_RUN * len(self.gains)
 
     @property
+    def is_clear(self) -> bool:
+        """Whether its last run, which was not its first, gained far more than noise."""
+        return len(self.gains) > 1 and self.gains[-1] > _TO_KEEP * math.sqrt(self.variances[-1])
+
+    @property
     def is_confirmed(self) -> bool:
         """Whether it gains without its first run, which was why it was timed again."""
         if len(fresh := self.gains[1:]) < 2:

@@ -99,16 +99,22 @@ void reportSites(ArrayRef<Instruction *> Sites, const Analysed &Analyses) {
                    {"sites", std::move(Described)}});
 }
 
-/// Has each site tell policy/speed/building/counters.c which way it goes.
+/// Has each site tell policy/speed/building/counters.c which way it goes, whenever that asks.
 void countSites(ArrayRef<Instruction *> Sites, unsigned FirstCounter) {
+  Module &M = *Sites.front()->getModule();
+  Type *Word = Type::getInt32Ty(M.getContext());
+  FunctionCallee Count = M.getOrInsertFunction("llearn_count", Type::getVoidTy(M.getContext()), Word, Word);
+  GlobalVariable *Pause = M.getOrInsertGlobal("llearn_pause", Word);
+  Pause->setVisibility(GlobalValue::HiddenVisibility);
   for (auto [Number, Site] : enumerate(Sites)) {
     // Nothing may come between such a call and its return.
     if (Site->getParent()->getTerminatingMustTailCall())
       continue;
     IRBuilder<> Builder(Site);
-    Type *Word = Builder.getInt32Ty();
-    FunctionCallee Count =
-        Site->getModule()->getOrInsertFunction("llearn_count", Builder.getVoidTy(), Word, Word);
+    Value *Left = Builder.CreateSub(Builder.CreateLoad(Word, Pause), Builder.getInt32(1));
+    Builder.CreateStore(Left, Pause);
+    Builder.SetInsertPoint(SplitBlockAndInsertIfThen(Builder.CreateIsNeg(Left), Site, /*Unreachable=*/false,
+                                                     MDBuilder(M.getContext()).createUnlikelyBranchWeights()));
     Value *Outcome = Builder.getInt32(2);
     if (Value *Condition = conditionOf(*Site))
       Outcome = Builder.CreateZExt(Builder.CreateFreeze(Condition), Word);

@@ -134,7 +134,10 @@ private:
   void finish(Function &F) {
     Node Rework = reworkOf(F);
     SmallVector<Instruction *> Sites = sitesOf(F);
-    probe(F, Sites);
+    if (Plan["first_counter"]) // The other passes would take long over so many more blocks.
+      return countSites(Sites, Plan["first_counter"].number());
+    if (Plan["report_sites"])
+      describe(F, Sites);
     // After an edit, the numbers may be those of other sites.
     if (Rework["shape"].text() != shapeOf(F))
       Sites.clear();
@@ -154,14 +157,10 @@ private:
       selectBitsOfFloats(F);
   }
 
-  void probe(Function &F, ArrayRef<Instruction *> Sites) {
-    if (Plan["report_sites"]) {
-      reportSites(Sites, {F, Passes});
-      StripDebugInfo(M);
-      numberLines(F, Sites);
-    }
-    if (Plan["first_counter"])
-      countSites(Sites, Plan["first_counter"].number());
+  void describe(Function &F, ArrayRef<Instruction *> Sites) {
+    reportSites(Sites, {F, Passes});
+    StripDebugInfo(M);
+    numberLines(F, Sites);
     Passes.analyses().clear();
   }
 
