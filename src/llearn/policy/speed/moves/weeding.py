@@ -12,8 +12,9 @@ from llearn.policy.speed.racing.target import Target
 _HOPELESS_FACTOR = 1.25
 # A prediction takes another compile, and about this long besides.
 _SECONDS_OF_A_PREDICTION = 0.15
-# The predictor sees no mispredictions and no callees, and other weights change what it adds up.
-_BEYOND_PREDICTION = ("predicate", "branch", "inline", "weights", "several", "set x86-")
+# The predictor sees no mispredictions, callees or alignment. And once LLVM has unrolled or peeled a
+# loop, its frequencies can be off tenfold, which would rule out the best moves of all.
+_PREDICTABLE = ("vectorise", "interleave", "omit", "skip", "attribute", "allocate", "set lsr")
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Weeder:
         pays = (
             self.seconds_of_a_run * target.share > target.variant.seconds + _SECONDS_OF_A_PREDICTION
         )
-        if not (has_frequencies and pays) or move.kind.startswith(_BEYOND_PREDICTION):
+        if not (has_frequencies and pays and move.kind.startswith(_PREDICTABLE)):
             return False
         if target.cycles is None:
             target.cycles = self.cycles(target, target.recipe)
