@@ -34,9 +34,11 @@ def build(shell, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def lane_for(toolchain, tmp_path_factory):
+def lane_for(toolchain, tmp_path):
     def lane_for(program, command="{program}"):
-        folder = tmp_path_factory.mktemp("lane")
+        # It is in the working folder, and behind a link, as a user's cache may be.
+        (tmp_path / "lane").mkdir()
+        (folder := tmp_path / "link").symlink_to("lane")
         workload = Workload.learn(command, program, build_sampler(toolchain), folder / "0")
         return Lane([workload], program, folder)
 
@@ -83,7 +85,9 @@ def test_each_kind_of_fault_is_told_apart(build, lane_for):
     ]
 
 
-@pytest.mark.parametrize("command", ["{program} out.txt", "{program} /dev/stdout >out.txt"])
+@pytest.mark.parametrize(
+    "command", ["{program} out.txt", "{program} /dev/stdout 1>../out.txt", "{program} $PWD/../o"]
+)
 def test_a_file_that_the_command_writes_is_output_too(build, lane_for, command):
     plain = build('fputs("42", fopen(words[1], "w"))')
     lane = lane_for(plain, command)

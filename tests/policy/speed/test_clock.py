@@ -33,7 +33,8 @@ SPEED = ("--goal=speed", "--flags=-O3", "--link=llearn-cc")
 
 @pytest.fixture
 def filtering(tree, monkeypatch):
-    root = tree({"keep.c": KEEP, "main.c": MAIN})
+    kept = '__attribute__((used)) static const char version[] = "1";\n'
+    root = tree({"keep.c": KEEP + kept, "main.c": MAIN + kept})
     monkeypatch.chdir(root)
     return root
 
@@ -82,7 +83,8 @@ def test_a_recorded_build_with_lto_a_profile_and_an_archive(
     assert speed["is_faster"]
     assert speed["gain"]["low"] > 0.3
     assert not speed["stock"]
-    assert not shell(build, filtering, LLEARN_POLICY=str(filtering / "p.json")).stderr
+    built = shell(build, filtering, LLEARN_POLICY=str(filtering / "p.json"))
+    assert not built.stdout + built.stderr
     assert shell("objdump -d app", filtering).stdout.count("cmov")
     assert (filtering / "app").read_bytes() != plain
     assert shell("./app 5", filtering).stdout == printed

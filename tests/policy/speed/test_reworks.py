@@ -100,9 +100,11 @@ def rework(toolchain, shell):
             )
         Policy("speed", toolchain.version, [Plan(allocate=held | recipes)]).save(root / "p.json")
         verified = f"llearn-cc {flags} -mllvm -verify-machineinstrs -fverify-intermediate-code"
-        done = shell(f"{verified} f.c main.c -o tuned", root, LLEARN_POLICY=str(root / "p.json"))
+        done = shell(
+            f"{verified} f.c main.c -lm -o tuned", root, LLEARN_POLICY=str(root / "p.json")
+        )
         assert not done.stderr
-        shell(f"llearn-cc {flags} f.c main.c -o plain", root)
+        shell(f"llearn-cc {flags} f.c main.c -lm -o plain", root)
         return found
 
     return build
@@ -185,7 +187,9 @@ def test_a_width_does_not_reorder_a_sum_of_floats(tree, rework, shell):
     assert shell("./tuned", root).stdout == shell("./plain", root).stdout
 
 
-@pytest.mark.parametrize("flags", ["-O3 -ffast-math", "-O3 -ffp-contract=fast"])
+@pytest.mark.parametrize(
+    "flags", ["-O3 -ffast-math", "-O3 -ffp-contract=fast", "-O3 -fveclib=libmvec"]
+)
 def test_a_function_whose_rounding_is_up_to_llvm_is_not_reworked(tree, rework, flags):
     assert not rework(one_function(tree, SUM, CALL_SUM), ["f"], at_every("loop"), flags)
 
@@ -214,3 +218,16 @@ def test_an_unknown_step_is_refused(tmp_path, step):
     Policy("speed", "22.1.0", [plan]).save(tmp_path / "p.json")
     with pytest.raises(UserError, match="unknown choice"):
         Policy.load(tmp_path / "p.json")
+
+
+def test_inlining_does_not_exchange_a_function_of_the_maths_library(tree, rework, shell):
+    # The volatile stores keep LLVM from inlining it by itself.
+    helper = "volatile int v; double power(double b, double x) { %s return __builtin_pow(b, x); }"
+    function = "double f(double x) { return power(8, x); }"
+    call = 'for (int i = 0; i < 99; i++) printf("%a ", f(i / 7.));'
+    root = one_function(tree, function, call)
+    (root / "f.c").write_text(helper % ("v++;" * 200) + function)
+    rework(root, ["f"], at_every("loop"), inline=("power",))
+    assert "<power>" in code_of(shell, root, "plain")
+    assert "<pow@plt>" in code_of(shell, root, "tuned")
+    assert shell("./tuned", root).stdout == shell("./plain", root).stdout

@@ -1,23 +1,20 @@
 """A user's command that runs a program, and what it gives: its status, its output and its files."""
 
 import hashlib
-import itertools
 import os
 import shlex
-import stat
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 from llearn.core import UserError
 from llearn.core.sampling.sampler import Usage, Watch, Watched, command_failed, watch_command
+from llearn.policy.evaluate.written_files import digest_of, stamp_of, stamps_near
 
 PROGRAM = "{program}"
 _EXAMPLE = "Give a command such as --run '{program} input.txt'."
 _PRINTED, _ERRORS = "standard output", "standard error"
 _REFERENCE_RUNS, _SECONDS_FOR_REFERENCE_RUNS = 3, 0.5
-_MOST_FILES_WATCHED = 20_000
 _FIRST_STATUS_OF_THE_SHELL, _SECONDS_OF_A_FALSE_START = 126, 0.02
 
 
@@ -34,7 +31,7 @@ def check_command(command: str) -> None:
 def place(program: bytes, folder: Path) -> Path:
     """Write a program to a folder of its own."""
     folder.mkdir(exist_ok=True)
-    path = folder / "program"
+    path = folder.resolve() / "program"  # That is how the kernel names it in samples.
     # A new file gets other pages of memory, whose places in the caches can be worth a percent.
     path.unlink(missing_ok=True)
     path.write_bytes(program)
@@ -72,7 +69,7 @@ class Workload:
         """Run the plain program a few times."""
         workload, runs = cls(command, sampler), list[Run]()
         while len(runs) < _REFERENCE_RUNS:
-            before = _stamps(command)
+            before = stamps_near(command, folder)
             run = workload.run(program, folder, Watch(period_ns=0))
             usage = run.watched.usage
             assert usage
@@ -80,10 +77,12 @@ class Workload:
             if is_a_false_start or not 0 <= usage.status < _FIRST_STATUS_OF_THE_SHELL:
                 raise command_failed(command, usage.status, run.watched.errors)
             written = [
-                file for file, stamp in _stamps(command).items() if before.get(file) != stamp
+                file
+                for file, stamp in stamps_near(command, folder).items()
+                if before.get(file) != stamp
             ]
             files = tuple(file for file in written if not runs or file in workload.files)
-            runs.append(replace(run, outputs=run.outputs | {str(f): _digest(f) for f in files}))
+            runs.append(replace(run, outputs=run.outputs | {str(f): digest_of(f) for f in files}))
             workload = replace(workload, files=files, usages=(*workload.usages, usage))
             if len(runs) > 1 and usage.seconds > _SECONDS_FOR_REFERENCE_RUNS:
                 break
@@ -120,7 +119,7 @@ class Workload:
     def run_placed(self, path: Path, watch: Watch) -> Run:
         """Run the command on a program that `place` has written."""
         folder, printed = path.parent, path.with_name("printed")
-        stamps = [_stamp(file) for file in self.files]
+        stamps = [stamp_of(file) for file in self.files]
         command = self.command.replace(PROGRAM, shlex.quote(str(path)))
         if self.launcher:
             command = shlex.join([*self.launcher, "sh", "-c", command])
@@ -132,8 +131,8 @@ class Workload:
             for name, text in streams.items()
         }
         for file, stamp in zip(self.files, stamps, strict=True):
-            if _stamp(file) != stamp:
-                outputs[str(file)] = _digest(file)
+            if stamp_of(file) != stamp:
+                outputs[str(file)] = digest_of(file)
         return Run(watched, path, outputs)
 
     def fault_of(self, run: Run) -> str | None:
@@ -146,35 +145,3 @@ class Workload:
         if not self.expected.items() <= run.outputs.items():
             return "gave other output"
         return None
-
-
-def _stamps(command: str) -> dict[Path, int | None]:
-    """When each file was last changed: those that a command names, and those in its folder."""
-    named = (Path(word.rpartition("=")[2].strip("<>;&|()") or ".") for word in shlex.split(command))
-    paths = dict.fromkeys([*named, Path()])
-    files = (itertools.islice(_files_in(path), _MOST_FILES_WATCHED) for path in paths)
-    return {file: _stamp(file) for file in itertools.chain.from_iterable(files)}
-
-
-def _files_in(path: Path) -> Iterator[Path]:
-    yield path
-    if path != Path("/"):
-        for folder, folders, names in path.walk():
-            folders[:] = [name for name in folders if not name.startswith(".")]
-            yield from (folder / name for name in names)
-
-
-def _stamp(file: Path) -> int | None:
-    try:
-        status = file.stat()
-    except OSError:
-        return None
-    return status.st_ctime_ns if stat.S_ISREG(status.st_mode) else None
-
-
-def _digest(file: Path) -> str:
-    try:
-        with file.open("rb") as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()
-    except OSError:
-        return ""

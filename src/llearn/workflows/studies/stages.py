@@ -71,7 +71,8 @@ def study(
         timed = tuning.command_to_time(measurement.recording if measurement else None)
         stack.enter_context(STUDY_FOLDER.claim(folder))
         page, policy = folder / "report.html", folder / "policy.json"
-        tuned = tuning.search(policy, timed) if timed else None
+        by_clock = tuning.search_by_clock(policy, timed) if timed else NOT_TIMED
+        tuned = None if isinstance(by_clock, str) else by_clock
         # The report is written last, so that a folder that has one is whole.
         page.unlink(missing_ok=True)
         (folder / "traces").mkdir(exist_ok=True)
@@ -104,7 +105,11 @@ def study(
         notes = (*timing.notes, *corpus.notes, *project.level_notes())
         notes += tuple(used_model.notes()) if used_model else ()
         if tuned and tune == "speed" and run is not None:
-            notes = tuple(dict.fromkeys(notes + (tuned.notes if timed else (NOT_TIMED,))))
+            notes = tuple(
+                dict.fromkeys(
+                    notes + ((by_clock,) if isinstance(by_clock, str) else by_clock.notes)
+                )
+            )
         Report(
             project, corpus, findings, function_count, timing, tuned, failures, notes, used_model
         ).write(page, toolchain)

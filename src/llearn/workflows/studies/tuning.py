@@ -19,7 +19,7 @@ from llearn.workflows.cycles import Cycles
 
 # A study shows what there is to gain. `policy tune` searches for longer.
 _FOR_SIZE, _AGAINST_THE_CLOCK = Budget(builds=25), Budget(minutes=2)
-_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|[^\s'";&|<>()])+""")
+_WORD = re.compile(r"""(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^\s\\'";&|<>()])+""", re.S)
 NOT_TIMED = (
     "The policy only lowers LLVM's spill score. To tune against the clock, give --link or record"
     " the link, and put {program} in --run."
@@ -86,6 +86,15 @@ class TuningStage:
             cause = f"Most of the time is in {hottest}, which --run does not name."
             raise UserError(cause, "Put {program} in --run, where the linked program goes.")
         return command if command != self.run else None
+
+    def search_by_clock(self, policy: Path, command: str) -> TuneSummary | str:
+        """Tune by a command. If it was only meant to be sampled and does not suit, say why."""
+        try:
+            return self.search(policy, command)
+        except UserError as error:
+            if self.link or command == self.run:
+                raise
+            return f"The policy only lowers LLVM's spill score. {error.cause} {error.remedy}"
 
     def search(self, policy: Path, command: str | None = None) -> TuneSummary:
         """Tune for the goal or, with a command, against the clock."""

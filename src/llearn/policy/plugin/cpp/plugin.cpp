@@ -41,6 +41,7 @@
 #include "outlining.h"
 #include "ordering.h"
 #include "speed/analyses.h"
+#include "speed/rounding.h"
 #include "speed/late_inlining.h"
 #include "speed/predication.h"
 #include "speed/reciprocals.h"

@@ -110,7 +110,7 @@ class Programs:
 
     def _split_link(self, kind: LtoKind, names: Sequence[str]) -> SplitProgram:
         # Under -ffast-math, another order of passes could round otherwise.
-        if kind == "full" and not any(unit.contents.has_inexact_math for unit in self.units):
+        if kind == "full" and not any(map(_leaves_rounding_to_llvm, self.units)):
             self.options = (DEFER_LOOPS,)
             modules = [unit.module for unit in self.units]
             self._link_inputs = self._require(
@@ -199,6 +199,11 @@ def _compile_split(builder: Builder, folder: Path, task: tuple[Module, list[str]
     module, names = task
     action = _WITH_LINES + Action("policy", writable=(folder,))
     return builder.build(module, _splitting(names), action, options=[f"-llearn-keep={folder}"])
+
+
+def _leaves_rounding_to_llvm(unit: Unit) -> bool:
+    has_vector_library = any(flag.startswith("-fveclib=") for flag in unit.module.flags)
+    return unit.contents.has_inexact_math or has_vector_library
 
 
 def _splitting(names: Sequence[str]) -> Experiment:

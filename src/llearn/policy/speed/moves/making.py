@@ -78,7 +78,7 @@ class MoveMaker:
 
     def inlining(self) -> Iterator[Move]:
         """A move for each callee whose calls may take enough of the time."""
-        if not (profile := self.profile):
+        if not ((profile := self.profile) and self.share):
             return
         calls: Counter[str] = Counter()
         for number, site in enumerate(profile.sites):

@@ -290,4 +290,4 @@ class Search:
 
 
 class UnsteadyError(Exception):
-    """The best program, which had passed, has failed a run."""
+    """The best program so far has failed, in the way that the message says."""

@@ -11,9 +11,11 @@ constexpr StringLiteral HeldAttribute = "llearn-held";
 bool isHeld(const Function &F) { return F.hasFnAttribute(HeldAttribute); }
 
 struct HoldBack : PassInfoMixin<HoldBack> {
-  PreservedAnalyses run(Function &F, FunctionAnalysisManager &) {
+  PreservedAnalyses run(Function &F, FunctionAnalysisManager &Analyses) {
     Node Recipe = stateOf(*F.getParent()).Plan["allocate"][stableName(F)];
-    if (Recipe["rework"] && !F.isDeclarationForLinker() && mayRework(F))
+    // With -fveclib, a vectorised loop calls other functions than a scalar one.
+    if (Recipe["rework"] && !F.isDeclarationForLinker() && mayRework(F) &&
+        !Analyses.getResult<TargetLibraryAnalysis>(F).isFunctionVectorizable("expf"))
       F.addFnAttr(HeldAttribute);
     return PreservedAnalyses::all();
   }

@@ -30,10 +30,10 @@ bool mayCall(const CallBase &Call, const Function &Callee) {
 class LateInliner {
 public:
   /// Takes a copy of a callee. All are to be taken before any function is changed.
-  void remember(Function &Callee) {
+  void remember(Function &Callee, const TargetMachine &Machine) {
     ValueToValueMapTy Map;
     if (!Copies.contains(&Callee))
-      Copies[&Callee] = CloneFunction(&Callee, Map);
+      pinRounding(*(Copies[&Callee] = CloneFunction(&Callee, Map)), Machine);
   }
 
   /// Inlines each call of a callee. If there is none, each call by a pointer first tests for it.

@@ -2,7 +2,6 @@
 // their reworks, and run the passes that they missed.
 
 #include "llvm/ADT/SmallVectorExtras.h"
-#include "llvm/CodeGen/TargetLowering.h"
 #include "llvm/IR/DiagnosticHandler.h"
 
 namespace {
@@ -40,40 +39,13 @@ constexpr StringLiteral AfterCopying =
     "sroa<preserve-cfg>,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,"
     "loop-mssa(licm<allowspeculation>),gvn,instcombine<no-verify-fixpoint>,dse,adce";
 
-/// Decides now whether each multiply and add is fused, as the code generator would. LLVM folds
-/// constants as if it were, so more inlining or unrolling could otherwise change a result.
-void settleContraction(Function &F, const TargetMachine &Machine) {
-  // x86 answers this question only for a machine function.
-  const TargetSubtargetInfo &Target = *Machine.getSubtargetImpl(F);
-  auto IsFused = [&](Type *Kind) {
-    if (!Machine.getTargetTriple().isX86())
-      return Target.getTargetLowering()->isFMAFasterThanFMulAndFAdd(F, Kind);
-    Kind = Kind->getScalarType();
-    if (Kind->isHalfTy())
-      return Target.checkFeatures("+avx512fp16");
-    return (Kind->isFloatTy() || Kind->isDoubleTy()) &&
-           (Target.checkFeatures("+fma") || Target.checkFeatures("+fma4"));
-  };
-  for (Instruction &I : make_early_inc_range(instructions(F))) {
-    auto *Call = dyn_cast<IntrinsicInst>(&I);
-    if (!Call || Call->getIntrinsicID() != Intrinsic::fmuladd)
-      continue;
-    IRBuilder<> Builder(Call);
-    Value *A = Call->getArgOperand(0), *B = Call->getArgOperand(1), *C = Call->getArgOperand(2);
-    I.replaceAllUsesWith(IsFused(I.getType())
-                             ? Builder.CreateFMA(A, B, C)
-                             : Builder.CreateFAdd(Builder.CreateFMul(A, B), C));
-    I.eraseFromParent();
-  }
-}
-
 /// Keeps passes from telling the user about hints that the user did not give.
 class WithoutRemarks {
 public:
   explicit WithoutRemarks(LLVMContext &Context) : Context(Context), Own(Context.getDiagnosticHandler()) {
     Context.setDiagnosticHandler(std::make_unique<Silence>());
   }
-  ~WithoutRemarks() { Context.setDiagnosticHandler(std::move(Own)); }
+  ~WithoutRemarks() { Context.setDiagnosticHandler(std::move(Own), /*RespectFilters=*/true); }
 
 private:
   struct Silence final : DiagnosticHandler {
@@ -100,7 +72,7 @@ public:
     auto Callees = map_to_vector(Held, [&](Function *F) { return calleesToInline(*F); });
     for (ArrayRef<Function *> Own : Callees)
       for (Function *Callee : Own)
-        Inliner.remember(*Callee);
+        Inliner.remember(*Callee, Machine);
     for (auto [F, Own] : zip(Held, Callees))
       prepare(*F, Own);
     for (Function *F : Held)
@@ -123,9 +95,9 @@ private:
 
   /// Brings a function to the form in which its sites are numbered.
   void prepare(Function &F, ArrayRef<Function *> Callees) {
+    pinRounding(F, Machine);
     for (Function *Callee : Callees)
       Inliner.inlineCalls(F, *Callee);
-    settleContraction(F, Machine);
     if (!Callees.empty())
       Passes.run(AfterInlining, F);
     Passes.run(ToLoopForm, F);
@@ -153,6 +125,7 @@ private:
       return none_of(Omitted, [&](StringRef Name) { return Pass.starts_with(Name); });
     }));
     Passes.run(join(Kept, ","), F);
+    unpinCalls(F);
     if (M.getTargetTriple().isX86())
       selectBitsOfFloats(F);
   }

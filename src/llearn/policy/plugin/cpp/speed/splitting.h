@@ -16,7 +16,12 @@ bool isReplaceable(const Function &F, Node Plan) {
 void exportLocals(Module &M, Node Plan) {
   // `stableName` leaves out what follows ".llvm.".
   std::string Suffix = ".llvm.s" + utohexstr(xxh3_64bits(M.getSourceFileName()) ^ StructuralHash(M));
-  SmallVector<GlobalValue *> Used; // Assembly may refer to these by name.
+  std::string Assembly = M.getModuleInlineAsm(); // It may refer to a symbol by its name.
+  for (Function &F : M)
+    for (Instruction &I : instructions(F))
+      if (const InlineAsm *Own = assemblyOf(I))
+        Assembly += Own->getAsmString();
+  SmallVector<GlobalValue *> Used;
   collectUsedGlobalVariables(M, Used, /*CompilerUsed=*/false);
   collectUsedGlobalVariables(M, Used, /*CompilerUsed=*/true);
   for (GlobalValue &Symbol : M.global_values()) {
@@ -25,7 +30,7 @@ void exportLocals(Module &M, Node Plan) {
       Variable->setAlignment(M.getDataLayout().getPreferredAlign(Variable));
     if (!Symbol.hasLocalLinkage())
       continue;
-    if (!is_contained(Used, &Symbol))
+    if (!is_contained(Used, &Symbol) || !StringRef(Assembly).contains(Symbol.getName()))
       Symbol.setName((Symbol.hasName() ? Symbol.getName().str() : "unnamed") + Suffix);
     Symbol.setLinkage(GlobalValue::ExternalLinkage);
     Symbol.setVisibility(GlobalValue::HiddenVisibility);
