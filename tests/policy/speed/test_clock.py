@@ -7,6 +7,8 @@ import pytest
 
 from llearn.core import Jobs, Project
 from llearn.policy import Budget, Policy, tune_policy
+from llearn.policy.compile.builder import Builder
+from llearn.policy.plugin import load_plugin
 
 KEEP = """
 int keep(const unsigned *from, int n, unsigned *to) {
@@ -90,7 +92,9 @@ def test_a_recorded_build_with_lto_a_profile_and_an_archive(
     assert shell("./app 5", filtering).stdout == printed
 
 
-def test_an_interrupted_search_carries_on(filtering, toolchain):
+def test_an_interrupted_search_carries_on_on_a_cluster(filtering, toolchain):
+    distributed = pytest.importorskip("distributed")
+
     def interrupt(stage, *_):
         if re.match(r"tune: [1-9]\d", stage):
             raise KeyboardInterrupt
@@ -99,7 +103,9 @@ def test_an_interrupted_search_carries_on(filtering, toolchain):
     options = {"budget": Budget(compiles=25), "link": "cc", "runs": ["{program} 1"]}
     with pytest.raises(KeyboardInterrupt):
         tune_policy(*arguments, Jobs(2, interrupt), **options)
-    summary = tune_policy(*arguments, **options)
+    local = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tcp", "processes": False}
+    with distributed.LocalCluster(n_workers=1, **local) as cluster:
+        summary = tune_policy(*arguments, Jobs(cluster=cluster.scheduler_address), **options)
     assert any(note.startswith("Carried on") for note in summary.notes)
     assert summary.curve == sorted(summary.curve)
     assert any(step.startswith("predicate") for step in steps_of("p.json"))
@@ -163,3 +169,18 @@ def test_a_study_builds_the_program_for_a_command_with_a_place_for_it(filtering,
     run = "--run=for i in 1 2 3 4 5 6 7 8; do {program} $i; done"
     told = llearn("study", filtering, "--link=cc", run, "-o", "../out").stdout
     assert re.match(r" *\d+.\d%  keep +keep.c:", told)
+
+
+def test_a_profile_applies_to_static_functions_however_the_build_names_their_file(
+    tree, shell, toolchain
+):
+    source = """__attribute__((noinline)) static int half(int x) { return x / 2; }
+      int main(void) { int s = 0; for (volatile int i = 0; i < 77; i++) s += half(i); return !s; }"""
+    root = tree({"src/a.c": source})
+    shell("llearn-cc -O2 -fprofile-generate $PWD/src/a.c && LLVM_PROFILE_FILE=raw ./a.out", root)
+    shell(f"{toolchain.tool('llvm-profdata')} merge raw -o p.profdata", root)
+    record = str(root / "db.json")
+    shell("llearn-cc -O2 -fprofile-use=p.profdata -c $PWD/src/a.c", root, LLEARN_RECORD=record)
+    [module] = Project.open(record).modules
+    build = Builder(toolchain, load_plugin(toolchain)).build(module, None)
+    assert build.report.scores["half"].calls == 77

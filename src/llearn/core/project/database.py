@@ -13,7 +13,7 @@ lazy import msgspec
 
 from llearn.core.errors import UserError
 from llearn.core.flags.command import Driver, language_of, split_command
-from llearn.core.flags.options import Argument, parse
+from llearn.core.flags.options import INPUT, Argument, parse
 from llearn.core.flags.response_files import read_arguments
 from llearn.core.project.reach import Boundary
 from llearn.core.text import check_size
@@ -37,6 +37,8 @@ class Entry:
     """The entry's source or response file, if that is hidden or outside the `Boundary`."""
     output: Path | None
     """The file that the command wrote, if that is known."""
+    spelling: str
+    """The source's path as the command has it."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,9 @@ def _read_entry(entry: _JsonEntry, database_folder: Path, boundary: Boundary) ->
     language = language_of(source, driver, arguments)
     output = _output_of(entry, arguments)
     written = (folder / output).resolve() if output else None
-    return Entry(source, folder, driver, arguments, language, out_of_reach, written)
+    inputs = (argument.value for argument in arguments if argument.option is INPUT)
+    spelling = next((path for path in inputs if Path(path).name == source.name), entry.file)
+    return Entry(source, folder, driver, arguments, language, out_of_reach, written, spelling)
 
 
 def _output_of(entry: _JsonEntry, arguments: list[Argument]) -> str | None:

@@ -49,7 +49,11 @@ def database_modules(database: Path, given: Path | None) -> tuple[list[Module], 
         if not (module.refusal or entry.driver.name.startswith("llearn-")):
             program = find_compiler(entry.driver.word, entry.folder)
             module = replace(module, own=_own_command(program, entry, module))
-        modules.append(replace(module, lto=lto_of(entry.arguments), output=entry.output))
+        modules.append(
+            replace(
+                module, lto=lto_of(entry.arguments), output=entry.output, spelling=entry.spelling
+            )
+        )
     others = len(everything) - len(entries)
     notes = [f"Entries left out as neither C nor C++: {others}."] if others else []
     return modules, notes

@@ -56,6 +56,8 @@ class Module:
     """The link-time optimisation that the build asks for. The flags leave it out."""
     output: Path | None = field(default=None, compare=False, repr=False)
     """The object that the build makes of it, as an absolute path with its links resolved."""
+    spelling: str = field(default="", compare=False, repr=False)
+    """The source's path in the build's own command. A profile knows static functions by that."""
     own: OwnCommand | None = field(default=None, compare=False, repr=False)
     """The build's own compiler and flags, if a database names one other than `llearn-cc`."""
 

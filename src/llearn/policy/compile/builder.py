@@ -110,6 +110,7 @@ class Builder:
                 *(log_options(log_file, log) if log else ()),
             ]
             action = self.plugin.loading("policy", *options, policy=policy) + action
+            action += self.plugin.naming(module)
             start = time.perf_counter()
             compiled = compile_module(
                 module, self.toolchain, replace(action, optimises=True), scratch

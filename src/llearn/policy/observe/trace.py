@@ -140,6 +140,7 @@ class _Tracer:
         with scratch_folder() as scratch:
             path = scratch / "log"
             action = self.plugin.logging_to(path, self.advisor, self.policy)
+            action += self.plugin.naming(module)
             toolchain = self.ledger.toolchain
             compiled = compile_module(
                 module.with_default_level(self.level), toolchain, action, scratch

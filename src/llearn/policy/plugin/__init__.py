@@ -7,7 +7,7 @@ from typing import Literal
 
 lazy import numpy as np
 
-from llearn.core import Toolchain, UserError
+from llearn.core import Module, Toolchain, UserError
 from llearn.core.llvm.compiler import Action
 from llearn.core.llvm.toolchain import LLVM_MAJOR
 from llearn.core.process.run import run, scratch_folder
@@ -42,6 +42,14 @@ class Plugin:
         clang_flags = tuple(passed for word in words for passed in ("-Xclang", word))
         llc_flags = (f"-load={self.library}", *options)
         return Action(stage, clang_flags, llc_flags, (self.library, *policies))
+
+    def naming(self, module: Module) -> Action:
+        """What a compile that loads the plugin needs to find its static functions in a profile."""
+        if not (module.has_profile and module.spelling):
+            return Action("policy")
+        return Action(
+            "policy", ("-Xclang", "-mllvm", "-Xclang", f"-llearn-source={module.spelling}")
+        )
 
     def logging_to(
         self, log: Path, advisor: Advisor = "priority", policy: Path | None = None

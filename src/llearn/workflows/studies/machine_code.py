@@ -78,6 +78,7 @@ class MachineCodeStage:
         with scratch_folder() as scratch:
             log, remarks, stack_usage = scratch / "log", scratch / "remarks", scratch / "stack"
             action = self.plugin.logging_to(log) + remarking_to(remarks, SPILL_PASS, FRAME_PASS)
+            action += self.plugin.naming(module)
             action += stack_usage_to(stack_usage)
             other_target = why_not_x86(module)
             if not other_target:

@@ -83,9 +83,13 @@ void exitOnHangup(const std::string &Path) {
 cl::opt<std::string> Lifeline("llearn-lifeline", cl::desc("A FIFO without whose writer to exit"),
                               cl::callback([](const std::string &Path) { exitOnHangup(Path); }));
 
+cl::opt<std::string> SourceName("llearn-source", cl::desc("The source's path in the user's build"));
+
 /// Chooses a module's plan, before any pass has changed the module.
 void begin(Module &M, ModuleState &State, OptimizationLevel Level, Phase When) {
   State.WasOptimised = true;
+  if (!SourceName.empty())
+    M.setSourceFileName(SourceName);
   State.Plan = choosePlan(M, Level, When);
   // Under LTO, the decisions are made in the link.
   if (When == Phase::BeforeLink) {

@@ -203,7 +203,9 @@ class Search:
             chosen = (changed.get(id(target), target.variant) for target in self.targets)
             keys.append(tuple(variant.object for variant in chosen if variant.object))
         new = [key for key in dict.fromkeys(keys) if key not in self._programs]
-        known = self._programs | dict(zip(new, self.jobs.run(self.variants.link, new), strict=True))
+        # A link may name files from the working folder, which a cluster's workers do not share.
+        linked = Jobs(self.jobs.count).run(self.variants.link, new)
+        known = self._programs | dict(zip(new, linked, strict=True))
         self._programs = {key: known[key] for key in keys}
         return [known[key] for key in keys]
 
