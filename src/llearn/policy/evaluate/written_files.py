@@ -5,6 +5,7 @@ import itertools
 import os
 import shlex
 import stat
+import string
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,7 +16,9 @@ def stamps_near(command: str, own_folder: Path) -> dict[Path, int | None]:
     """Stamp the files that a command names, and those in its folder, but none of llearn's own."""
     lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
-    words = (os.path.expandvars(word) for word in lexer)
+    # The shell sets PWD itself, and ours may be out of date.
+    variables = os.environ | {"PWD": str(Path.cwd())}
+    words = (string.Template(word).safe_substitute(variables) for word in lexer)
     texts = (
         text
         for word in words
