@@ -1,18 +1,17 @@
 """Compile one hot function under a recipe, and link the program with such variants."""
 
 import hashlib
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from llearn.core.process.confine import Access
-from llearn.core.process.run import Limits, run, scratch_folder
-from llearn.policy.compile.builder import Builder, policy_file
+from llearn.core.process.run import Limits, scratch_folder
+from llearn.policy.compile.builder import Builder
 from llearn.policy.compile.link import Linker, LinkError
 from llearn.policy.compile.objects import stable_name
+from llearn.policy.compile.optimised import generate_code
 from llearn.policy.plan import Experiment, Recipe
 from llearn.policy.plugin.report import KeptBitcode, Report
 from llearn.policy.speed.building.programs import KEEP_SYMBOLS, SplitProgram
@@ -92,25 +91,15 @@ class Variants:
         self, function: HotFunction, plan: Experiment, flags: Sequence[str] = ()
     ) -> Variant:
         """Compile a function's module under any plan."""
-        toolchain, bitcode = self.builder.toolchain, function.bitcode
-        with scratch_folder() as scratch:
-            loading = self.builder.plugin.loading(
-                "policy", f"-llearn-report={scratch / 'report'}", policy=policy_file(plan, scratch)
-            )
-            options = [*loading.llc_flags, *bitcode.llc_flags, *flags, "-filetype=obj"]
-            command = [str(toolchain.tool("llc")), *options, bitcode.path, "-o=object"]
-            readable, writable = (*loading.readable, bitcode.file), (scratch, self.folder)
-            access = Access(readable, toolchain.folders, writable)
-            start = time.perf_counter()
-            finished = run(command, cwd=scratch, limits=function.limits, access=access)
-            seconds = time.perf_counter() - start
-            if not finished.ok:
-                fault = "hung the compiler" if finished.timed_out else "crashed the compiler"
-                return Variant(seconds, fault=fault)
-            content = (scratch / "object").read_bytes()
-            path = self.folder / f"{hashlib.sha256(content).hexdigest()[:16]}.o"
-            path.write_bytes(content)
-            return Variant(seconds, path, Report.read(scratch / "report"))
+        code = generate_code(
+            self.builder, function.bitcode, plan, function.limits, flags, [self.folder]
+        )
+        if not code.object:
+            fault = "hung the compiler" if code.timed_out else "crashed the compiler"
+            return Variant(code.seconds, fault=fault)
+        path = self.folder / f"{hashlib.sha256(code.object).hexdigest()[:16]}.o"
+        path.write_bytes(code.object)
+        return Variant(code.seconds, path, code.report)
 
     def link(self, objects: Sequence[Path]) -> bytes | None:
         """The program with some variants in place of their functions, if it links."""
