@@ -26,7 +26,8 @@ class FrameTable:
         """The files that were not found, by the name that their frames have."""
         self._spaces, self._find = spaces, find
         self._rules = np.array([NO_RULE] * len(self.frames), np.int64)
-        self._new_rules: list[UnwindRule] = []
+        # Reading an image's rules is slow, and samples without stacks never ask for them.
+        self._new_rules: list[Callable[[], UnwindRule]] = []
         self._names: dict[int, str] = {}
         self._numbers: dict[tuple[int, bool], int] = {}
         self._numbers_by_name = {UNKNOWN: UNKNOWN_FRAME}
@@ -46,7 +47,8 @@ class FrameTable:
     def rules(self, numbers: Integers) -> Integers:
         """The unwind rules of frames, with a row for each field of `UnwindRule`."""
         if self._new_rules:
-            self._rules = np.concatenate([self._rules, np.array(self._new_rules, np.int64)])
+            found = np.array([find() for find in self._new_rules], np.int64)
+            self._rules = np.concatenate([self._rules, found])
             self._new_rules.clear()
         return self._rules.T.take(numbers, axis=1)
 
@@ -59,16 +61,16 @@ class FrameTable:
             if (address := image.address_of(place & _OFFSET_MASK)) is None:
                 return UNKNOWN_FRAME
             frame = Frame(name, address + 1 if is_caller else address)
-            return self._append(frame, image.unwind_rule(address))
+            return self._append(frame, lambda: image.unwind_rule(address))
         if name not in self._numbers_by_name:
             # Linux builds its vDSO with frame pointers.
             rule = WITH_FRAME_POINTER if name == VDSO else NO_RULE
-            self._numbers_by_name[name] = self._append(Frame(name, 0), rule)
+            self._numbers_by_name[name] = self._append(Frame(name, 0), lambda: rule)
         return self._numbers_by_name[name]
 
-    def _append(self, frame: Frame, rule: UnwindRule) -> int:
+    def _append(self, frame: Frame, find_rule: Callable[[], UnwindRule]) -> int:
         self.frames.append(frame)
-        self._new_rules.append(rule)
+        self._new_rules.append(find_rule)
         return len(self.frames) - 1
 
     def _open(self, mapped: MappedFile) -> str:

@@ -117,7 +117,7 @@ def decisions_of(targets: Sequence[Target], toolchain: Toolchain) -> list[Decisi
     decisions = (
         Decision(
             listed([name for name, _ in group]),
-            listed([text for _, kept in group for text in kept.text.split("; ")]),
+            listed([kept.text for _, kept in group]),
             sum(kept.gain for _, kept in group),
         )
         for group in groups.values()

@@ -33,7 +33,7 @@ _SECONDS_OF_A_MISS, _SECONDS_OF_A_CALL = 4e-9, 2e-9
 _HARD_TO_PREDICT = 0.05
 _MOST_UNROLLED, _MOST_FULLY_UNROLLED = 800, 5000
 _MOST_TRIPS_TO_PEEL = 12
-_ALLOCATION_SEEDS = 4
+_ALLOCATION_SEEDS = 6
 
 
 @dataclass(frozen=True)
@@ -50,16 +50,24 @@ class Move:
     share: float
     """How much of the program's time it could bear on."""
     features: dict[str, float] = field(default_factory=dict)
+    several: tuple[Move, ...] = ()
+    """The moves that it is made of, if it is not a single one."""
+
+    @property
+    def parts(self) -> tuple[Move, ...]:
+        return self.several or (self,)
 
 
 def together(moves: Sequence[Move]) -> Move:
     """Some moves as one."""
+    if len(moves) == 1:
+        return moves[0]
     text = "; ".join(move.text for move in moves)
 
     def change(recipe: Recipe) -> Recipe:
         return functools.reduce(lambda so_far, move: move.change(so_far), moves, recipe)
 
-    return Move(text, "several", text, change, max(move.share for move in moves))
+    return Move(text, "several", text, change, max(m.share for m in moves), several=tuple(moves))
 
 
 @dataclass(frozen=True)
@@ -100,9 +108,9 @@ class MoveMaker:
             )
         for seed in range(_ALLOCATION_SEEDS):
             change = functools.partial(_reallocate, seed)
-            yield self._move(
-                f"allocate registers otherwise ({seed})", "allocate", change, self.share
-            )
+            text = f"allocate registers otherwise ({seed})"
+            move = self._move(text, "allocate", change, self.share)
+            yield dataclasses.replace(move, subject="allocate")
         if not (profile := self.profile):
             return
         yield self._move(WEIGH_BRANCHES, "weights", functools.partial(_weigh, profile), self.share)

@@ -18,7 +18,7 @@ from llearn.core import Jobs
 from llearn.policy.evaluate.lane import Lane, Timing
 from llearn.policy.search.budget import Spending
 from llearn.policy.speed.building.variants import Variants
-from llearn.policy.speed.moves.making import Move
+from llearn.policy.speed.moves.making import Move, together
 from llearn.policy.speed.moves.ranking import TriedMove
 from llearn.policy.speed.moves.weeding import Weeder
 from llearn.policy.speed.racing.noise import Noise
@@ -74,7 +74,7 @@ class Search:
         changes = self._compile(moves)
         for change in changes:
             change.target.seen.discard(change.variant.object)
-        if len(changes) > 1 or any(change.move.kind == "several" for change in changes):
+        if len(changes) > 1 or any(change.move.several for change in changes):
             self._racing.append(Trial(changes, is_alone=True))
 
     def step(self, *, new_moves: bool = True) -> bool:
@@ -149,10 +149,7 @@ class Search:
         """The best moves for the free seats, by their expected gain for a second's work."""
         offers = []
         for target in self.targets:
-            ranked = target.ranked_moves()[: len(entries)]
-            if not ranked and target.moves and target.moves[0][0].kind != "inline":
-                drawn = (target.combination(self.random) for _ in entries)
-                ranked = [(LEAST_GAIN / 100, move) for move in drawn if move]
+            ranked = target.next_moves(len(entries), self.random)
             seconds = target.variant.seconds / self.jobs.count + self.lane.seconds / 2
             offers += [(expected / seconds, target, move) for expected, move in ranked]
         offers.sort(key=lambda offer: -offer[0])
@@ -258,6 +255,8 @@ class Search:
         if not trial.gains and trial.is_first_try:
             move = trial.changes[0].move
             self.tried.append(TriedMove(move.kind, move.features, move.share, gain, noise))
+        if len(trial.changes) == 1:
+            trial.target.note_run(trial.changes[0].move, gain, noise**2)
         trial.gains.append(gain)
         trial.variances.append(noise**2)
 
@@ -282,13 +281,26 @@ class Search:
 
     def _keep(self, trial: Trial) -> None:
         gain = statistics.fmean(trial.gains[1:])
-        group = self.timed if len(trial.changes) > 1 else None
-        for target, move, recipe, variant in trial.changes:
-            target.keep(move, recipe, variant, gain / len(trial.changes), group)
+        changes = [self._without_idle_parts(change) for change in trial.changes]
+        is_single = len(changes) == 1 and not changes[0].move.several
+        group = None if is_single else sum(target.progress.version for target in self.targets)
+        for target, move, recipe, variant in changes:
+            target.keep(move, recipe, variant, gain / len(changes), group)
             # Their code was made from the recipe before. Those that gained come up again at once.
             self._racing = [
                 t for t in self._racing if all(c.target is not target for c in t.changes)
             ]
+
+    def _without_idle_parts(self, change: Change) -> Change:
+        """A change with the same code, and without the moves that make no difference to it."""
+        target = change.target
+        for part in reversed(change.move.several):
+            if rest := [other for other in change.move.parts if other is not part]:
+                recipe = (move := together(rest)).change(target.recipe)
+                variant = self.variants.compile((target.function, recipe))
+                if variant.object == change.variant.object:
+                    change = Change(target, move, recipe, variant)
+        return change
 
 
 class UnsteadyError(Exception):

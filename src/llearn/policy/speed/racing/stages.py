@@ -1,5 +1,6 @@
 """The order of a search: inlining first, since it renumbers the sites, and then all other moves."""
 
+import itertools
 import math
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -17,6 +18,7 @@ from llearn.policy.speed.racing.target import Progress, Target
 
 _SHARE_FOR_INLINING = 0.3
 _WAVES_OF_INLINING = 3
+_ROUNDS_BETWEEN_GUESSES = 8
 # In rounds: what it takes to time only the trials that are racing.
 _COST_OF_SETTLING = 0.7
 _RUNS_TO_MEASURE_NOISE, _SECONDS_TO_MEASURE_NOISE = 4, 3
@@ -105,12 +107,15 @@ class Stages:
     def _rounds(self, end: float) -> None:
         """Search until a share of the budget is gone. The last rounds start no new trials."""
         search, spending, cost = self.search, self.tuning.spending, 0.0
-        is_timed = bool(spending.budget.minutes)
+        is_timed, rounds = bool(spending.budget.minutes), itertools.count(1)
         # Timing a trial again takes no compile, so only a limit on minutes can cut that short.
         while (start := spending.share) + _COST_OF_SETTLING * cost < end or not is_timed:
             needed = (1 + _COST_OF_SETTLING) * cost if is_timed else 0
             if not search.step(new_moves=start + needed < end):
                 break
+            if not self._is_inlining and next(rounds) % _ROUNDS_BETWEEN_GUESSES == 0:
+                guesses = ((target, target.best_guess()) for target in search.targets)
+                search.enter_together([(target, move) for target, move in guesses if move])
             cost = max(spending.share - start, 0.7 * cost)
             self.tuning.end_round(self)
         search.stop_racing()

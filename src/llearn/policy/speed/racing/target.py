@@ -1,6 +1,7 @@
 """One hot function in a search: its best recipe so far, and which of its moves to try next."""
 
-from collections.abc import Iterable
+import heapq
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
@@ -12,21 +13,28 @@ from llearn.policy.plugin.report import AllocationCost
 from llearn.policy.speed.building.variants import HotFunction, Variant
 from llearn.policy.speed.moves.making import Move, together
 from llearn.policy.speed.moves.ranking import MoveModel
+from llearn.policy.speed.racing.beliefs import Belief, learn
 
 _PROMISE_AFTER_A_TRY, _PROMISE_AFTER_A_LOSS, _TRUST_IN_A_GAIN = 0.3, 0.4, 0.6
-_COMBINATIONS = 60
+_MOST_COMBINATIONS, _MOST_COMBINED, _MOST_BACKED = 300, 5, 6
+# Of the function's time. A single move that promises more is tried first.
+_PROMISE_OF_A_COMBINATION = 0.002
+# A move that made no new code alone may do so beside others, but seldom.
+_CHANCE_OF_AN_IDLE_MOVE = 0.1
 _FRAME_FACTOR, _FRAME_BYTES = 2, 1024
 _RECURSIVE_FRAME_FACTOR, _RECURSIVE_FRAME_BYTES = 1.25, 16
 
 
 class Outcome(msgspec.Struct):
-    """What is known of a move that has been tried."""
+    """What is known of a move that has been tried alone."""
 
     tries: int = 0
     version: int = 0
     """How many changes the function's recipe had seen at the last try."""
     gain: float = 0
     """At that try, as a share of the program's time. Within the noise, it is 0."""
+    is_idle: bool = False
+    """Whether that try was not worth timing."""
 
 
 class Kept(msgspec.Struct):
@@ -36,7 +44,7 @@ class Kept(msgspec.Struct):
     gain: float
     """As a share of the program's time."""
     group: int | None = None
-    """If it was only timed with moves of other functions, a number that they all have."""
+    """If it was only timed with other moves, a number that they all have."""
 
 
 class Progress(msgspec.Struct):
@@ -45,6 +53,7 @@ class Progress(msgspec.Struct):
     recipe: Recipe
     version: int = 0
     outcomes: dict[str, Outcome] = {}
+    beliefs: dict[str, Belief] = {}
     kept: dict[str, Kept] = {}
     """By subject, the moves that made the recipe."""
     combinations: int = 0
@@ -75,8 +84,28 @@ class Target:
 
     def offer(self, moves: Iterable[Move], model: MoveModel) -> None:
         self.moves = [(move, model.promise(move)) for move in moves]
+        for move, promise in self.moves:
+            self.progress.beliefs.setdefault(move.text, Belief.before_any_trial(promise))
 
-    def ranked_moves(self) -> list[tuple[float, Move]]:
+    def next_moves(self, count: int, random: Random) -> list[tuple[float, Move]]:
+        """The moves to try next, with what each is expected to gain."""
+        promise = _PROMISE_OF_A_COMBINATION * self.share
+        ranked = self._ranked_moves()[:count]
+        if self.progress.combinations >= _MOST_COMBINATIONS or not self._may_combine:
+            return ranked
+        ranked = [pair for pair in ranked if pair[0] > promise]
+        drawn = (self._combination(random) for _ in range(count - len(ranked)))
+        return ranked + [(promise, move) for move in drawn if move]
+
+    def best_guess(self) -> Move | None:
+        """The moves that seem to gain most, as one. Each may gain too little to be confirmed."""
+        return self._best_moves(lambda _, belief: belief.mean, _MOST_BACKED)
+
+    @property
+    def _may_combine(self) -> bool:
+        return any(move.kind != "inline" for move, _ in self.moves)
+
+    def _ranked_moves(self) -> list[tuple[float, Move]]:
         """The moves not yet tried on the best recipe, with what each is expected to gain."""
         outcomes, by_subject = self.progress.outcomes, dict[str, float]()
         for move, _ in self.moves:
@@ -94,29 +123,48 @@ class Target:
             ranked.append((expected + _TRUST_IN_A_GAIN * max(gain, 0), move))
         return sorted(ranked, key=lambda pair: -pair[0])
 
-    def combination(self, random: Random) -> Move | None:
-        """A few moves at once that do no harm alone, since some only gain together."""
+    def _combination(self, random: Random) -> Move | None:
+        """A few moves, each drawn about as often as it may be among the best."""
         outcomes = self.progress.outcomes
-        pool = [pair for pair in self.moves if outcomes.get(pair[0].text, Outcome()).gain >= 0]
-        if len(pool) < 2 or self.progress.combinations >= _COMBINATIONS * self.share:
-            return None
-        self.progress.combinations += 1
-        drawn = random.choices(pool, [promise for _, promise in pool], k=random.randint(2, 4))
-        return together(list({move.subject: move for move, _ in drawn}.values()))
+
+        def drawn_gain(move: Move, belief: Belief) -> float:
+            is_idle = move.text in outcomes and outcomes[move.text].is_idle
+            is_left_out = is_idle and random.random() > _CHANCE_OF_AN_IDLE_MOVE
+            return 0 if is_left_out else belief.draw(random)
+
+        return self._best_moves(drawn_gain, random.randint(1, _MOST_COMBINED))
+
+    def _best_moves(self, gain_of: Callable[[Move, Belief], float], count: int) -> Move | None:
+        """Those with the highest gains above 0, and with a subject each."""
+        beliefs, kept = self.progress.beliefs, {each.text for each in self.progress.kept.values()}
+        gains = [(gain_of(m, beliefs[m.text]), m) for m, _ in self.moves if m.text not in kept]
+        gains.sort(key=lambda pair: pair[0])
+        by_subject = {move.subject: (gain, move) for gain, move in gains if gain > 0}
+        best = heapq.nlargest(count, by_subject.values(), key=lambda pair: pair[0])
+        return together([move for _, move in best]) if best else None
 
     def begin(self, move: Move) -> bool:
-        """Note that a move is being tried. True if this is its first try."""
-        outcome = self.progress.outcomes.setdefault(move.text, Outcome())
-        outcome.tries, outcome.version, outcome.gain = outcome.tries + 1, self.progress.version, 0
-        return outcome.tries == 1
+        """Note that a move is being tried. True if this is a single move's first try."""
+        outcomes, version = self.progress.outcomes, self.progress.version
+        last = outcomes.get(move.text)
+        self.progress.combinations += bool(move.several or (last and last.version == version))
+        if not move.several:
+            outcomes[move.text] = Outcome(last.tries + 1 if last else 1, version)
+        return not (last or move.several)
+
+    def note_run(self, move: Move, gain: float, variance: float) -> None:
+        """Note what one run of a move's trial gained."""
+        learn([self.progress.beliefs[part.text] for part in move.parts], gain, variance)
 
     def note_gain(self, move: Move, gain: float) -> None:
         """Note what a move's trial gains or loses, once that is more than noise."""
-        self.progress.outcomes.setdefault(move.text, Outcome()).gain = gain
+        if outcome := self.progress.outcomes.get(move.text):
+            outcome.gain = gain
 
     def note_drop(self, move: Move) -> None:
         """A move that was not worth timing will hardly be so on a later recipe."""
-        self.progress.outcomes.setdefault(move.text, Outcome()).tries += 2
+        if outcome := self.progress.outcomes.get(move.text):
+            outcome.tries, outcome.is_idle = outcome.tries + 2, True
 
     def withdraw(self, move: Move) -> None:
         """Never try a move again."""
@@ -127,10 +175,20 @@ class Target:
     ) -> None:
         """Make a trial's recipe the best."""
         progress = self.progress
-        replaced = progress.kept.get(move.subject, Kept("", 0))
-        progress.kept[move.subject] = Kept(move.text, gain + replaced.gain, group)
         progress.recipe, progress.version, progress.combinations = recipe, progress.version + 1, 0
-        progress.outcomes[move.text] = Outcome(1, progress.version)
+        for part in move.parts:
+            replaced = progress.kept.pop(part.subject, Kept("", 0))
+            # A move that takes over another's larger gain is worth a line of its own.
+            own_group = None if replaced.gain > gain else group
+            progress.kept[part.subject] = Kept(
+                part.text, gain / len(move.parts) + replaced.gain, own_group
+            )
+            progress.outcomes[part.text] = Outcome(1, progress.version)
+        gained = {part.subject: progress.beliefs[part.text].mean for part in move.parts}
+        for other, promise in self.moves:
+            belief = progress.beliefs[other.text]
+            belief.mean -= gained.get(other.subject, 0)
+            progress.beliefs[other.text] = belief.after_a_change(promise)
         self.variant, self.seen, self.cycles = variant, set(), None
 
     def fits_the_stack(self, recipe: Recipe, variant: Variant) -> bool:
