@@ -47,6 +47,9 @@ class Timing:
     fault: str | None = None
     """What went wrong, in which case the rest is incomplete."""
 
+    def share_of(self, symbol: str) -> float:
+        return self.parts.get(symbol, 0) / self.cost
+
 
 class Lane:
     """Some workloads, and the best way to time each."""

@@ -21,7 +21,7 @@ class Decision:
     function: str
     text: str
     gain: float
-    """The share of the program's time that it saved when the search confirmed it."""
+    """The share of the plain program's time that it saves, as far as the search could tell."""
 
 
 @dataclass(frozen=True)
@@ -96,8 +96,11 @@ class SpeedResult:
         return said
 
 
-def decisions_of(targets: Sequence[Target], toolchain: Toolchain) -> list[Decision]:
-    """The moves that were kept, the best first. Those that were only timed together are one."""
+def decisions_of(targets: Sequence[Target], saved: float, toolchain: Toolchain) -> list[Decision]:
+    """The moves that were kept, the best first. Those that were only timed together are one.
+
+    Their gains add up to no more than `saved`, the share of the time that fresh runs confirmed.
+    """
     groups: dict[object, list[tuple[str, Kept]]] = defaultdict(list)
     for target in sorted(targets, key=lambda target: -target.share):
         for kept in target.progress.kept.values():
@@ -114,11 +117,12 @@ def decisions_of(targets: Sequence[Target], toolchain: Toolchain) -> list[Decisi
         more = len(unique) - _NAMES_SHOWN
         return ", ".join(unique[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
+    scale = min(saved / sum(kept.gain for group in groups.values() for _, kept in group), 1)
     decisions = (
         Decision(
             listed([name for name, _ in group]),
             listed([kept.text for _, kept in group]),
-            sum(kept.gain for _, kept in group),
+            scale * sum(kept.gain for _, kept in group),
         )
         for group in groups.values()
     )

@@ -64,7 +64,7 @@ class TimedTuning:
             plans, changed = plans_for(targets, tuning, programs)
             tuning.progress("tune: confirming", 99, 100)
             tuned = programs.under(tuning.draft_of(plans), changed)
-            judge.judge_policy(tuned, seconds_to_judge * (0.75 if stock else 1))
+            saving = judge.judge_policy(tuned, seconds_to_judge * (0.75 if stock else 1))
         except _NoGainError as error:
             result.reason = str(error)
         except LinkError as error:
@@ -74,7 +74,7 @@ class TimedTuning:
         tuning.spending.add([])
         result.seconds = tuning.spending.elapsed
         if result.is_faster:
-            result.decisions = decisions_of(targets, tuning.builder.toolchain)
+            result.decisions = decisions_of(targets, saving, tuning.builder.toolchain)
             return plans
         return plans_for([], tuning, programs)[0]
 

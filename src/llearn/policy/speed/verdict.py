@@ -26,8 +26,11 @@ class Judge:
         stock = (1 + stock_builds) * (self.held_out or self.lane).seconds if stock_builds else 0
         return 2 * FEWEST_PAIRS * (self.lane.seconds + held_out) + _FEWEST_STOCK_RUNS * stock
 
-    def judge_policy(self, tuned: bytes, seconds: float) -> None:
-        """Decide by the commands that were tuned on. One that was held out can only veto."""
+    def judge_policy(self, tuned: bytes, seconds: float) -> float:
+        """Decide by the commands that were tuned on, and give the share of their time saved.
+
+        A command that was held out can only veto.
+        """
         result, lanes = self.result, [self.lane, *filter(None, [self.held_out])]
         matches = []
         for lane in lanes:
@@ -35,7 +38,7 @@ class Judge:
             if fault := match.fault(1):
                 result.reason = f"A real build with the search's moves {fault}."
                 result.commands = []
-                return
+                return 0
             result.commands += match.by_command(1, is_held_out=lane is self.held_out)
         result.gain = matches[-1].gain(1)
         slower = [each.command for each in result.commands if each.gain.high < 0]
@@ -44,6 +47,7 @@ class Judge:
         elif slower:
             result.reason = f"What the search found makes `{slower[0]}` slower."
         result.is_faster = not result.reason
+        return 1 - 1 / (1 + matches[0].gain(1).speedup)
 
     def judge_stock(self, builds: Mapping[str, bytes], seconds: float) -> None:
         """Time some builds, given by their flags, as the policy's was for its final figure."""

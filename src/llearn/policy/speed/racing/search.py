@@ -7,7 +7,6 @@ seems to gain is timed again in later rounds, until it is kept or is no better t
 
 import itertools
 import math
-import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -31,6 +30,7 @@ _DEEP_FRAME = "needed too much stack"
 
 _SECONDS_OF_A_ROUND, _MOST_HEATS = 1.5, 3
 _RIVALS = 2
+_SLOW_FACTOR, _SLOW_SECONDS = 3, 0.3
 # A function gets no trials while another's are expected to gain this many times as much a second.
 _LARGEST_LEAD = 12
 
@@ -52,7 +52,6 @@ class Search:
     tried: list[TriedMove] = field(default_factory=list)
     _racing: list[Trial] = field(default_factory=list)
     _noise: Noise = field(default_factory=Noise)
-    _last_sampled: tuple[bytes, Timing] | None = None
     _programs: dict[tuple[Path, ...], bytes | None] = field(default_factory=dict)
 
     def best_program(self) -> bytes | None:
@@ -67,7 +66,8 @@ class Search:
                 raise UnsteadyError(fault)
             for first, second in itertools.pairwise(timings):
                 self._noise.add(1 - second.cost / first.cost)
-                self._noise.add_shares(first, second, (t.function.symbol for t in self.targets))
+            for timing in timings:
+                self._note_baseline(program, timing)
 
     def enter_together(self, moves: Sequence[tuple[Target, Move]]) -> None:
         """Try moves of several functions as one trial, where each alone may be too small to see."""
@@ -176,9 +176,10 @@ class Search:
             change = Change(target, move, recipe, variant)
             if reason := self._reason_to_drop(change):
                 self.dropped[reason] += 1
-                target.note_drop(move)
             else:
                 changes.append(change)
+            if reason or variant.seconds > _SLOW_FACTOR * target.variant.seconds + _SLOW_SECONDS:
+                target.put_off(move)
             target.seen.add(variant.object)
         return changes
 
@@ -215,19 +216,18 @@ class Search:
             return
         by_function = any(len(entry) > 1 for entry, _ in linked)
         before, *timings = self.lane.race([best, *(p for _, p in linked)], samples=by_function)
+        if before.fault:
+            raise UnsteadyError(before.fault)
+        self._note_baseline(best, before)
         for (entry, _), after in zip(linked, timings, strict=True):
             if after.fault:
                 self._fail(entry, after.fault)
-            elif not before.fault:
+            else:
                 for trial in entry:
                     self._record(trial, before, after, by_function=len(entry) > 1)
-        if before.fault:
-            raise UnsteadyError(before.fault)
-        if by_function:
-            if self._last_sampled and self._last_sampled[0] is best:
-                symbols = (target.function.symbol for target in self.targets)
-                self._noise.add_shares(self._last_sampled[1], before, symbols)
-            self._last_sampled = best, before
+
+    def _note_baseline(self, program: bytes, run: Timing) -> None:
+        self._noise.add_baseline(program, run, (t.function.symbol for t in self.targets))
 
     def _fail(self, entry: list[Trial], fault: str) -> None:
         """Drop a trial that fails. Of several in a program, each is first tried alone."""
@@ -244,7 +244,7 @@ class Search:
         gain, noise = 1 - after.cost / before.cost, self._noise.whole
         if by_function:
             symbol = trial.target.function.symbol
-            share = before.parts[symbol] / before.cost
+            share = self._noise.baseline_share(symbol)
             gain = share - after.parts[symbol] / before.cost
             share = min(max(share, trial.target.share / 2, LEAST_GAIN), 1)
             noise = self._noise.of_function(symbol, share, before.samples)
@@ -280,7 +280,7 @@ class Search:
                 self._keep(trial)
 
     def _keep(self, trial: Trial) -> None:
-        gain = statistics.fmean(trial.gains[1:])
+        gain = trial.likely_gain
         changes = [self._without_idle_parts(change) for change in trial.changes]
         is_single = len(changes) == 1 and not changes[0].move.several
         group = None if is_single else sum(target.progress.version for target in self.targets)

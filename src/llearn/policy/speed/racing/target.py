@@ -20,7 +20,7 @@ _MOST_COMBINATIONS, _MOST_COMBINED, _MOST_BACKED = 300, 5, 6
 # Of the function's time. A single move that promises more is tried first.
 _PROMISE_OF_A_COMBINATION = 0.002
 # A move that made no new code alone may do so beside others, but seldom.
-_CHANCE_OF_AN_IDLE_MOVE = 0.1
+_CHANCE_AFTER_PUTTING_OFF = 0.1
 _FRAME_FACTOR, _FRAME_BYTES = 2, 1024
 _RECURSIVE_FRAME_FACTOR, _RECURSIVE_FRAME_BYTES = 1.25, 16
 
@@ -33,8 +33,7 @@ class Outcome(msgspec.Struct):
     """How many changes the function's recipe had seen at the last try."""
     gain: float = 0
     """At that try, as a share of the program's time. Within the noise, it is 0."""
-    is_idle: bool = False
-    """Whether that try was not worth timing."""
+    is_put_off: bool = False
 
 
 class Kept(msgspec.Struct):
@@ -128,8 +127,8 @@ class Target:
         outcomes = self.progress.outcomes
 
         def drawn_gain(move: Move, belief: Belief) -> float:
-            is_idle = move.text in outcomes and outcomes[move.text].is_idle
-            is_left_out = is_idle and random.random() > _CHANCE_OF_AN_IDLE_MOVE
+            is_put_off = move.text in outcomes and outcomes[move.text].is_put_off
+            is_left_out = is_put_off and random.random() > _CHANCE_AFTER_PUTTING_OFF
             return 0 if is_left_out else belief.draw(random)
 
         return self._best_moves(drawn_gain, random.randint(1, _MOST_COMBINED))
@@ -161,10 +160,10 @@ class Target:
         if outcome := self.progress.outcomes.get(move.text):
             outcome.gain = gain
 
-    def note_drop(self, move: Move) -> None:
-        """A move that was not worth timing will hardly be so on a later recipe."""
+    def put_off(self, move: Move) -> None:
+        """Try a move seldom again, since it was not worth timing or was slow to compile."""
         if outcome := self.progress.outcomes.get(move.text):
-            outcome.tries, outcome.is_idle = outcome.tries + 2, True
+            outcome.tries, outcome.is_put_off = outcome.tries + 2, True
 
     def withdraw(self, move: Move) -> None:
         """Never try a move again."""

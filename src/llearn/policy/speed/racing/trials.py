@@ -12,7 +12,8 @@ from llearn.policy.speed.racing.target import Target
 
 LEAST_GAIN = 0.001
 # In standard errors: what a trial's mean gain needs to stay in the race, and to be kept.
-_TO_STAY, _TO_STAY_PER_RUN, _TO_KEEP = 0.8, 0.15, 2.3
+_TO_STAY, _TO_STAY_PER_RUN, _TO_KEEP = 0.8, 0.15, 2.7
+_LUCK_OF_A_WINNER = 1.5
 
 
 class Change(NamedTuple):
@@ -42,6 +43,12 @@ class Trial:
     @property
     def gain(self) -> float:
         return statistics.fmean(self.gains)
+
+    @property
+    def likely_gain(self) -> float:
+        """Its gain without the first run, and less the luck that a kept trial tends to have had."""
+        error = math.sqrt(sum(self.variances[1:])) / len(self.gains[1:])
+        return max(statistics.fmean(self.gains[1:]) - _LUCK_OF_A_WINNER * error, LEAST_GAIN)
 
     @property
     def score(self) -> float:
