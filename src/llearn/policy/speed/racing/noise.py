@@ -12,6 +12,7 @@ _LEAST_NOISE, _USUAL_NOISE = 0.002, 0.01
 # The mean of a normal distribution's sizes is this much of its deviation.
 _MEAN_SIZE = math.sqrt(2 / math.pi)
 _WEIGHT_OF_THE_THEORY = 2
+_OUTLIER = 3
 
 
 class Noise:
@@ -49,7 +50,8 @@ class Noise:
     @property
     def whole(self) -> float:
         sizes = (_USUAL_NOISE, *(size / _MEAN_SIZE for size in self._whole))
-        return max(statistics.fmean(sizes), _LEAST_NOISE)
+        largest = _OUTLIER * statistics.median(sizes)
+        return max(statistics.fmean(min(size, largest) for size in sizes), _LEAST_NOISE)
 
     def of_function(self, symbol: str, share: float, samples: int) -> float:
         """Samples of a function that runs for long stretches vary far less than chance would."""

@@ -20,6 +20,7 @@ from llearn.policy.speed.building.variants import Variants
 from llearn.policy.speed.moves.making import Move, together
 from llearn.policy.speed.moves.ranking import TriedMove
 from llearn.policy.speed.moves.weeding import Weeder
+from llearn.policy.speed.racing.field import Field
 from llearn.policy.speed.racing.noise import Noise
 from llearn.policy.speed.racing.target import Target
 from llearn.policy.speed.racing.trials import LEAST_GAIN, Change, Trial
@@ -29,7 +30,6 @@ HOPELESS = "were predicted to be much slower"
 _DEEP_FRAME = "needed too much stack"
 
 _SECONDS_OF_A_ROUND, _MOST_HEATS = 1.5, 3
-_RIVALS = 2
 _SLOW_FACTOR, _SLOW_SECONDS = 3, 0.3
 # A function gets no trials while another's are expected to gain this many times as much a second.
 _LARGEST_LEAD = 12
@@ -50,7 +50,7 @@ class Search:
     dropped: Counter[str] = field(default_factory=Counter)
     """How many trials were not timed, or failed, by the reason."""
     tried: list[TriedMove] = field(default_factory=list)
-    _racing: list[Trial] = field(default_factory=list)
+    trials: Field = field(default_factory=Field)
     _noise: Noise = field(default_factory=Noise)
     _programs: dict[tuple[Path, ...], bytes | None] = field(default_factory=dict)
 
@@ -75,7 +75,7 @@ class Search:
         for change in changes:
             change.target.seen.discard(change.variant.object)
         if len(changes) > 1 or any(change.move.several for change in changes):
-            self._racing.append(Trial(changes, is_alone=True))
+            self.trials.racing.append(Trial(changes, is_alone=True))
 
     def step(self, *, new_moves: bool = True) -> bool:
         """Run one round. False if there is nothing left to try."""
@@ -83,7 +83,7 @@ class Search:
             1, min(round(_SECONDS_OF_A_ROUND / (self.lane.seconds * self.lane.width)), _MOST_HEATS)
         )
         entries: list[list[Trial]] = [[] for _ in range(heats * (self.lane.width - 1))]
-        for trial in self._rivals():
+        for trial in self.trials.to_time_again():
             # Two runs in one heat would share the best program's noise.
             for heat in range(heats):
                 self._seat(trial, entries[heat::heats])
@@ -92,27 +92,15 @@ class Search:
         for heat in range(heats):
             pairs = zip(entries[heat::heats], programs[heat::heats], strict=True)
             self._race(best, [(entry, program) for entry, program in pairs if entry])
-        self._settle()
+        for trial in self.trials.settle(self._noise.whole):
+            self._keep(trial)
         self.spending.add([])
         return has_tried or any(entries)
 
     def stop_racing(self) -> None:
         """Give up the trials that are not settled, but for those of which there is little doubt."""
-        for trial in sorted((t for t in self._racing if t.is_clear), key=lambda t: -t.gain):
-            if trial in self._racing:
-                self._keep(trial)
-        self._racing.clear()
-
-    def _rivals(self) -> list[Trial]:
-        """The trials to time again: those that have yet to run, and each function's best few."""
-        timed = sorted((t for t in self._racing if t.gains), key=lambda trial: -trial.gain)
-        counts: Counter[int] = Counter()
-        best = []
-        for trial in timed:
-            counts[id(trial.target)] += 1
-            if counts[id(trial.target)] <= _RIVALS:
-                best.append(trial)
-        return [trial for trial in self._racing if not trial.gains] + best
+        for trial in self.trials.close():
+            self._keep(trial)
 
     def _seat(self, trial: Trial, entries: Iterable[list[Trial]]) -> bool:
         """Add a trial to the emptiest program in which its gain could be told from the others'."""
@@ -135,7 +123,7 @@ class Search:
             changes = self._compile(moves)
             for change in changes:
                 trial = Trial([change], change.move.kind == "inline", id(change.move) in firsts)
-                self._racing.append(trial)
+                self.trials.racing.append(trial)
                 self._seat(trial, entries)
             for _, move in moves:
                 if id(move) in firsts and not any(change.move is move for change in changes):
@@ -234,8 +222,8 @@ class Search:
         for trial in entry:
             if len(entry) > 1:
                 trial.is_alone = True
-            elif trial in self._racing:
-                self._racing.remove(trial)
+            elif trial in self.trials.racing:
+                self.trials.racing.remove(trial)
                 self.dropped[fault] += 1
                 for change in trial.changes:
                     change.target.withdraw(change.move)
@@ -243,7 +231,7 @@ class Search:
     def _record(self, trial: Trial, before: Timing, after: Timing, *, by_function: bool) -> None:
         gain, noise = 1 - after.cost / before.cost, self._noise.whole
         if by_function:
-            symbol = trial.target.function.symbol
+            symbol, trial.is_sampled = trial.target.function.symbol, True
             share = self._noise.baseline_share(symbol)
             gain = share - after.parts[symbol] / before.cost
             share = min(max(share, trial.target.share / 2, LEAST_GAIN), 1)
@@ -260,25 +248,6 @@ class Search:
         trial.gains.append(gain)
         trial.variances.append(noise**2)
 
-    def _settle(self) -> None:
-        """Drop the trials that gain no more than noise, and keep those that are confirmed."""
-        timed = sorted((t for t in self._racing if t.gains), key=lambda trial: -trial.gain)
-        for trial in timed:
-            if len(trial.changes) == 1 and abs(trial.score) > 1.5:
-                trial.target.note_gain(trial.changes[0].move, trial.gain)
-            if not trial.is_promising:
-                self._racing.remove(trial)
-        for trial in timed:
-            rivals = [
-                other for other in self._racing if other.gains and other.target is trial.target
-            ]
-            if (
-                trial in self._racing
-                and trial.is_confirmed
-                and trial.gain * 2 > max(r.gain for r in rivals)
-            ):
-                self._keep(trial)
-
     def _keep(self, trial: Trial) -> None:
         gain = trial.likely_gain
         changes = [self._without_idle_parts(change) for change in trial.changes]
@@ -286,10 +255,6 @@ class Search:
         group = None if is_single else sum(target.progress.version for target in self.targets)
         for target, move, recipe, variant in changes:
             target.keep(move, recipe, variant, gain / len(changes), group)
-            # Their code was made from the recipe before. Those that gained come up again at once.
-            self._racing = [
-                t for t in self._racing if all(c.target is not target for c in t.changes)
-            ]
 
     def _without_idle_parts(self, change: Change) -> Change:
         """A change with the same code, and without the moves that make no difference to it."""

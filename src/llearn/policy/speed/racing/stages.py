@@ -18,7 +18,7 @@ from llearn.policy.speed.racing.target import Progress, Target
 
 _SHARE_FOR_INLINING = 0.3
 _WAVES_OF_INLINING = 3
-_ROUNDS_BETWEEN_GUESSES = 8
+_ROUNDS_TO_RUNNERS_UP = 4
 # In rounds: what it takes to time only the trials that are racing.
 _COST_OF_SETTLING = 0.7
 _RUNS_TO_MEASURE_NOISE, _SECONDS_TO_MEASURE_NOISE = 4, 3
@@ -113,9 +113,8 @@ class Stages:
             needed = (1 + _COST_OF_SETTLING) * cost if is_timed else 0
             if not search.step(new_moves=start + needed < end):
                 break
-            if not self._is_inlining and next(rounds) % _ROUNDS_BETWEEN_GUESSES == 0:
-                guesses = ((target, target.best_guess()) for target in search.targets)
-                search.enter_together([(target, move) for target, move in guesses if move])
+            if next(rounds) % _ROUNDS_TO_RUNNERS_UP == 0:
+                search.trials.enter_runners_up()
             cost = max(spending.share - start, 0.7 * cost)
             self.tuning.end_round(self)
         search.stop_racing()

@@ -1,7 +1,6 @@
 """One hot function in a search: its best recipe so far, and which of its moves to try next."""
 
-import heapq
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
@@ -16,11 +15,12 @@ from llearn.policy.speed.moves.ranking import MoveModel
 from llearn.policy.speed.racing.beliefs import Belief, learn
 
 _PROMISE_AFTER_A_TRY, _PROMISE_AFTER_A_LOSS, _TRUST_IN_A_GAIN = 0.3, 0.4, 0.6
-_MOST_COMBINATIONS, _MOST_COMBINED, _MOST_BACKED = 300, 5, 6
+_MOST_COMBINATIONS, _MOST_COMBINED = 300, 5
 # Of the function's time. A single move that promises more is tried first.
 _PROMISE_OF_A_COMBINATION = 0.002
 # A move that made no new code alone may do so beside others, but seldom.
-_CHANCE_AFTER_PUTTING_OFF = 0.1
+_CHANCE_IF_PUT_OFF = 0.1
+_PLACEMENTS = ("offset", "align")
 _FRAME_FACTOR, _FRAME_BYTES = 2, 1024
 _RECURSIVE_FRAME_FACTOR, _RECURSIVE_FRAME_BYTES = 1.25, 16
 
@@ -96,10 +96,6 @@ class Target:
         drawn = (self._combination(random) for _ in range(count - len(ranked)))
         return ranked + [(promise, move) for move in drawn if move]
 
-    def best_guess(self) -> Move | None:
-        """The moves that seem to gain most, as one. Each may gain too little to be confirmed."""
-        return self._best_moves(lambda _, belief: belief.mean, _MOST_BACKED)
-
     @property
     def _may_combine(self) -> bool:
         return any(move.kind != "inline" for move, _ in self.moves)
@@ -123,24 +119,19 @@ class Target:
         return sorted(ranked, key=lambda pair: -pair[0])
 
     def _combination(self, random: Random) -> Move | None:
-        """A few moves, each drawn about as often as it may be among the best."""
-        outcomes = self.progress.outcomes
-
-        def drawn_gain(move: Move, belief: Belief) -> float:
-            is_put_off = move.text in outcomes and outcomes[move.text].is_put_off
-            is_left_out = is_put_off and random.random() > _CHANCE_AFTER_PUTTING_OFF
-            return 0 if is_left_out else belief.draw(random)
-
-        return self._best_moves(drawn_gain, random.randint(1, _MOST_COMBINED))
-
-    def _best_moves(self, gain_of: Callable[[Move, Belief], float], count: int) -> Move | None:
-        """Those with the highest gains above 0, and with a subject each."""
-        beliefs, kept = self.progress.beliefs, {each.text for each in self.progress.kept.values()}
-        gains = [(gain_of(m, beliefs[m.text]), m) for m, _ in self.moves if m.text not in kept]
-        gains.sort(key=lambda pair: pair[0])
-        by_subject = {move.subject: (gain, move) for gain, move in gains if gain > 0}
-        best = heapq.nlargest(count, by_subject.values(), key=lambda pair: pair[0])
-        return together([move for _, move in best]) if best else None
+        """A few moves with a subject each. Each is drawn about as often as it may be the best."""
+        progress = self.progress
+        kept, drawn = {each.text for each in progress.kept.values()}, []
+        for move, _ in self.moves:
+            is_put_off = progress.outcomes.get(move.text, Outcome()).is_put_off
+            if move.text not in kept and (not is_put_off or random.random() < _CHANCE_IF_PUT_OFF):
+                drawn.append((progress.beliefs[move.text].draw(random), move))
+        drawn.sort(key=lambda pair: -pair[0])
+        by_subject: dict[str, Move] = {}
+        for move in (move for gain, move in drawn if gain > 0):
+            by_subject.setdefault(move.subject, move)
+        best = list(by_subject.values())[: random.randint(1, _MOST_COMBINED)]
+        return together(best) if best else None
 
     def begin(self, move: Move) -> bool:
         """Note that a move is being tried. True if this is a single move's first try."""
@@ -186,6 +177,11 @@ class Target:
         gained = {part.subject: progress.beliefs[part.text].mean for part in move.parts}
         for other, promise in self.moves:
             belief = progress.beliefs[other.text]
+            # Where the old code lay best says nothing of the new.
+            if other.kind in _PLACEMENTS and move.kind not in _PLACEMENTS:
+                progress.beliefs[other.text] = Belief.before_any_trial(promise)
+                progress.outcomes.pop(other.text, None)
+                continue
             belief.mean -= gained.get(other.subject, 0)
             progress.beliefs[other.text] = belief.after_a_change(promise)
         self.variant, self.seen, self.cycles = variant, set(), None
