@@ -13,7 +13,7 @@ demo: setup ## Install everything, build the example program, and study a run of
 	$(BIN)/llearn-c++ build/example/*.o -o build/example/program
 	$(BIN)/llearn study examples/kernels --flags=-O2 --run 'build/example/program 8000' -o build/demo
 
-test: .venv/.dev setup ## Run the tests that need nothing but this checkout.
+test: .venv/.dev setup ## Run the quicker tests, which need nothing but this checkout.
 	$(BIN)/pytest --numprocesses auto
 
 lint: .venv/.dev ## Check style, types and the direction of imports.

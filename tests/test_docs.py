@@ -30,6 +30,7 @@ PAGES_WITH_EXAMPLES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES_WITH_EXAMPLES)
 def test_the_examples_of_a_page_run_in_order(page, example, noise, tmp_path):
     (tmp_path / "examples").symlink_to(example.parent)

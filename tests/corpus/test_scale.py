@@ -53,6 +53,7 @@ def test_near_means_most_five_grams_are_shared(seed, shared):
     assert found == (("near", 0) if shared / (120 - shared) > 0.7 else None)
 
 
+@pytest.mark.slow
 def test_the_rows_do_not_depend_on_the_jobs(tree, build, snapshot):
     root = tree(many(70) | {"bad.c": "?"})
     one, four = (build(root, jobs, output=f"out{jobs}")[0].folder for jobs in (1, 4))
@@ -91,6 +92,7 @@ def test_a_bad_table_is_explained(tree, line, cause):
         Project.open(tree({"rows.jsonl": line}) / "rows.jsonl")
 
 
+@pytest.mark.slow
 def test_a_killed_build_resumes_without_losing_or_repeating_a_row(tree, build, tmp_path):
     files = many(200)
     command = [
@@ -113,6 +115,7 @@ def test_a_killed_build_resumes_without_losing_or_repeating_a_row(tree, build, t
         assert [row["path"] for row in Corpus(summary.folder).pairs(split)] == list(files)
 
 
+@pytest.mark.slow
 def test_a_write_that_fails_loses_no_row(tree, build, tmp_path):
     """A limit on the size of files stands in for a full disk."""
     big = "".join(f"// {random.Random(n).randbytes(40).hex()}\n" for n in range(4000))
@@ -124,6 +127,7 @@ def test_a_write_that_fails_loses_no_row(tree, build, tmp_path):
     assert (summary.reused, list(rows)) == (64, list(files))
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_rows_though_a_worker_dies(tree, build, toolchain, tmp_path):
     distributed = pytest.importorskip("distributed")
     root = tree(many(210))

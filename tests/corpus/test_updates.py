@@ -123,6 +123,7 @@ def test_a_folder_whose_first_write_failed_is_taken_up(tree, build):
     assert build(tree({"a.c": "int a = 1;"}))[0].pairs == {"C": 1}
 
 
+@pytest.mark.slow
 def test_a_study_makes_its_damaged_records_again(tree, llearn, tmp_path):
     root, output = tree({"a.c": "int f(int x) { return x * x; }"}), tmp_path / "out"
     first = llearn("study", root, "-o", output).stdout
@@ -145,6 +146,7 @@ def test_damaged_kernels_are_compiled_again(tmp_path):
         assert damaged.read_bytes()
 
 
+@pytest.mark.slow
 def test_a_scheduler_that_dies_gives_one_message(tree, toolchain, tmp_path):
     pytest.importorskip("distributed")
     root, address = (

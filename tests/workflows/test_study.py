@@ -78,6 +78,7 @@ def test_a_database_is_studied_whole_and_its_tree_is_left_alone(tree, llearn, sn
     assert "<script>" not in page
 
 
+@pytest.mark.slow
 def test_a_second_study_follows_an_edit(example, llearn, tmp_path):
     root, output = shutil.copytree(example, tmp_path / "project"), tmp_path / "out"
     llearn("study", root, "-o", output)

@@ -139,6 +139,7 @@ def test_clangs_blocks_keep_their_frequencies_if_the_program_has_them(root, buil
     assert summary.hot_spots.advice[0].where == "mix.h:2"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("perf"), reason="perf is not installed")
 def test_a_recording_gives_the_same_answer_on_the_command_line(root, program, llearn, tmp_path):
     record = [

@@ -40,6 +40,7 @@ TOKENS = st.lists(
 )
 
 
+@pytest.mark.slow
 @given(first=TOKENS, second=TOKENS, is_completion=st.booleans())
 def test_any_row_reads_back_and_gets_an_answer(
     index, tmp_path_factory, first, second, is_completion

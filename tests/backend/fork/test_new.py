@@ -71,6 +71,7 @@ extern "C" void LLVMInitializeSketchTarget() {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(
     not (shutil.which("cmake") and shutil.which("make")), reason="CMake or make is not installed"
 )

@@ -10,6 +10,7 @@ from llearn.backend.source.lexer import lex
 from llearn.backend.source.tablegen import TableGenOutput
 
 
+@pytest.mark.slow
 def test_a_generated_hook_compiles_in_the_real_file(index, backend, toolchain):
     toy = Backend.open(backend(hooks=["insertNoop"], MOVE="MOV32"), index)
     with checker_for(toy, toolchain) as checker:

@@ -31,6 +31,7 @@ def test_gathered_blocks_are_distinct_and_repeatable(blocks):
     assert blocks == gather_blocks(1500, [], 0, lambda *_: None)
 
 
+@pytest.mark.slow
 def test_labels_are_fitted_in_spite_of_impossible_ones(llearn, blocks, toolchain, tmp_path):
     truth = predict_blocks(blocks, "ivybridge", memory="bhive").analysis.bounds.max(axis=1) * 130
     generator = random.Random(0)
@@ -91,6 +92,7 @@ def test_tables_are_recovered_from_the_times_of_their_probes(toolchain):
     assert share_right(fit_tables(start, timed)) > 0.95
 
 
+@pytest.mark.slow
 def test_a_model_is_fitted_to_this_machine(toolchain, noise, tmp_path):
     path, data_home = tmp_path / "lab.safetensors", tmp_path / "data"
     fit = ["blocks", "fit", "--quick", "--minutes=0.05", "--cpu=lab", "--json", "-o", path]

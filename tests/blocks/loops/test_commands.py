@@ -84,6 +84,7 @@ def test_a_binary_has_the_paths_of_its_source(toolchain, tree, flags):
     assert [path.instructions.count("callq rare") for path in loop.paths] == [0, 1]
 
 
+@pytest.mark.slow
 def test_measure_is_given_each_path(llearn, noise):
     text = f"cltq\na: imulq %rax, %rax; decl %ecx; jne a\n{IF_ELSE}"
     with noise.skipping():

@@ -37,6 +37,7 @@ def test_longer_chains_take_longer(measure, loop, memory):
     assert 0 < add.cycles < multiply.cycles < three.cycles / 2
 
 
+@pytest.mark.slow
 def test_pointers_meet_only_in_bhives_harness(measure):
     block = "488b03" + "480fafc0" * 6 + "488901"  # Load from %rbx, multiply, store to %rcx.
     apart, same = (measure([block], memory=m)[0].cycles for m in ("distinct", "bhive"))
@@ -179,6 +180,7 @@ def test_another_architecture_is_refused(monkeypatch):
         measure_blocks([ADD])
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_keeps_what_it_measured(machine, noise, tmp_path):
     output, first = tmp_path / "labels.csv", []
 

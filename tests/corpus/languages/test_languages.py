@@ -165,6 +165,7 @@ def test_a_missing_compiler_skips_its_files_in_one_line(tree, llearn, toolchain,
     ]
 
 
+@pytest.mark.slow
 def test_precompiled_headers_change_no_byte(tree, build, toolchain):
     bodies = [
         "vector<long> v(argc); sort(v.begin(), v.end()); return v[0];",

@@ -119,6 +119,7 @@ def test_recording_reads_a_command_as_clang_does(tree, shell, tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_a_damaged_cache_is_made_again(built, toolchain, tmp_path):
     # A copy of the plugin saves building it twice.
     shutil.copytree(load_plugin(toolchain).library.parent, tmp_path / "cache/llearn/plugins")

@@ -6,6 +6,7 @@ from llearn.core import Project
 from llearn.policy import Budget, Policy, tune_policy
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("link", [None, "llearn-cc -flto=thin"])
 def test_check_names_what_was_edited_removed_and_added(tangled, llearn, toolchain, tmp_path, link):
     policy = tmp_path / "p.json"

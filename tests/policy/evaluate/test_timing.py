@@ -67,6 +67,7 @@ def test_the_interval_holds_the_truth_95_times_in_100_and_the_printed_times_alwa
     assert 930 <= covered <= 975
 
 
+@pytest.mark.slow
 def test_a_program_that_waits_a_quarter_as_long_is_not_taken_for_noise(build, toolchain):
     slow, quick = build("usleep(600000)"), build("usleep(140000)")
     runs = compare_runs("{program}", slow, quick, toolchain)

@@ -69,6 +69,7 @@ def test_a_log_goes_through_every_form_and_back(source, toolchain, tmp_path, adv
     assert (tmp_path / "copy.txt").read_text().startswith("context: ")
 
 
+@pytest.mark.slow
 def test_a_policy_and_an_mlgo_corpus_can_be_traced_and_plotted(llearn, source, tmp_path):
     llearn("corpus", "build", source, "-o", tmp_path / "corpus")
     llearn("corpus", "export", tmp_path / "corpus", "--as=mlgo", "-o", tmp_path / "mlgo")

@@ -41,6 +41,7 @@ def build(shell, root, kind, name, **env):
     return root / name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["full", "thin"])
 def test_a_recorded_build_shrinks_by_what_is_reported(program, kind, shell, llearn, tmp_path):
     database, policy = program / "compile_commands.json", tmp_path / "p.json"
@@ -62,6 +63,7 @@ def test_a_recorded_build_shrinks_by_what_is_reported(program, kind, shell, llea
     assert judged["runs"]["same_output"]
 
 
+@pytest.mark.slow
 def test_a_given_link_decides_on_lto_and_the_flags_apply_the_policy(
     program, shell, llearn, toolchain, tmp_path
 ):
@@ -116,6 +118,7 @@ def test_a_link_is_traced(program, toolchain, tmp_path, kind, log):
     assert not list(folder.glob("link/*"))
 
 
+@pytest.mark.slow
 def test_a_policy_is_trained_through_a_link(program, shell, toolchain, tmp_path):
     policy, links = tmp_path / "p.json", ["llearn-cc -flto=thin -Wl,-E"]
     project = Project.open(program, flags=FLAGS.split())

@@ -68,12 +68,14 @@ def test_a_tuned_policy_is_for_its_files_and_its_level_alone(small, shell, toolc
     shell("llearn-cc -Oz -c other.c && cmp other.o plain.o", small, LLEARN_POLICY=str(policy))
 
 
+@pytest.mark.slow
 def test_a_seed_and_a_number_of_compiles_give_one_policy(small, toolchain, tmp_path):
     for name, jobs in (("a", 1), ("b", 2)):
         tune_policy(Project.open(small), "size", tmp_path / name, toolchain, Jobs(jobs), budget=FEW)
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "target",
     ["--target=thumbv7m-none-eabi -mcpu=cortex-m3", "--target=riscv32-none-elf -march=rv32imc"],
@@ -115,6 +117,7 @@ def test_a_search_runs_on_a_cluster(small, toolchain, tmp_path):
     assert summary.comparison.total.allocated.saving > 0
 
 
+@pytest.mark.slow
 def test_a_trained_policy_knows_what_it_was_trained_on(small, tangled, toolchain, tmp_path):
     (small / "more.c").write_text(
         (small / "library.c").read_text().replace("use", "more").replace("pick", "choose")

@@ -34,6 +34,7 @@ def test_a_modules_first_function_is_searched_too(tangled, toolchain, tmp_path):
     assert "tangle0" in Policy.load(tmp_path / "p").plans[0].allocate
 
 
+@pytest.mark.slow
 def test_cycles_can_be_the_objective(llearn, tangled, shell, tmp_path):
     options = ("--goal=speed", "--objective=cycles", "--cpu=skylake", "--builds=30")
     llearn("policy", "tune", tangled, *options, "-o", tmp_path / "p.json")
@@ -53,6 +54,7 @@ def test_a_profile_says_which_functions_matter(tangled, shell, toolchain, tmp_pa
     assert "tangle5" not in tuned
 
 
+@pytest.mark.slow
 def test_training_clones_the_default_resumes_and_improves(tangled, shell, toolchain, tmp_path):
     def interrupt(stage, *_):
         if stage == "train":

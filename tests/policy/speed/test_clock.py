@@ -2,6 +2,8 @@
 
 import json
 import re
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -30,6 +32,7 @@ int main(int count, char **words) {
   printf("%u\\n", sum);
 }
 """
+REFUSE = Path(__file__).parents[2] / "core/sampling/programs/refuse.c"
 SPEED = ("--goal=speed", "--flags=-O3", "--link=llearn-cc")
 
 
@@ -45,6 +48,7 @@ def steps_of(policy):
     return [step for plan in Policy.load(policy).plans for step in plan.steps()]
 
 
+@pytest.mark.slow
 def test_the_gain_is_found_explained_and_built_again(filtering, llearn, shell):
     runs = ("--run={program} 1", "--run={program} 2", "--held-out={program} 3")
     options = ("--compiles=12", "-o", "p.json", "--html", "p.html")
@@ -92,6 +96,7 @@ def test_a_recorded_build_with_lto_a_profile_and_an_archive(
     assert shell("./app 5", filtering).stdout == printed
 
 
+@pytest.mark.slow
 def test_an_interrupted_search_carries_on_on_a_cluster(filtering, toolchain):
     distributed = pytest.importorskip("distributed")
 
@@ -111,6 +116,42 @@ def test_an_interrupted_search_carries_on_on_a_cluster(filtering, toolchain):
     assert any(step.startswith("predicate") for step in steps_of("p.json"))
 
 
+@pytest.mark.slow
+def test_a_shared_library_is_tuned_by_a_program_that_loads_it(filtering, llearn, shell):
+    build = "llearn-cc -O3 -fPIC -c keep.c && llearn-cc -shared keep.o -o libkeep.so"
+    shell(build, filtering, LLEARN_RECORD=str(filtering / "db.json"))
+    shell("llearn-cc -O3 main.c ./libkeep.so -o app", filtering)
+    options = ("--run=LD_PRELOAD={program} ./app 1", "--compiles=12", "-o", "p.json", "--json")
+    speed = json.loads(llearn("policy", "tune", "db.json", "--goal=speed", *options).stdout)[
+        "speed"
+    ]
+    assert speed["gain"]["low"] > 0.3
+    shell(build, filtering, LLEARN_POLICY=str(filtering / "p.json"))
+    assert "cmov" in shell("objdump --disassemble=keep libkeep.so", filtering).stdout
+
+
+@pytest.mark.slow
+def test_threads_are_timed_by_the_wall_clock_though_perf_events_are_refused(filtering, shell):
+    threads = """#include <pthread.h>
+      static void *work(void *out) {
+        for (int round = 0; round < 60; round++) keep(from, 100000 - round, out); return 0; }
+      int main(void) {
+        static unsigned other[100000]; unsigned seed = 1; pthread_t thread;
+        for (int i = 0; i < 100000; i++) from[i] = seed = seed * 1664525 + 1013904223;
+        pthread_create(&thread, 0, work, other); work(to); pthread_join(thread, 0);
+        printf("%u %u", to[9], other[9]); usleep(30000); }"""
+    head = "#include <unistd.h>\n" + MAIN.partition("int main")[0]
+    (filtering / "main.c").write_text(head + threads)
+    shell(f"llearn-cc {REFUSE} -o ../refuse", filtering)
+    options = "--goal=speed --flags=-O3 --link='cc -pthread' --run={program} --compiles=12"
+    told = shell(
+        f"../refuse {sys.executable} -m llearn policy tune . {options} -o p.json", filtering
+    )
+    assert "wall time" in told.stdout
+    assert any(step.startswith("predicate") for step in steps_of("p.json"))
+
+
+@pytest.mark.slow
 def test_trials_with_other_output_are_dropped_and_counted(filtering, llearn):
     run = "--run={program} 1; objdump --disassemble=keep {program} | grep -c cmov || true"
     options = (run, "--compiles=8", "-o", "p.json", "--json")
@@ -154,6 +195,7 @@ def test_a_mistake_is_named(filtering, llearn, options, cause):
     assert not (filtering / "p.json").exists()
 
 
+@pytest.mark.slow
 def test_a_study_shows_the_gain(filtering, llearn, shell):
     shell("llearn-cc -O2 -g *.c -o app", filtering)
     run = "--run=TOKEN=hush; for i in 1 2 3 4 5; do ./app $i; done"

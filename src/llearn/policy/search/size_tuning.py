@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import msgspec
-
 from llearn.core import UserError
 from llearn.policy.choices import DEFER, SIMPLIFY_FIRST
 from llearn.policy.compile.builder import Build, Builder, Unit
@@ -40,22 +38,16 @@ def tune_link_for_size(tuning: Tuning, unit: LinkUnit) -> list[Plan]:
     subject = replace(Subject.of_link(unit, tuning.units), start=start, plain_bytes=plain_bytes)
     search = _search(subject, tuning, tuning.spending.share_of([plain]))
 
-    modes = {each.identity.mode for each in tuning.units}
-    empty = Plan(link=unit.kind, mode=modes.pop() if len(modes) == 1 else "")
-    plan = msgspec.structs.replace(search.best_plans()[0], link=empty.link, mode=empty.mode)
+    plans = tuning.for_link(search.best_plans()[0], unit.kind)
     try:
-        tuned = unit.link(tuning.draft_of([plan]))
+        tuned = unit.link(tuning.draft_of(plans[:1]))
     except LinkError:
         tuned = plain
     tuning.spending.add([tuned.seconds])
     if Elf(tuned.program).size() >= Elf(plain.program).size():
-        plan, tuned = empty, plain
+        plans, tuned = tuning.for_link(Plan(), unit.kind), plain
     tuning.comparison.add_link(plain, tuned)
-    without_lto = [each for each in tuning.units if not each.module.lto]
-    if len(without_lto) == len(tuning.units):  # Only the link asks for LTO, so it is for them all.
-        return [plan]
-    identities = (each.identity for each in without_lto)
-    return [plan, *(Plan(file=identity.file, mode=identity.mode) for identity in identities)]
+    return plans
 
 
 def _deferred_if_promising(

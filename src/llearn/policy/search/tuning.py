@@ -13,7 +13,7 @@ from llearn.core.jobs import Progress
 from llearn.policy.compile.builder import Build, Builder, Unit
 from llearn.policy.evaluate.comparison import Comparison
 from llearn.policy.file import Policy, function_digests, source_digests
-from llearn.policy.plan import Plan
+from llearn.policy.plan import LtoKind, Plan
 from llearn.policy.search.budget import Spending
 from llearn.policy.search.checkpoint import Checkpoint
 
@@ -77,6 +77,15 @@ class Tuning:
         """Each unit's plan with the unit's name. An empty one stays, lest it take a namesake's."""
         pairs = zip(self.units, plans, strict=True)
         return [replace(plan, **asdict(unit.identity)) for unit, plan in pairs]
+
+    def for_link(self, plan: Plan, kind: LtoKind) -> list[Plan]:
+        """A link's plan with its name, and an empty one for each unit that is built without LTO."""
+        modes = {unit.identity.mode for unit in self.units}
+        named = replace(plan, link=kind, mode=modes.pop() if len(modes) == 1 else "")
+        others = [unit.identity for unit in self.units if not unit.module.lto]
+        if len(others) == len(self.units):  # Only the link asks for LTO, so it is for them all.
+            return [named]
+        return [named, *(Plan(file=each.file, mode=each.mode) for each in others)]
 
     def policy_of(self, plans: list[Plan]) -> Policy:
         """A policy with these plans, and a record of the code that they were tuned on."""

@@ -22,11 +22,8 @@ def plans_for(
     coldest_first = sorted(targets, key=lambda target: target.share)
     recipes = {target.function.name: recipe_of(target) for target in coldest_first}
     if programs.kind:
-        modes = {unit.identity.mode for unit in tuning.units}
-        plan = Plan(link=programs.kind, mode=modes.pop() if len(modes) == 1 else "")
-        plan = replace(plan, allocate=recipes, options=programs.options if targets else ())
-        others = (unit.identity for unit in tuning.units if not programs.lto_of(unit.module))
-        return [plan, *(Plan(file=each.file, mode=each.mode) for each in others)], []
+        plan = Plan(allocate=recipes, options=programs.options if targets else ())
+        return tuning.for_link(plan, programs.kind), []
     plans = [Plan()] * len(tuning.units)
     for number, names in (changed := programs.units_with(list(recipes))).items():
         own = {t.function.name: recipe_of(t) for t in targets if t.function.unit == number}

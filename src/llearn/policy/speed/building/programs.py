@@ -89,9 +89,13 @@ class Programs:
 
     def units_with(self, names: Sequence[str]) -> dict[int, list[str]]:
         """Without LTO, which of some functions each unit's object defines, if any."""
-        defined = (Elf(unit.bitcode.read_bytes()).function_sizes() for unit in self.units)
-        found = (sorted(set(names) & set(map(stable_name, own))) for own in defined)
+        found = (sorted(own.intersection(names)) for own in self._functions)
         return {number: own for number, own in enumerate(found) if own}
+
+    @functools.cached_property
+    def _functions(self) -> list[set[str]]:
+        defined = (Elf(unit.bitcode.read_bytes()).function_sizes() for unit in self.units)
+        return [set(map(stable_name, own)) for own in defined]
 
     def split(self, names: Sequence[str]) -> SplitProgram:
         """Hold back some functions, and keep the bitcode that they are in."""

@@ -166,7 +166,9 @@ class Search:
                 self.dropped[reason] += 1
             else:
                 changes.append(change)
-            if reason or variant.seconds > _SLOW_FACTOR * target.variant.seconds + _SLOW_SECONDS:
+            if variant.fault:
+                target.withdraw(move)
+            elif reason or variant.seconds > _SLOW_FACTOR * target.variant.seconds + _SLOW_SECONDS:
                 target.put_off(move)
             target.seen.add(variant.object)
         return changes
