@@ -8,6 +8,7 @@ import pytest
 from llearn.policy.plan import Recipe
 from llearn.policy.speed.building.variants import Variant
 from llearn.policy.speed.moves.making import Move
+from llearn.policy.speed.moves.ranking import MoveModel
 from llearn.policy.speed.racing.beliefs import Belief, learn
 from llearn.policy.speed.racing.field import Field
 from llearn.policy.speed.racing.target import Progress, Target
@@ -60,6 +61,20 @@ def test_runners_up_of_several_functions_race_as_one():
     field.enter_runners_up()
     [together] = field.racing
     assert {change.move.text for change in together.changes} == {"f", "g"}
+
+
+def test_combinations_stay_varied_where_every_move_loses():
+    target, chance = trial_of("f").target, random.Random(1)
+    moves = [Move(str(n), "unroll", str(n), lambda r: r, 0.1) for n in range(20)]
+    target.offer(moves, MoveModel([], []))
+    for move in moves:
+        target.begin(move)
+        target.note_run(move, -0.003, 0.001**2)
+    tried = set()
+    while offered := target.next_moves(1, chance):
+        target.begin(move := offered[0][1])
+        tried.add(frozenset(part.text for part in move.parts))
+    assert len(tried) > 200
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -26,8 +26,8 @@ class Belief(msgspec.Struct):
         """`promise` is the gain to expect if a loss counts as none."""
         return cls(0, (promise / _MEAN_UPSIDE) ** 2)
 
-    def draw(self, random: Random) -> float:
-        return random.gauss(self.mean, math.sqrt(self.variance))
+    def draw(self, random: Random, boldness: float) -> float:
+        return random.gauss(self.mean, boldness * math.sqrt(self.variance))
 
     def after_a_change(self, promise: float) -> Belief:
         """The belief once the best recipe is another, in which the move may do something else."""

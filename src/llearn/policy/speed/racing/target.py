@@ -15,11 +15,11 @@ from llearn.policy.speed.moves.ranking import MoveModel
 from llearn.policy.speed.racing.beliefs import Belief, learn
 
 _PROMISE_AFTER_A_TRY, _PROMISE_AFTER_A_LOSS, _TRUST_IN_A_GAIN = 0.3, 0.4, 0.6
-_MOST_COMBINATIONS, _MOST_COMBINED = 300, 5
+_MOST_COMBINATIONS, _MOST_COMBINED, _COMBINATIONS_TO_GROW_BOLDER = 500, 5, 60
 # Of the function's time. A single move that promises more is tried first.
 _PROMISE_OF_A_COMBINATION = 0.002
-# A move that made no new code alone may do so beside others, but seldom.
-_CHANCE_IF_PUT_OFF = 0.1
+# A move that made no new code alone may do so beside others, so some combinations get one.
+_CHANCE_IF_PUT_OFF = 0.3
 _PLACEMENTS = ("offset", "align")
 _FRAME_FACTOR, _FRAME_BYTES = 2, 1024
 _RECURSIVE_FRAME_FACTOR, _RECURSIVE_FRAME_BYTES = 1.25, 16
@@ -121,17 +121,23 @@ class Target:
     def _combination(self, random: Random) -> Move | None:
         """A few moves with a subject each. Each is drawn about as often as it may be the best."""
         progress = self.progress
-        kept, drawn = {each.text for each in progress.kept.values()}, []
+        # Where every move alone loses, the way on is through some that do.
+        boldness = 1 + progress.combinations / _COMBINATIONS_TO_GROW_BOLDER
+        kept, put_off, drawn = {each.text for each in progress.kept.values()}, [], []
         for move, _ in self.moves:
-            is_put_off = progress.outcomes.get(move.text, Outcome()).is_put_off
-            if move.text not in kept and (not is_put_off or random.random() < _CHANCE_IF_PUT_OFF):
-                drawn.append((progress.beliefs[move.text].draw(random), move))
+            if progress.outcomes.get(move.text, Outcome()).is_put_off:
+                put_off.append(move)
+            elif move.text not in kept:
+                drawn.append((progress.beliefs[move.text].draw(random, boldness), move))
         drawn.sort(key=lambda pair: -pair[0])
+        moves = [move for rank, (gain, move) in enumerate(drawn) if gain > 0 or not rank]
+        moves = moves[: random.randint(1, _MOST_COMBINED)]
+        if put_off and random.random() < _CHANCE_IF_PUT_OFF:
+            moves.append(random.choice(put_off))
         by_subject: dict[str, Move] = {}
-        for move in (move for gain, move in drawn if gain > 0):
+        for move in moves:
             by_subject.setdefault(move.subject, move)
-        best = list(by_subject.values())[: random.randint(1, _MOST_COMBINED)]
-        return together(best) if best else None
+        return together(list(by_subject.values())) if moves else None
 
     def begin(self, move: Move) -> bool:
         """Note that a move is being tried. True if this is a single move's first try."""
