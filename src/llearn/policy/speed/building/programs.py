@@ -127,13 +127,13 @@ class Programs:
         build = link.link(_splitting(names), [f"-llearn-keep={folder}"], [folder])
         self.builder.toolchain.ask("llc", "-filetype=obj", "-o", empty := folder / "empty.o")
         return SplitProgram(
-            [empty if self.lto_of(unit.module) else unit.bitcode for unit in self.units],
+            [empty if self._lto_of(unit.module) else unit.bitcode for unit in self.units],
             [self._keep(content, f"{n}.o") for n, content in enumerate(build.objects)],
             [(0, kept) for kept in build.report.bitcode],
             build.report.scores,
         )
 
-    def lto_of(self, module: Module) -> LtoKind | None:
+    def _lto_of(self, module: Module) -> LtoKind | None:
         """A module has its own kind of LTO or, if only the link names one, that."""
         return self.kind and (module.lto if self._modules_have_lto else self.kind)
 
@@ -144,7 +144,7 @@ class Programs:
         return self.jobs.run(work, [(module, self._action(module)) for module in modules], "build")
 
     def _action(self, module: Module) -> Action:
-        kind = self.lto_of(module)
+        kind = self._lto_of(module)
         lto = Action("policy", (f"-flto={kind}",) if kind else ())
         if self.has_debug_information:
             return lto + Action("policy", ("-g",))
